@@ -1,0 +1,22 @@
+"""Least-cost advice for people a classifier turns down, with a promise about retraining."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from recourse_core.errors import InputError
+
+if TYPE_CHECKING:
+    from recourse_core.models.files import load_model
+    from recourse_core.stages.api import advise, prepare
+    from recourse_core.stages.result import Result
+
+__all__ = ["InputError", "Result", "advise", "load_model", "prepare"]
+
+_HOMES = {"advise": "stages.api", "prepare": "stages.api", "Result": "stages.result", "load_model": "models.files"}
+
+
+def __getattr__(name: str) -> Any:
+    # Lazy, so that the command line can reject a bad job file before pandas and numba load.
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

@@ -1,0 +1,1 @@
+"""What may change, rules across columns, and what changes cost."""

@@ -1,0 +1,1 @@
+"""Gaps between groups, realism of advice, and the test for manipulation."""

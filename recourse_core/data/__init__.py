@@ -1,0 +1,1 @@
+"""Reading tables, column types and the built-in data sets."""

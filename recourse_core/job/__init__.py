@@ -1,0 +1,19 @@
+"""The job file's models. Light to import."""
+
+from recourse_core.job.actions import Action, Comparison, Link, Rules
+from recourse_core.job.files import load_job, validated
+from recourse_core.job.settings import Csv, Job, MethodChoice, Settings, Training
+
+__all__ = [
+    "Action",
+    "Comparison",
+    "Csv",
+    "Job",
+    "Link",
+    "MethodChoice",
+    "Rules",
+    "Settings",
+    "Training",
+    "load_job",
+    "validated",
+]

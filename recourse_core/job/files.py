@@ -1,0 +1,101 @@
+"""Reading a job file, with errors that name the key."""
+
+import difflib
+import re
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+import yaml
+from pydantic import BaseModel, ValidationError
+
+from recourse_core.errors import InputError
+from recourse_core.job.settings import BUILT_IN_MODELS, Job
+
+Model = TypeVar("Model", bound=BaseModel)
+
+# `module:function`, or `path/to/module.py:function`.
+CODE_REFERENCE = re.compile(r"(?P<module>.+\.py|[A-Za-z_][\w.]*):(?P<name>[A-Za-z_]\w*)")
+
+
+class _JobLoader(yaml.SafeLoader):
+    """YAML in which `yes` and `no` are words, and a repeated key is an error and not a silent override."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        seen = set()
+        for key, _ in node.value:
+            if isinstance(key, yaml.ScalarNode) and key.tag != "tag:yaml.org,2002:merge":
+                if key.value in seen:
+                    raise yaml.MarkedYAMLError(problem=f"{key.value!r} is given twice", problem_mark=key.start_mark)
+                seen.add(key.value)
+                key.tag = "tag:yaml.org,2002:str"
+        return super().construct_mapping(node, deep)
+
+
+_JobLoader.add_constructor(
+    "tag:yaml.org,2002:bool", lambda _, node: {"true": True, "false": False}.get(node.value.lower(), node.value)
+)
+# YAML 1.1 would read the postcode 010 as the octal number 8.
+_JobLoader.add_constructor(
+    "tag:yaml.org,2002:int",
+    lambda loader, node: node.value if re.fullmatch(r"0\d+", node.value) else loader.construct_yaml_int(node),
+)
+
+
+def load_job(path: str | Path) -> Job:
+    """The job in a YAML file, with its relative paths made absolute."""
+    try:
+        with Path(path).open("rb") as file:
+            keys = yaml.load(file, _JobLoader)
+    except OSError as error:
+        raise InputError(f"cannot read the job file {path}: {error.strerror}") from error
+    except yaml.YAMLError as error:
+        raise InputError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from error
+    if not isinstance(keys, dict):
+        raise InputError(f"{path} is not a job file: it should hold keys such as `train` and `actions`")
+    return anchored(validated(Job, keys, str(path)), Path(path).resolve().parent)
+
+
+def validated(model: type[Model], keys: Mapping[str, Any], source: str) -> Model:
+    """`model` built from `keys`, or one message that lists what is wrong with them."""
+    try:
+        return model.model_validate(keys)
+    except ValidationError as error:
+        problems = []
+        for problem in error.errors():
+            where = ".".join(map(str, problem["loc"]))
+            what = problem["msg"].removeprefix("Value error, ")
+            if problem["type"] == "extra_forbidden":
+                what = "unknown key" + (suggestion(where, model.model_fields) if len(problem["loc"]) == 1 else "")
+            problems.append(f"{where}: {what}" if where else what)
+        raise InputError(f"{source}: {'; '.join(problems)}") from None
+
+
+def suggestion(word: str, known: Iterable[object]) -> str:
+    """A hint at the known name that `word` may be a misspelling of, or nothing."""
+    names = {str(name).casefold(): str(name) for name in known}
+    close = difflib.get_close_matches(word.casefold(), names, n=1)
+    return f" (did you mean {names[close[0]]!r}?)" if close else ""
+
+
+def anchored(job: Job, folder: Path) -> Job:
+    """`job` with its paths, and modules that lie in `folder`, made absolute."""
+
+    def table(place: str | None) -> str | None:
+        if place is None or "://" in place or place.startswith("builtin:"):
+            return place
+        return str(folder / Path(place).expanduser())
+
+    def model(place: str | None) -> str | None:
+        if place is None or place in BUILT_IN_MODELS:
+            return place
+        if not (code := CODE_REFERENCE.fullmatch(place)):
+            return table(place)
+        if code["module"].endswith(".py"):
+            return f"{table(code['module'])}:{code['name']}"
+        beside = folder / (code["module"].replace(".", "/") + ".py")
+        return f"{beside}:{code['name']}" if beside.exists() else place
+
+    tables = {key: table(getattr(job, key)) for key in ("train", "applicants", "recent")}
+    models = {"model": model(job.model), "refit": model(job.refit), "versions": [model(each) for each in job.versions]}
+    return job.model_copy(update=tables | models)

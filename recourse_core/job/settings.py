@@ -1,0 +1,155 @@
+"""The job: everything that decides a run's advice."""
+
+import math
+from typing import Any, Literal, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from recourse_core.job.actions import Action, Comparison, Level, Rules, Strict
+
+BUILT_IN_MODELS = ("logistic", "mlp", "boosted")
+MAX_ALTERNATIVES = 20
+MAX_REFITS = 9_999
+
+
+def refits_needed(invalidation: float) -> int:
+    """The fewest model updates whose order statistics can carry a promise at this rate."""
+    return math.ceil(1 / invalidation - 1 - 1e-9)
+
+
+class Training(Strict):
+    """The recipe of a model trained here."""
+
+    hidden: list[int] = Field([50], min_length=1)
+    """Units in each hidden layer of `mlp`."""
+    activation: Literal["relu", "tanh"] = "relu"
+    """The activation of `mlp`."""
+    steps: int = Field(600, ge=1)
+    """Optimiser steps of `mlp`."""
+    trees: int = Field(100, ge=1)
+    """Trees of `boosted`."""
+
+
+class MethodChoice(Strict):
+    """A search and its settings."""
+
+    name: str = "nearest"
+    """The search."""
+    options: dict[str, Any] = {}
+    """Its settings, checked against the search's own before the run starts."""
+
+
+class Csv(Strict):
+    """How to read text tables, where a file alone does not say."""
+
+    separator: str | None = Field(None, min_length=1, max_length=1)
+    """The character between fields."""
+    decimal: Literal[".", ","] | None = None
+    """The decimal mark."""
+    encoding: str = "utf-8-sig"
+    """The text encoding."""
+    sheet: str | None = None
+    """The sheet of an Excel workbook that has several."""
+
+
+class Settings(Strict):
+    """The keys that a job file and `advise()` share."""
+
+    target: str | None = None
+    """The column of `train` that holds the outcome."""
+    favourable: Level | None = None
+    """The outcome that people want."""
+    id: str | None = None
+    """The column that names each applicant. Default: the row number, in a column `row`."""
+    columns: list[str] | None = None
+    """The model's columns. Default: those the model names, or else all but `target`, `id` and `time`; a model
+    trained here also leaves out `groups`."""
+    threshold: float = Field(0.5, gt=0, lt=1)
+    """People are accepted when P(favourable) is at least this."""
+    actions: dict[str, Action] = {}
+    """The columns that may change, and how."""
+    rules: Rules = Rules()
+    """Rules across columns."""
+    cost: Literal["l1", "mad", "percentile", "pfc"] = "l1"
+    """How a change in a number is priced: in standard deviations, in median absolute deviations, as a shift in
+    percentile, or in standard deviations weighted by `comparisons`."""
+    comparisons: list[Comparison] = []
+    """Answers to which of two columns is harder to change, for `cost: pfc`."""
+    groups: list[str] = []
+    """Columns to report by. The model need not use them."""
+    method: MethodChoice = MethodChoice()
+    """The search: a name, or `{name, options}`."""
+    alternatives: int = Field(1, ge=1, le=MAX_ALTERNATIVES)
+    """The most pieces of advice for one person. No two change the same column."""
+    reasons: dict[str, str] = {}
+    """The wording of each column's reason for refusal. Default: the column's name."""
+    invalidation: float | None = Field(0.05, gt=0, lt=1)
+    """The promise: the highest chance that the next model refuses a person's advice. `null` asks for the cheapest
+    advice and no refits."""
+    refits: int = Field(59, ge=0, le=MAX_REFITS)
+    """Models drawn from each source of updates. 0 leaves the promise to `tau` and `versions`."""
+    tau: float | None = Field(None, gt=0, lt=1)
+    """Cover every model whose score is within this of today's."""
+    time: str | None = None
+    """A column of `train` that orders it in time. The promise then covers drift like its own, and is backtested."""
+    slices: str | None = None
+    """A column of `train`, such as a region. Advice must suit a refit on each of its values."""
+    bound: Literal["conformal", "theorem-12", "theorem-13"] = "conformal"
+    """The bound that the promise rests on. The theorems need `tau`."""
+    margin: float = Field(0, ge=0)
+    """Extra log-odds that every model behind the promise must give the advice. `recourse monitor` works it out."""
+    training: Training = Training()
+    """The recipe of a model trained here."""
+    seed: int = Field(0, ge=0, lt=2**31)
+    """Fixes every random draw."""
+
+    @field_validator("method", mode="before")
+    @classmethod
+    def _name_alone(cls, method: object) -> object:
+        return {"name": method} if isinstance(method, str) else method
+
+    @field_validator("actions", mode="before")
+    @classmethod
+    def _bare_columns(cls, actions: object) -> object:
+        if isinstance(actions, dict):
+            return {name: {} if action is None else action for name, action in actions.items()}
+        return {} if actions is None else actions
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.invalidation is not None and 0 < self.refits < (needed := refits_needed(self.invalidation)):
+            raise ValueError(
+                f"a promise of {self.invalidation * 100:g}% takes at least {needed} refits, and `refits` is {self.refits}"
+            )
+        if self.tau is not None and self.bound == "conformal" and self.threshold + self.tau > 1:
+            raise ValueError("threshold + tau is above 1, which no score can reach")
+        if self.bound != "conformal" and self.tau is None:
+            raise ValueError(f"`bound: {self.bound}` needs `tau`")
+        if (self.cost == "pfc") != bool(self.comparisons):
+            raise ValueError("`cost: pfc` and `comparisons` go together")
+        return self
+
+
+class Job(Settings):
+    """A job file: the settings, and where the tables and models are."""
+
+    train: str
+    """Labelled rows that the model learnt from: a file, a folder, a URL, or `builtin:adult` or `builtin:german`."""
+    applicants: str | None = None
+    """The people to advise. With a model trained here, defaults to a held-out fifth of `train`."""
+    recent: str | None = None
+    """Newer labelled rows, so that the promise covers drift like theirs."""
+    model: str = "logistic"
+    """A model file or `module:function`, or `logistic`, `mlp` or `boosted` to train one."""
+    refit: str | None = None
+    """`module:function(rows, seed) -> model`, for models that cloning cannot refit."""
+    versions: list[str] = []
+    """Other versions of the model that advice must suit."""
+    csv: Csv = Csv()
+    """How to read text tables, where a file alone does not say."""
+
+    @model_validator(mode="after")
+    def _has_applicants(self) -> Self:
+        if self.applicants is None and self.model not in BUILT_IN_MODELS:
+            raise ValueError("`applicants` is needed unless the model is trained here")
+        return self

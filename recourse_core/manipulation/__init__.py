@@ -1,0 +1,1 @@
+"""Training a rigged model, to test an audit with."""

@@ -1,0 +1,1 @@
+"""One scoring interface over every kind of model; training and refitting."""

@@ -1,0 +1,1 @@
+"""Model updates, bounds on invalidation, and advice that meets them."""

@@ -1,0 +1,1 @@
+"""Searches that propose advice, and the last step that checks it."""

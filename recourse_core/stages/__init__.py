@@ -1,0 +1,1 @@
+"""The steps of each job, free of Prefect and Dask."""

@@ -1,0 +1,1 @@
+"""Thin Prefect tasks: paths in, one call into the core, paths out."""
