@@ -1,0 +1,60 @@
+"""Matplotlib pictures in the reports' style, at a size that stays legible on a phone."""
+
+import base64
+import io
+import warnings
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from recourse_core.report.page import Plot
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+INK, SOFT, LINE = "#1b2430", "#566171", "#dde2e8"
+ACCENT, WARN, GOOD, BAD = "#2f68ad", "#e0a020", "#14806f", "#b93a32"
+COLOURS = (ACCENT, WARN, GOOD, BAD, "#8a5bb5", "#56b4e9", "#8c6239", "#d676ae", "#6e7887")
+MARKERS = "osD^vPX<>"
+
+_STYLE: dict[Any, Any] = {
+    "font.size": 10,
+    "text.parse_math": False,  # users' names may hold dollar signs
+    "text.color": INK,
+    "axes.labelcolor": INK,
+    "axes.edgecolor": SOFT,
+    "axes.titlesize": 10.5,
+    "axes.titleweight": "bold",
+    "axes.titlelocation": "left",
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.grid": True,
+    "axes.axisbelow": True,
+    "grid.color": LINE,
+    "xtick.color": SOFT,
+    "ytick.color": SOFT,
+    "legend.frameon": False,
+    "legend.fontsize": 9,
+    "lines.markersize": 5,
+    "svg.hashsalt": "recourse",  # the same figures give the same file
+}
+
+
+def plot(draw: Callable[["Axes"], object], caption: str, height: float = 3.4) -> Plot:
+    """What `draw` puts on one pair of axes. Labelled artists get a legend underneath."""
+    import matplotlib
+    from matplotlib.figure import Figure
+
+    style = _STYLE | {"axes.prop_cycle": matplotlib.rcsetup.cycler(color=COLOURS)}
+    with matplotlib.rc_context(style), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from font")
+        figure = Figure(figsize=(4.8, height), layout="constrained")
+        draw(axes := figure.subplots())
+        if labels := axes.get_legend_handles_labels()[1]:
+            figure.legend(loc="outside lower center", ncols=3 if max(map(len, labels)) < 16 else 2)
+        figure.savefig(svg := io.BytesIO(), format="svg", metadata={"Date": None})
+    return Plot("data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode(), caption)
+
+
+def as_percent(axis: Any) -> None:
+    """Labels an axis of shares, such as `axes.yaxis`, in percent."""
+    axis.set_major_formatter(lambda share, _: f"{100 * share:g}%")

@@ -1,0 +1,102 @@
+"""summary.json: a run's figures, overall and by group."""
+
+from collections import Counter
+from collections.abc import Mapping
+from itertools import accumulate
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from recourse_core.report.tally import Tally
+
+STATUSES = ("approved", "advised", "fragile", "impossible", "not_found", "invalid")
+WITH_ADVICE = ("advised", "fragile")
+UNIT = 10**12
+"""Tallies hold sums as whole multiples of one part in this."""
+
+
+def summarise(tally: "Tally", about: Mapping[str, Any]) -> dict[str, Any]:
+    """The figures of a run. A figure that has nobody behind it is null, never 0."""
+    summary = _figures(tally.overall)
+    summary["alternatives"] = tally.overall["sum:alternatives"] // UNIT
+    summary["invalidation"] |= {
+        "target": about["invalidation"],
+        **{key: about[key] for key in ("covers", "covers_drift", "refits", "backtest")},
+    }
+    for name, column in summary["columns"].items():
+        column |= _typical_move(tally.moves[name])
+    summary["groups"] = {
+        name: {label: _figures(counts) for label, counts in groups.items()} for name, groups in tally.groups.items()
+    }
+    summary["job"] = {key: about[key] for key in ("id", "model", "engine", "method", "cost", "threshold")}
+    return summary
+
+
+def topic(counts: Counter[str], name: str) -> dict[str, int]:
+    """The counts under one topic, largest first."""
+    found = {key.removeprefix(f"{name}:"): count for key, count in counts.items() if key.startswith(f"{name}:")}
+    return dict(sorted(found.items(), key=lambda item: (-item[1], item[0])))
+
+
+def spread(counts: Counter[str], name: str) -> list[tuple[float, int]]:
+    """The rounded values under one topic with their counts, lowest value first."""
+    return sorted((float(value), count) for value, count in topic(counts, name).items())
+
+
+def ratio(part: float, whole: float) -> float | None:
+    """`part / whole`, or None of nothing."""
+    return part / whole if whole else None
+
+
+def _quantile(values: list[tuple[float, int]], share: float) -> float | None:
+    reached = list(accumulate(count for _, count in values))
+    return next((value for (value, _), upto in zip(values, reached, strict=True) if upto >= share * reached[-1]), None)
+
+
+def _figures(counts: Counter[str]) -> dict[str, Any]:
+    status = {name: counts[f"status:{name}"] for name in STATUSES}
+    helped = status["advised"] + status["fragile"]
+    refused = helped + status["impossible"] + status["not_found"]
+    costs = spread(counts, "cost")
+    promised, cheapest = counts["sum:advised cost"], counts["sum:advised cheapest cost"]
+    return {
+        "applicants": sum(status.values()),
+        "refused": refused,
+        "with_advice": helped,
+        "status": status,
+        "cost": {
+            "share_without_advice": ratio(refused - helped, refused),
+            "mean": ratio(counts["sum:cost"], helped * UNIT),
+            "median": _quantile(costs, 0.5),
+            "p90": _quantile(costs, 0.9),
+            "max": _quantile(costs, 1),
+            "share_proved_least": ratio(counts["sum:proved"], helped * UNIT),
+            "advised_mean": ratio(promised, status["advised"] * UNIT),
+            "advised_mean_without_promise": ratio(cheapest, status["advised"] * UNIT) if cheapest else None,
+            "added_by_promise": ratio(promised - cheapest, cheapest),
+        },
+        "invalidation": _invalidation(counts, status, refused),
+        "columns": {
+            name: {"people": count, "share": count / helped} for name, count in topic(counts, "column").items()
+        },
+        "reasons": topic(counts, "reason"),
+    }
+
+
+def _invalidation(counts: Counter[str], status: dict[str, int], refused: int) -> dict[str, Any]:
+    bounds = spread(counts, "bound")
+    mean = ratio(sum(bound * count for bound, count in bounds), sum(count for _, count in bounds))
+    helped = status["advised"] + status["fragile"]
+    return {
+        # The bound is on being advised and then refused. Who is advised and who is fragile is settled by the same
+        # draw of refits, so all the risk of those with advice could fall on the advised.
+        "bound_per_person": None if mean is None else round(mean, 9),
+        "bound_among_advised": None if mean is None else round(min(1, mean * helped / status["advised"]), 9),
+        "share_without_promise": ratio(refused - sum(count for _, count in bounds), refused),
+        "fragile_mean_bound": ratio(counts["sum:fragile bound"], status["fragile"] * UNIT) or None,
+    }
+
+
+def _typical_move(moves: Counter[str]) -> dict[str, Any]:
+    if levels := topic(moves, "to"):
+        return {"levels": dict(list(levels.items())[:5])}
+    return {"median_change": _quantile(spread(moves, "by"), 0.5)}

@@ -1,0 +1,165 @@
+"""Counts that describe a batch of advice. Shards' tallies add up to the whole run's, exactly and in any order."""
+
+import json
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from recourse_core.arrays import Floats
+from recourse_core.report.summary import UNIT, WITH_ADVICE, summarise
+
+if TYPE_CHECKING:
+    from recourse_core.stages.result import Result
+
+MAX_GROUPS = 200
+"""Values of one group column that are told apart. Those that sort later are counted together."""
+OTHER_GROUPS, MISSING_GROUP = "(all others)", "(missing)"
+EXAMPLES_KEPT = 40
+
+
+@dataclass(frozen=True)
+class Tally:
+    """Counters keyed `topic:name`. Sums are kept in whole `UNIT`s, and spreads as counts of rounded values."""
+
+    overall: Counter[str] = field(default_factory=Counter)
+    groups: dict[str, dict[str, Counter[str]]] = field(default_factory=dict)
+    moves: dict[str, Counter[str]] = field(default_factory=dict)
+    """For each changed column, the sizes of its changes (`by:`) or the levels moved to (`to:`)."""
+    examples: list[dict[str, Any]] = field(default_factory=list)
+    """Rows of `advice`: for each status, those whose ids hash lowest, which is a fair and repeatable draw."""
+
+    @classmethod
+    def of(cls, result: "Result") -> Self:
+        """The tally of one batch."""
+        advice = result.advice.reset_index(drop=True)
+        changes = _changes(advice)
+        facts = _facts(advice, changes)
+        overall = _counters(facts, pd.Series("", advice.index)).get("", Counter())
+        overall["sum:alternatives"] = len(result.alternatives) * UNIT
+        groups = {str(name): _counters(facts, group_labels(column)) for name, column in result.groups.items()}
+        return cls(overall, groups, _moves(changes), _examples(advice)) + cls()
+
+    def __add__(self, other: Self) -> Self:
+        groups = {
+            name: few_groups(_merged(self.groups.get(name, {}), other.groups.get(name, {})))
+            for name in self.groups | other.groups
+        }
+        seen: Counter[str] = Counter()
+        examples = []
+        for row in sorted(self.examples + other.examples, key=lambda row: (row["draw"], row["id"])):
+            seen[row["status"]] += 1
+            if seen[row["status"]] <= EXAMPLES_KEPT:
+                examples.append(row)
+        return type(self)(self.overall + other.overall, groups, _merged(self.moves, other.moves), examples)
+
+    def to_json(self) -> str:
+        """The tally as JSON text."""
+        return json.dumps(vars(self), allow_nan=False)
+
+    @classmethod
+    def from_json(cls, text: str | bytes) -> Self:
+        """The tally that `to_json` wrote."""
+        saved = json.loads(text)
+        groups = {name: _merged(counters, {}) for name, counters in saved["groups"].items()}
+        return cls(Counter(saved["overall"]), groups, _merged(saved["moves"], {}), saved["examples"])
+
+    def summary(self, about: Mapping[str, Any]) -> dict[str, Any]:
+        """The content of summary.json. `about` is the adviser's description of the job."""
+        return summarise(self, about)
+
+
+def group_labels(column: pd.Series) -> pd.Series:
+    """Each row's group as text. 1 and 1.0 are one group, since a shard with a missing value holds floats."""
+    codes, values = pd.factorize(column)
+    labels = [str(int(value) if isinstance(value, float) and value.is_integer() else value) for value in values]
+    return pd.Series(np.array([*labels, MISSING_GROUP], object)[codes], dtype="str")
+
+
+def few_groups(counters: dict[str, Counter[str]]) -> dict[str, Counter[str]]:
+    """`counters` in the order of their labels, with those after the first `MAX_GROUPS` added up."""
+    labels = sorted(counters, key=lambda label: (label == OTHER_GROUPS, label != MISSING_GROUP, label))
+    kept = {label: counters[label] for label in labels[:MAX_GROUPS]}
+    for label in labels[MAX_GROUPS:]:
+        kept.setdefault(OTHER_GROUPS, Counter()).update(counters[label])
+    return kept
+
+
+def _merged(one: Mapping[str, Mapping[str, int]], other: Mapping[str, Mapping[str, int]]) -> dict[str, Counter[str]]:
+    return {name: Counter(one.get(name, {})) + Counter(other.get(name, {})) for name in sorted({*one, *other})}
+
+
+def _flat(lists: pd.Series) -> tuple[pa.Array, Floats]:
+    """The entries of a column of lists, and the row of each."""
+    array = pa.chunked_array(pa.array(lists)).combine_chunks()
+    return array.flatten(), pc.list_parent_indices(array).to_numpy()
+
+
+def _changes(advice: pd.DataFrame) -> pd.DataFrame:
+    """The changes that people are asked to make, without those that follow from a rule."""
+    entries, rows = _flat(advice["changes"])
+    changes = pa.Table.from_struct_array(entries).to_pandas().set_index(rows)
+    return changes[~changes["follows"].astype(bool)]
+
+
+def _rounded(values: pd.Series) -> pd.Series:
+    """Three significant digits, as text: at most 900 keys for each power of ten, and within 0.5% of the value."""
+    codes, distinct = pd.factorize(values)
+    return pd.Series(np.array([f"{value:.3g}" for value in distinct], object)[codes], values.index, dtype="str")
+
+
+def _facts(advice: pd.DataFrame, changes: pd.DataFrame) -> dict[str, pd.Series]:
+    """What each person adds to each topic, indexed by their row: names to count, or for `sum:` topics an amount."""
+    helped = advice[advice["status"].isin(WITH_ADVICE)]
+    advised = helped[helped["status"] == "advised"]
+    bounded = advised["invalidation_bound"].dropna()
+    priced = advised[["cost", "cheapest_cost"]].dropna()
+    reasons, rows = _flat(advice["reasons"])
+    return {
+        "status": advice["status"],
+        "cost": _rounded(helped["cost"]),
+        "bound": bounded.map("{:.6g}".format),
+        "column": changes["column"],
+        "reason": reasons.to_pandas().set_axis(rows),
+        "sum:cost": helped["cost"],
+        "sum:proved": helped["proved"].astype(float),
+        "sum:advised cost": priced["cost"],
+        "sum:advised cheapest cost": priced["cheapest_cost"],
+        "sum:fragile bound": helped.loc[helped["status"] == "fragile", "invalidation_bound"].dropna(),
+    }
+
+
+def _counters(facts: dict[str, pd.Series], labels: pd.Series) -> dict[str, Counter[str]]:
+    counters: dict[str, Counter[str]] = defaultdict(Counter)
+    for topic, values in facts.items():
+        owners = labels.to_numpy()[values.index]
+        if topic.startswith("sum:"):
+            # Python's integers neither overflow nor round, so the order of adding cannot matter.
+            for label, amount in zip(owners, np.rint(values.to_numpy(float) * UNIT).tolist(), strict=True):
+                counters[label][topic] += int(amount)
+        else:
+            for (label, name), count in Counter(zip(owners, values.tolist(), strict=True)).items():
+                counters[label][f"{topic}:{name}"] = count
+    return counters
+
+
+def _moves(changes: pd.DataFrame) -> dict[str, Counter[str]]:
+    moves = {}
+    for name, rows in changes.reset_index(drop=True).groupby("column"):
+        sizes = pd.to_numeric(rows["to"], errors="coerce") - pd.to_numeric(rows["from"], errors="coerce")
+        keys = [*("by:" + _rounded(sizes.dropna())), *("to:" + rows["to"][sizes.isna()])]
+        moves[str(name)] = Counter(keys)
+    return moves
+
+
+def _examples(advice: pd.DataFrame) -> list[dict[str, Any]]:
+    rows = advice.iloc[:, 1:].assign(id=group_labels(advice.iloc[:, 0]))
+    rows = rows[rows["status"] != "approved"]
+    rows = rows.assign(draw=pd.util.hash_array(rows["id"].to_numpy(object)) >> 12)
+    drawn = rows.sort_values(["draw", "id"]).groupby("status", observed=True).head(EXAMPLES_KEPT)
+    return pa.Table.from_pandas(drawn, preserve_index=False).to_pylist()
