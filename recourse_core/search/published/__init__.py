@@ -1,0 +1,1 @@
+"""The published gradient searches, on one batched driver."""

@@ -1,0 +1,67 @@
+"""The published searches as `method:` choices."""
+
+from abc import abstractmethod
+
+import numpy as np
+from pydantic import Field
+
+from recourse_core.search.published.driver import Descent, Found, descend
+from recourse_core.search.published.objectives import DiverseHinge, SquaredLoss
+from recourse_core.search.published.terrain import Terrain
+
+
+class GradientSearch(Descent):
+    """A search that is an objective on the shared driver."""
+
+    @abstractmethod
+    def objective(self, terrain: Terrain) -> SquaredLoss | DiverseHinge:
+        """What to minimise for these people."""
+
+    def search(self, terrain: Terrain) -> Found:
+        return descend(terrain, self.objective(terrain), self)
+
+
+class Wachter(GradientSearch):
+    """Wachter, Mittelstadt and Russell (2017): a squared loss, and L1 distance in median absolute deviations."""
+
+    weight: float = Field(1, gt=0, le=1e9)
+    """The first lambda, on the loss. It doubles after each round that fails."""
+    rounds: int = Field(20, ge=1, le=40)
+    """The most values of lambda to try."""
+
+    def objective(self, terrain: Terrain) -> SquaredLoss:
+        return SquaredLoss(terrain, self.weight * 2.0 ** np.arange(self.rounds), terrain.prices / terrain.mads)
+
+
+class SparseWachter(Wachter):
+    """Wachter's loss with an elastic-net distance in standard deviations, after Dhurandhar et al. (2018)."""
+
+    def objective(self, terrain: Terrain) -> SquaredLoss:
+        return SquaredLoss(terrain, super().objective(terrain).schedule, terrain.prices, squared=True)
+
+
+class Prototypes(Wachter):
+    """Sparse Wachter, drawn toward the nearest accepted training row, after Van Looveren and Klaise (2021)."""
+
+    beta: float = Field(1, ge=0)
+    """The weight of the L1 distance."""
+
+    def objective(self, terrain: Terrain) -> SquaredLoss:
+        schedule = super().objective(terrain).schedule
+        return SquaredLoss(terrain, schedule, self.beta * terrain.prices, squared=True, prototypes=True)
+
+
+class Dice(GradientSearch):
+    """DiCE (Mothilal, Sharma and Tan 2020): several points that repel each other. The closest is the advice."""
+
+    weight: float = Field(10, gt=0)
+    """The first lambda, on the distance. It falls tenfold after each round in which a point fails."""
+    rounds: int = Field(4, ge=1, le=20)
+    """The most values of lambda to try."""
+    copies: int = Field(4, ge=1, le=32)
+    """The points that are searched together."""
+    diversity: float = Field(1, ge=0)
+    """The weight of the distances between them."""
+
+    def objective(self, terrain: Terrain) -> DiverseHinge:
+        return DiverseHinge(terrain, self.weight / 10.0 ** np.arange(self.rounds), self.copies, self.diversity)

@@ -1,0 +1,58 @@
+"""One optimiser step for a batch of points, within limits. Arrays have shape (people, copies, coordinates)."""
+
+import numpy as np
+from numba import njit
+
+from recourse_core.arrays import Floats, Ints
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def adam_step(
+    points: Floats, gradients: Floats, moments: Floats, ground: Floats, rates: Floats, epsilons: Floats
+) -> None:
+    """Adam on a smooth term plus a weighted L1 distance, with the distance's least subgradient.
+
+    A coordinate leaves home only when the pull exceeds its price, and stops at home before it crosses. So columns
+    that should not change stay exactly as they were, where plain subgradients would leave them trembling.
+    """
+    real = points.dtype.type
+    zero, width = real(0), points.shape[1] * points.shape[2]
+    flat, pulls = points.reshape(-1), gradients.reshape(-1)
+    means, squares = moments[0].reshape(-1), moments[1].reshape(-1)
+    homes, lows, highs, prices = ground[0].ravel(), ground[1].ravel(), ground[2].ravel(), ground[3].ravel()
+    each_rate, each_epsilon = np.empty_like(flat), np.empty_like(flat)
+    for person in range(len(points)):
+        for i in range(person * width, (person + 1) * width):
+            each_rate[i], each_epsilon[i] = rates[person], epsilons[person]
+    for i in range(len(flat)):
+        away, pull, price = flat[i] - homes[i], pulls[i], prices[i]
+        slope = pull + (price if away > zero else -price if away < zero else -min(max(pull, -price), price))
+        means[i] = real(0.9) * means[i] + real(0.1) * slope
+        squares[i] = real(0.999) * squares[i] + real(0.001) * slope * slope
+        moved = flat[i] - each_rate[i] * means[i] / (np.sqrt(squares[i]) + each_epsilon[i])
+        side = away if away != zero else -slope
+        held = ((moved - homes[i]) * side <= zero) & (price > zero)
+        flat[i] = min(max(homes[i] if held else moved, lows[i]), highs[i])
+
+
+def momentum_step(points: Floats, gradients: Floats, velocities: Floats, ground: Floats, rates: Floats) -> None:
+    """SGD with momentum 0.9 and plain subgradients, whose trembling is what shakes a stuck search loose."""
+    homes, lows, highs, prices = ground
+    velocities *= 0.9
+    velocities += gradients + prices * np.sign(points - homes)
+    np.clip(points - rates[:, None, None] * velocities, lows, highs, out=points)
+
+
+def level_gradients(points: Floats, gradients: Floats, ground: Floats, categories: Ints) -> None:
+    """Turns each level's gradient into that of moving weight onto it from the levels held now, price included."""
+    for start, end in categories:
+        run = np.s_[:, :, start:end]
+        slopes = gradients[run] + ground[4][run]
+        gradients[run] = slopes - (slopes * points[run]).sum(axis=2, keepdims=True)
+
+
+def onto_simplices(points: Floats, categories: Ints) -> None:
+    """Makes each category's weights, which are already within their limits, sum to one."""
+    for start, end in categories:
+        run = points[:, :, start:end]
+        run /= np.maximum(run.sum(axis=2, keepdims=True), 1e-12)
