@@ -1,0 +1,56 @@
+"""The `recourse` command. Every module in commands/ is one of its subcommands."""
+
+import pkgutil
+import signal
+import sys
+from importlib import import_module
+from types import FrameType
+from typing import NoReturn
+
+import typer
+
+from recourse_core.errors import InputError, RunError
+from recourse_flows.flows import commands
+
+BAD_INPUT, FAILED = 2, 1
+
+
+def application() -> typer.Typer:
+    # Typer's own tracebacks would print local variables, and with them applicants' data.
+    app = typer.Typer(
+        help="Least-cost advice for people a classifier turns down, with a promise about retraining.",
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+    )
+    for module in pkgutil.iter_modules(commands.__path__):
+        command = import_module(f"{commands.__name__}.{module.name}").command
+        if isinstance(command, typer.Typer):
+            app.add_typer(command, name=module.name)
+        else:
+            app.command(module.name)(command)
+    return app
+
+
+def _leave(number: int, _: FrameType | None) -> NoReturn:
+    # An exception, unlike the signal's default, lets servers stop and states be recorded.
+    sys.exit(128 + number)
+
+
+def _fail(error: Exception, status: int) -> NoReturn:
+    from recourse_flows.flows.plumbing.terminal import tell
+
+    tell(f"error: {error}", style="red")
+    sys.exit(status)
+
+
+def main() -> None:
+    signal.signal(signal.SIGTERM, _leave)
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as under nohup
+        signal.signal(signal.SIGHUP, _leave)
+    try:
+        application()(prog_name="recourse")
+    except InputError as error:
+        _fail(error, BAD_INPUT)
+    except (RunError, OSError) as error:
+        _fail(error, FAILED)

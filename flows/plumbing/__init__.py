@@ -1,0 +1,1 @@
+"""What all flows share: launching, fanning out, progress and artifacts."""

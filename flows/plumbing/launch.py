@@ -1,0 +1,61 @@
+"""Running a flow from the command line. Light to import: the server and the workers start before the heavy imports."""
+
+import gc
+import os
+import uuid
+from collections.abc import Mapping
+from contextlib import ExitStack
+from datetime import UTC, datetime
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from recourse_core.errors import InputError
+from recourse_core.job import validated
+from recourse_flows.flows.plumbing.terminal import tell
+from recourse_flows.infra.cluster import Cluster, starting
+from recourse_flows.infra.local_server import local_server
+
+
+def absolute(place: str | Path) -> str:
+    """A path from the command line, in a form that means the same to every process. URLs stay as they are."""
+    return str(place) if "://" in str(place) else str(Path(place).expanduser().absolute())
+
+
+def launch(
+    name: str, parameters: Mapping[str, Any], out: str, workers: int | None, scheduler: str | None, keys: str | None
+) -> tuple[dict[str, Any], str]:
+    """Runs the flow `name`, and gives its summary and its folder. Bad input is refused before any flow run starts."""
+    where = {"workers": workers, "scheduler": scheduler, "key_folder": keys and absolute(keys)}
+    cluster, module = validated(Cluster, where, "options"), f"recourse_flows.flows.{name}"
+    os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")  # the log is in the UI
+    with ExitStack() as stack:
+        server = None if os.environ.get("PREFECT_API_URL") else stack.enter_context(local_server())
+        wait_for_cluster = stack.enter_context(starting(cluster, module))
+        gc.disable()  # imports only make objects that stay
+        flows = import_module(module)
+        gc.freeze()
+        gc.enable()
+        from recourse_flows.flows.plumbing.running import handed_over, own_folder, prepared
+        from recourse_flows.tasks.housekeeping import send_pending
+
+        out = own_folder(absolute(out), datetime.now(UTC), uuid.uuid4().hex)
+        checked, claimed = stack.enter_context(prepared(name, flows.check, out, parameters))
+        if claimed.already_finished:
+            tell(f"Nothing to do: {claimed.folder} already holds this job's finished run.")
+            return claimed.folder.read_json("summary.json"), str(claimed.folder)
+        server.wait_until_ready() if server else _check_server()
+        stack.callback(send_pending)
+        stack.callback(handed_over.reset, handed_over.set((checked, claimed)))
+        return getattr(flows, name)(**parameters, out=out, cluster=wait_for_cluster()), str(claimed.folder)
+
+
+def _check_server() -> None:
+    import httpx
+    from prefect import get_client
+
+    try:
+        get_client(sync_client=True).hello()
+    except httpx.HTTPError as error:
+        reason = str(error).partition("\n")[0]
+        raise InputError(f"cannot use the Prefect server at {os.environ['PREFECT_API_URL']}: {reason}") from error

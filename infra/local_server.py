@@ -1,0 +1,89 @@
+"""A Prefect server for one command: on loopback, behind a password, with its history in the home folder.
+
+Prefect's temporary server will not do. Every Dask worker would start one of its own, it stops before task states are
+recorded, and it has no password.
+"""
+
+import fcntl
+import os
+import secrets
+import socket
+import subprocess
+import urllib.request
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NoReturn
+
+from recourse_core.errors import InputError
+from recourse_flows.infra.children import child, log_file
+from recourse_flows.infra.settings import LOOPBACK, home
+
+_PROCESS = "recourse_flows.infra.server"
+_START_SECONDS = 300
+
+
+@dataclass(frozen=True)
+class LocalServer:
+    url: str
+    process: subprocess.Popen
+
+    def wait_until_ready(self) -> None:
+        # The socket already listens, so this one request waits in its queue.
+        direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        try:
+            direct.open(f"{self.url}/api/health", timeout=_START_SECONDS).close()
+        except OSError as error:
+            raise OSError(f"the Prefect server did not start; see {log_file(_PROCESS)}") from error
+
+    def wait_until_it_fails(self) -> NoReturn:
+        self.process.wait()
+        raise OSError(f"the Prefect server stopped; see {log_file(_PROCESS)}")
+
+
+def password_file() -> Path:
+    return home() / "password"
+
+
+def new_password() -> str:
+    return f"recourse:{secrets.token_urlsafe(24)}"
+
+
+def _password() -> str:
+    with os.fdopen(os.open(password_file(), os.O_RDWR | os.O_CREAT, 0o600), "r+") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        if not (password := file.read().strip()):
+            file.write(password := new_password())
+        return password
+
+
+@contextmanager
+def local_server(port: int = 0, with_ui: bool = False) -> Iterator[LocalServer]:
+    """Starts the server without waiting for it, and points this process at it. Call it before importing Prefect.
+
+    `with_ui` also runs the services that only a lasting server needs, such as the one that schedules runs.
+    """
+    try:
+        listener = socket.create_server((LOOPBACK, port))
+    except OSError as error:
+        raise InputError(f"cannot listen on port {port}: {os.strerror(error.errno or 0)}") from error
+    url, password = f"http://{LOOPBACK}:{listener.getsockname()[1]}", _password()
+    os.environ.pop("PREFECT_API_KEY", None)  # another server's secret
+    os.environ.update(
+        PREFECT_HOME=str(home()),
+        PREFECT_API_URL=f"{url}/api",
+        PREFECT_API_AUTH_STRING=password,
+        PREFECT_CLIENT_SERVER_VERSION_CHECK_ENABLED="false",
+        no_proxy=",".join(filter(None, [LOOPBACK, os.environ.get("no_proxy") or os.environ.get("NO_PROXY")])),
+    )
+    settings = {
+        "PREFECT_SERVER_API_AUTH_STRING": password,
+        "PREFECT_SERVER_CORS_ALLOWED_ORIGINS": url,
+        "PREFECT_SERVER_DATABASE_CONNECTION_URL": f"sqlite+aiosqlite:///{home() / 'prefect.db'}",
+        "PREFECT_SERVER_DATABASE_MIGRATE_ON_START": "false",
+        "PREFECT_SERVER_REGISTER_BLOCKS_ON_START": str(with_ui),
+    }
+    with child(_PROCESS, int(with_ui), keep=listener.fileno(), environment=settings) as process:
+        listener.close()
+        yield LocalServer(url, process)

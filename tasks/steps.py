@@ -1,0 +1,17 @@
+"""The Prefect task that every flow fans out: one named call into the core, on a Dask worker."""
+
+from collections.abc import Callable
+from typing import Any
+
+from prefect import task
+from prefect.cache_policies import NO_CACHE
+
+from recourse_core.runs import Folder
+from recourse_flows.tasks.privacy import private_errors
+
+
+# The run's folder is the cache. Prefect's own would keep pickles of results outside it.
+@task(task_run_name="{name}", cache_policy=NO_CACHE, persist_result=False)
+def step(name: str, folder: Folder, function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
+    with private_errors(folder, name):
+        return function(*arguments)
