@@ -50,6 +50,11 @@ class Csv(Strict):
     """The text encoding."""
     sheet: str | None = None
     """The sheet of an Excel workbook that has several."""
+    missing: list[str] | None = None
+    """The words that mean a missing value, besides an empty cell. Default: `?`, `NA`, `N/A`, `NaN`, `NULL` and the
+    like."""
+    text: list[str] = []
+    """Columns to read as words although they look like numbers."""
 
 
 class Settings(Strict):
@@ -119,7 +124,7 @@ class Settings(Strict):
     def _consistent(self) -> Self:
         if self.invalidation is not None and 0 < self.refits < (needed := refits_needed(self.invalidation)):
             raise ValueError(
-                f"a promise of {self.invalidation * 100:g}% takes at least {needed} refits, and `refits` is {self.refits}"
+                f"a promise of {self.invalidation * 100:g}% takes at least {needed} refits, not {self.refits}"
             )
         if self.tau is not None and self.bound == "conformal" and self.threshold + self.tau > 1:
             raise ValueError("threshold + tau is above 1, which no score can reach")
