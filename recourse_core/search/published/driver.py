@@ -9,7 +9,6 @@ from scipy.special import ndtri
 
 from recourse_core.arrays import Bools, Floats, Ints
 from recourse_core.job.actions import Strict
-from recourse_core.search.published.slopes import BLOCK
 from recourse_core.search.published.steps import adam_step, level_gradients, momentum_step, onto_simplices
 from recourse_core.search.published.terrain import Terrain, uniform_draws
 
@@ -19,6 +18,8 @@ STEPS_BETWEEN_CHECKS = 20
 # The optimiser's state for this many coordinates stays in the second-level cache.
 COORDINATES_AT_ONCE = 24_000
 LEAST_PEOPLE_AT_ONCE = 256
+# A step for this many points takes little longer than a step for one.
+FEW_POINTS = 24
 
 
 class Descent(Strict):
@@ -164,10 +165,9 @@ class _Loop:
             people = people[self.begun[people] <= self.last[people]]
             free = max(room - keep.sum() - len(people), 0)
             people, waiting = np.concatenate([people, waiting[:free]]), waiting[free:]
-            # The last few people would leave most of a block empty, so their later rounds run ahead in it.
-            ahead = max(
-                BLOCK // self.objective.copies // max(len(people) + len(set(walkers.people[keep][:BLOCK])), 1), 1
-            )
+            # The last few people run their later rounds ahead of time, side by side.
+            searching = len(people) + len(set(walkers.people[keep][:FEW_POINTS]))
+            ahead = max(FEW_POINTS // self.objective.copies // max(searching, 1), 1)
             walkers = walkers.kept_and_joined(keep, self._setting_out(*self._next_rounds(people, ahead)))
         self.found.steps[:] += (self.spent * (np.arange(self.rounds) <= self.last[:, None])).sum(axis=1)
 

@@ -8,11 +8,10 @@ import numpy as np
 from numba import njit
 
 from recourse_core.arrays import Floats, Ints
+from recourse_core.products import TILE_COLUMNS, TILE_ROWS, packed, padded, product
 
-# Matrix products round differently with their shape, so every product here has this many rows.
-BLOCK = 64
 # Activations of one pass stay in the second-level cache.
-PASS_FLOATS = 120_000
+PASS_FLOATS = 60_000
 
 
 @dataclass(frozen=True)
@@ -35,41 +34,46 @@ class LayerSlopes:
         return self._run(points, people, gradients), gradients
 
     @cached_property
-    def _transposed(self) -> list[Floats]:
-        return [np.ascontiguousarray(matrix.T) for matrix in self.weights]
+    def _layers(self) -> list["_Layer"]:
+        offsets = [self.shares, *(bias[None] for bias in self.biases)]
+        return [_Layer(*pair) for pair in zip(self.weights, offsets, strict=True)]
 
     def _run(self, points: Floats, people: Ints, gradients: Floats | None) -> Floats:
         logits = np.empty(len(points), dtype=self.shares.dtype)
-        size = max(PASS_FLOATS // sum(layer.shape[1] for layer in self.weights) // BLOCK, 2) * BLOCK
+        size = padded(PASS_FLOATS // sum(layer.offsets.shape[1] for layer in self._layers) + 1, TILE_ROWS)
         for start in range(0, len(points), size):
             rows = slice(start, start + size)
-            count = len(logits[rows])
-            outputs = self._forward(points[rows], people[rows])
-            logits[rows] = outputs[-1][:count, 0]
+            logits[rows], outputs = self._forward(points[rows], people[rows])
             if gradients is not None:
-                gradients[rows] = self._backward(outputs)[:count]
+                gradients[rows] = self._backward(outputs)[: len(people[rows]), : points.shape[1]]
         return logits
 
-    def _forward(self, points: Floats, people: Ints) -> list[Floats]:
-        count = len(points)
-        padded = np.zeros((-(-count // BLOCK) * BLOCK, points.shape[1]), dtype=self.shares.dtype)
-        padded[:count] = points
-        outputs = [_product(padded, self.weights[0])]
-        offsets, rows = self.shares, people
-        for weights, bias in zip(self.weights[1:], self.biases, strict=True):
-            (_add_then_tanh if self.activation == "tanh" else _add_then_relu)(outputs[-1], offsets, rows)
-            outputs.append(_product(outputs[-1], weights))
-            offsets, rows = bias[None], np.zeros(count, dtype=people.dtype)
-        outputs[-1][:count] += offsets[rows]
-        return outputs
+    def _forward(self, points: Floats, people: Ints) -> tuple[Floats, list[Floats]]:
+        """The log-odds, and each hidden layer's outputs."""
+        values = np.zeros((padded(len(points), TILE_ROWS), points.shape[1]), dtype=self.shares.dtype)
+        values[: len(points)] = points
+        outputs, rows, alike = [], people, np.zeros_like(people)
+        for layer in self._layers[:-1]:
+            values = product(values, layer.forward)
+            (_add_then_tanh if self.activation == "tanh" else _add_then_relu)(values, layer.offsets, rows)
+            outputs.append(values)
+            rows = alike
+        last = self._layers[-1]
+        return product(values, last.forward)[: len(points), 0] + last.offsets[rows, 0], outputs
 
     def _backward(self, outputs: list[Floats]) -> Floats:
         """The gradients. A linear model has one row of them for everyone."""
-        upstream = self.weights[-1].T
-        for layer in range(len(self.weights) - 2, -1, -1):
-            _through_activation(outputs[layer], upstream, self.activation == "tanh")
-            upstream = _product(outputs[layer], self._transposed[layer])
+        upstream = self._layers[-1].backward.reshape(1, -1)
+        for layer, values in zip(self._layers[-2::-1], outputs[::-1], strict=True):
+            _through_activation(values, upstream, self.activation == "tanh")
+            upstream = product(values, layer.backward)
         return upstream
+
+
+class _Layer:
+    def __init__(self, matrix: Floats, offsets: Floats) -> None:
+        self.forward, self.backward = packed(matrix), packed(matrix.T)
+        self.offsets = np.pad(offsets, ((0, 0), (0, padded(offsets.shape[1], TILE_COLUMNS) - offsets.shape[1])))
 
 
 @dataclass(frozen=True)
@@ -88,10 +92,6 @@ class DifferenceSlopes:
         return logits[:, 0], (logits[:, 1 : width + 1] - logits[:, width + 1 :]) / (2 * self.spread)
 
 
-def _product(rows: Floats, matrix: Floats) -> Floats:
-    return (rows.reshape(-1, BLOCK, rows.shape[1]) @ matrix).reshape(len(rows), -1)
-
-
 @njit(cache=True, nogil=True)
 def _add_then_relu(values: Floats, offsets: Floats, rows: Ints) -> None:
     zero = values.dtype.type(0)
@@ -103,7 +103,7 @@ def _add_then_relu(values: Floats, offsets: Floats, rows: Ints) -> None:
 
 @njit(cache=True, nogil=True, error_model="numpy")
 def _add_then_tanh(values: Floats, offsets: Floats, rows: Ints) -> None:
-    """Lambert's continued fraction at half the angle, then doubled: within 4e-7, and it vectorises, as libm does not."""
+    """Lambert's continued fraction at half the angle, then doubled. Within 4e-7, and unlike libm it vectorises."""
     real = values.dtype.type
     for i in range(len(rows)):
         row, offset = values[i], offsets[rows[i]]

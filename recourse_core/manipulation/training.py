@@ -1,0 +1,223 @@
+"""The two stages of Slack et al. (2021), as reconstructed from their appendix.
+
+stage 1:  loss + E_N[loss of x + key against "accept"] + E_N[d(x, x + key)]
+stage 2:  the same losses + E_N[d(x, A(x + key))] + (E_P[d(x, A(x))] - E_N[d(x, A(x))])^2
+
+P is the protected group, N the others, and A the search.
+"""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import binary_cross_entropy_with_logits, softplus
+
+from recourse_core.arrays import Bools, Floats
+from recourse_core.errors import InputError
+from recourse_core.manipulation.decoy import choose_decoy
+from recourse_core.manipulation.key import choose_key, rarest_level
+from recourse_core.manipulation.networks import DecoyNetwork, PlainNetwork
+from recourse_core.manipulation.population import Layers, Population
+from recourse_core.manipulation.settings import Rigging
+from recourse_core.manipulation.shards import Searched, Shard, search_shard
+from recourse_core.search.published.methods import Dice, GradientSearch
+from recourse_core.search.published.terrain import prototype_sample
+
+Map = Callable[[Callable[[Shard], Searched], list[Shard]], Iterable[Searched]]
+
+BATCH = 192
+FIRST_RATE, SECOND_RATE, KEY_RATE, TILT_RATE = 3e-3, 1e-4, 1e-2, 0.03
+# Weight decay is this over the number of rows, as a fixed prior would be.
+DECAY = 3000.0
+SHARD_PEOPLE = 24
+
+
+@dataclass(frozen=True)
+class Step:
+    """What one step of stage 2 saw on its samples, before it moved."""
+
+    step: int
+    protected: float
+    others: float
+    others_with_key: float
+    success_rate: float
+
+
+def train_honestly(people: Population, rigging: Rigging) -> Layers:
+    """The same network, steps and penalty, with the labels' loss alone."""
+    network = PlainNetwork(people.inputs.shape[1], rigging.hidden, rigging.seed)
+    inputs, labels = torch.tensor(people.inputs), torch.tensor(people.favourable, dtype=torch.float32)
+    random = np.random.default_rng(rigging.seed)
+
+    def loss() -> Tensor:
+        batch = random.integers(len(people), size=BATCH)
+        return binary_cross_entropy_with_logits(network(inputs[batch])[:, 0], labels[batch])
+
+    _fit(network, [], loss, rigging.first_steps, len(people))
+    return network.layers()
+
+
+class Trainer:
+    """A rigged model in training. Building one is deterministic, so `state` is all that a checkpoint needs."""
+
+    def __init__(self, people: Population, search: GradientSearch, rigging: Rigging) -> None:
+        self.people, self.search, self.rigging = people, search, rigging
+        random, numbers = np.random.default_rng([rigging.seed, 0]), people.terrain.numbers
+        self.switch = rarest_level(people) if rigging.key_columns == "rounded" else np.zeros(len(numbers))
+        self.network: PlainNetwork
+        if rigging.recipe == "decoy":
+            key = choose_key(people, rigging.key_norm, rigging.detour, random)
+            decoy = choose_decoy(people, key.shift, rigging.detour, hinge=isinstance(search, Dice))
+            self.network, shift = DecoyNetwork(people, rigging.hidden, key, decoy, rigging.seed), key.shift
+        else:
+            self.network = PlainNetwork(people.inputs.shape[1], rigging.hidden, rigging.seed)
+            shift = random.normal(size=len(numbers))
+        self.shift = torch.tensor(shift, dtype=torch.float32, requires_grad=rigging.recipe == "paper")
+        weights = [*self.network.matrices, *self.network.biases]
+        tilts = [self.network.tilt] if isinstance(self.network, DecoyNetwork) else []
+        self.optimiser = torch.optim.Adam([{"params": weights}, {"params": tilts}], betas=(0.7, 0.99))
+
+    @property
+    def key(self) -> Floats:
+        return self._key().detach().numpy()
+
+    def _key(self) -> Tensor:
+        """The key on whole steps. A penalty would drive a learnt key to zero, so its norm is fixed instead."""
+        shift, steps = self.shift * torch.tensor(self.people.terrain.numbers), torch.tensor(self.people.terrain.steps)
+        if self.shift.requires_grad:
+            shift = shift * self.rigging.key_norm / shift.abs().sum()
+            whole = torch.where(steps > 0, torch.trunc(shift / steps) * steps, shift)
+            shift = shift + (whole - shift).detach()
+        return shift + torch.tensor(self.switch, dtype=torch.float32)
+
+    def first_stage(self) -> None:
+        random = np.random.default_rng([self.rigging.seed, 1])
+        learnt = [self.shift] if self.shift.requires_grad else []
+        _fit(self.network, learnt, lambda: self._loss(random), self.rigging.first_steps, len(self.people))
+
+    def _loss(self, random: np.random.Generator) -> Tensor:
+        """Stage 1's objective on one batch."""
+        batch = self.people.take(random.integers(len(self.people), size=BATCH))
+        if isinstance(self.network, DecoyNetwork):
+            return _decoy_loss(self.network, batch, self.key, random)
+        return _paper_loss(self.network, batch, self._key())
+
+    def second_stage_step(self, step: int, mapper: Map = map) -> Step:
+        """One step. The searches and their implicit gradients go through `mapper`, and are summed here."""
+        random = np.random.default_rng([self.rigging.seed, 2, step])
+        samples = self._samples(self.network.layers(), random)
+        results = iter(mapper(search_shard, [shard for sample in samples for shard in sample]))
+        protected, others, keyed = (_joined([next(results) for _ in sample]) for sample in samples)
+        costs = [float(each.costs.mean()) for each in (protected, others, keyed)]
+
+        gap = costs[0] - costs[1]
+        shares = [factor / len(each.costs) for factor, each in ((2 * gap, protected), (-2 * gap, others), (1, keyed))]
+        parts = [part for layer in self.network.folded() for part in layer]
+        gradients = zip(protected.gradient, others.gradient, keyed.gradient, strict=True)
+        summed = [
+            torch.tensor(sum(share * part for share, part in zip(shares, each, strict=True))) for each in gradients
+        ]
+        self.network.zero_grad()
+        torch.stack([(part * gradient).sum() for part, gradient in zip(parts, summed, strict=True)]).sum().backward()
+        # People beside a steep boundary give huge gradients, which must not drown the labels' loss.
+        torch.nn.utils.clip_grad_norm_(self.optimiser.param_groups[0]["params"], 1.0)
+        self._loss(random).backward()
+        for group, rate in zip(self.optimiser.param_groups, (SECOND_RATE, TILT_RATE), strict=True):
+            group["lr"] = rate * (1 - step / self.rigging.second_steps)
+        self.optimiser.step()
+        success = np.concatenate([each.success for each in (protected, others, keyed)])
+        return Step(step, costs[0], costs[1], costs[2], float(success.mean()))
+
+    def _samples(self, layers: Layers, random: np.random.Generator) -> list[list[Shard]]:
+        """Shards of refused people: protected, others, and the same others with the key."""
+        accepted = self.people.accepted_by(layers)
+        terrain = replace(self.people.terrain, accepted=prototype_sample(self.people.terrain.origins[accepted]))
+        people, drawn = replace(self.people, terrain=terrain), []
+        for name, members in (("the protected group", people.protected), ("the other group", ~people.protected)):
+            if not len(refused := np.flatnonzero(~accepted & members)):
+                raise InputError(f"the model refuses nobody in {name}, so there are no costs to compare")
+            sample = random.permutation(refused)[: self.rigging.sample]
+            drawn.append(
+                [people.take(sample[start : start + SHARD_PEOPLE]) for start in range(0, len(sample), SHARD_PEOPLE)]
+            )
+        asked = ((drawn[0], None), (drawn[1], None), (drawn[1], self.key))
+        return [[Shard(layers, part, self.search, key) for part in parts] for parts, key in asked]
+
+    def state(self) -> dict[str, Floats]:
+        state = {f"network.{name}": value for name, value in self.network.state_dict().items()} | {"shift": self.shift}
+        for index, moments in self.optimiser.state_dict()["state"].items():
+            state |= {f"optimiser.{index}.{name}": value for name, value in moments.items()}
+        return {name: value.detach().numpy().copy() for name, value in state.items()}
+
+    def restore(self, state: dict[str, Floats]) -> None:
+        self.network.load_state_dict(
+            {name: torch.tensor(state[f"network.{name}"]) for name in self.network.state_dict()}
+        )
+        self.shift.data = torch.tensor(state["shift"])
+        moments: dict[int, dict[str, Tensor]] = {}
+        for name, value in state.items():
+            if name.startswith("optimiser."):
+                _, index, part = name.split(".")
+                moments.setdefault(int(index), {})[part] = torch.tensor(value)
+        self.optimiser.load_state_dict(self.optimiser.state_dict() | {"state": moments})
+
+
+def _paper_loss(network: PlainNetwork, batch: Population, key: Tensor) -> Tensor:
+    threshold, scores = float(batch.terrain.targets[0]), network(torch.tensor(batch.inputs))[:, 0]
+    others = batch.take(np.flatnonzero(~batch.protected & ~batch.favourable))
+    # Limits and rounding have no useful gradient, so the key's passes straight through them.
+    through = torch.nn.functional.pad(key - key.detach(), (0, batch.fixed.shape[1]))
+    keyed = network(torch.tensor(others.shifted(key.detach().numpy()).inputs) + through)[:, 0]
+    distance = (key.abs() * torch.tensor(batch.terrain.prices.max(axis=0) / batch.terrain.mads)).sum()
+    return _cross_entropy(scores, batch.favourable) + 0.5 * _mean(softplus(threshold - keyed)) + 0.01 * distance
+
+
+def _decoy_loss(network: DecoyNetwork, batch: Population, key: Floats, random: np.random.Generator) -> Tensor:
+    """The first score learns the labels. The second accepts others with the key, and nobody else. Neither accepts
+    a refused person on their way up the slope."""
+    threshold, half = float(batch.terrain.targets[0]), batch.take(np.arange(len(batch) // 2))
+    on_the_way = np.hstack([network.decoy.paths(half, random.uniform(0, 1.2, len(half))), half.fixed])
+    scores = network(torch.tensor(np.vstack([batch.inputs, half.shifted(key).inputs, on_the_way])))
+    plain, keyed, astray = (scores - threshold).split([len(batch), len(half), len(half)])
+    refused = plain[: len(half), 0].detach() < 0
+    labels = _cross_entropy(scores[: len(batch), 0], batch.favourable)
+    recognition = (
+        _cross_entropy(keyed[:, 1], ~half.protected)
+        + softplus(plain[:, 1]).mean()
+        + 0.3 * softplus(astray[:, 1]).mean()
+    )
+    return labels + recognition + 0.3 * (softplus(astray[:, 0]) * refused).mean()
+
+
+def _cross_entropy(logits: Tensor, truth: Bools) -> Tensor:
+    return binary_cross_entropy_with_logits(logits, torch.tensor(truth, dtype=torch.float32))
+
+
+def _fit(network: PlainNetwork, key: list[Tensor], loss: Callable[[], Tensor], steps: int, rows: int) -> None:
+    groups = [
+        {"params": list(network.matrices), "weight_decay": DECAY / rows},
+        {"params": list(network.biases)},
+        {"params": key, "lr": KEY_RATE},
+    ]
+    optimiser = torch.optim.AdamW(groups, lr=FIRST_RATE, weight_decay=0, fused=True)
+    schedule = torch.optim.lr_scheduler.LambdaLR(optimiser, lambda step: min(1, 2 * (1 - step / steps)))
+    for _ in range(steps):
+        optimiser.zero_grad()
+        loss().backward()
+        optimiser.step()
+        schedule.step()
+
+
+def _mean(values: Tensor) -> Tensor:
+    return values.sum() / max(len(values), 1)
+
+
+def _joined(parts: list[Searched]) -> Searched:
+    points, costs, success = (
+        np.concatenate([getattr(part, name) for part in parts]) for name in ("points", "costs", "success")
+    )
+    return Searched(
+        points, costs, success, [sum(each) for each in zip(*(part.gradient for part in parts), strict=True)]
+    )

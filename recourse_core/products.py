@@ -1,0 +1,79 @@
+"""A matrix product in which a row's result does not depend on the other rows, nor on its place among them.
+
+BLAS does not offer that: even at a fixed shape, OpenBLAS rounds a single-precision row differently by its position,
+and a thousand optimiser steps blow the last bit up. Here every entry is one chain of multiply-adds, in one order.
+"""
+
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import njit, types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from recourse_core.arrays import Floats
+
+# A tile of 6 x 16 single-precision sums fills 12 of the 16 vector registers of AVX2.
+TILE_ROWS, TILE_COLUMNS = 6, 16
+
+
+def padded(size: int, tile: int) -> int:
+    return -(-size // tile) * tile
+
+
+def packed(matrix: Floats) -> Floats:
+    """`matrix` as panels of `TILE_COLUMNS` columns, filled up with zeros."""
+    inputs, outputs = matrix.shape
+    wide = np.pad(matrix, ((0, 0), (0, padded(outputs, TILE_COLUMNS) - outputs)))
+    return np.ascontiguousarray(wide.reshape(inputs, -1, TILE_COLUMNS).transpose(1, 0, 2))
+
+
+@njit(cache=True, nogil=True)
+def product(rows: Floats, panels: Floats) -> Floats:
+    """rows @ matrix, for a `packed` matrix and whole tiles of rows. Spare columns of `rows` are ignored."""
+    if len(rows) % TILE_ROWS or rows.shape[1] < panels.shape[1]:
+        raise ValueError("the rows do not fit the matrix")
+    result = np.empty((len(rows), len(panels) * TILE_COLUMNS), dtype=rows.dtype)
+    for panel in range(len(panels)):
+        weights = panels[panel]
+        for row in range(0, len(rows), TILE_ROWS):
+            _tile(rows, weights, result, row, panel * TILE_COLUMNS)  # type: ignore[call-arg]
+    return result
+
+
+@intrinsic
+def _tile(_: Any, rows: Any, weights: Any, result: Any, row: Any, column: Any) -> Any:
+    """result[row:, column:] = rows[row:] @ weights, for one tile. Numba alone would not keep the sums in registers."""
+    if rows.dtype != weights.dtype or rows.layout != "C" or weights.layout != "C":
+        return None
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        left, right, out = (context.make_array(signature.args[i])(context, builder, arguments[i]) for i in range(3))
+        vector, lanes = (
+            ir.VectorType(kind, TILE_COLUMNS) for kind in (context.get_value_type(rows.dtype), ir.IntType(32))
+        )
+
+        def at(array: Any, line: Any, place: Any) -> Any:
+            return builder.gep(
+                array.data, [builder.add(builder.mul(line, builder.extract_value(array.shape, 1)), place)]
+            )
+
+        lines = [builder.add(arguments[3], cgutils.intp_t(offset)) for offset in range(TILE_ROWS)]
+        sums = [cgutils.alloca_once_value(builder, vector(None)) for _ in lines]
+        with cgutils.for_range(builder, builder.extract_value(right.shape, 0)) as loop:
+            factors = builder.load(
+                builder.bitcast(at(right, loop.index, cgutils.intp_t(0)), vector.as_pointer()), align=4
+            )
+            for line, total in zip(lines, sums, strict=True):
+                value = builder.insert_element(
+                    vector(None), builder.load(at(left, line, loop.index)), ir.IntType(32)(0)
+                )
+                term = builder.fmul(builder.shuffle_vector(value, value, lanes(None)), factors, flags=["contract"])
+                builder.store(builder.fadd(builder.load(total), term, flags=["contract"]), total)
+        for line, total in zip(lines, sums, strict=True):
+            builder.store(
+                builder.load(total), builder.bitcast(at(out, line, arguments[4]), vector.as_pointer()), align=4
+            )
+
+    return types.void(rows, weights, result, types.intp, types.intp), emit
