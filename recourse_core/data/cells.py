@@ -20,7 +20,9 @@ SEPARATORS = ",;\t|"
 SAMPLE_ROWS = 100
 TOTALS = re.compile(r"(grand |sub)?totals?:?|sum:?", re.IGNORECASE)
 
-Record = tuple[int, list[str]]
+_BLANK = " \t\u00a0-"  # a row of dashes is a ruler, or stands where units would
+
+Record = tuple[int, Sequence[str]]
 """A line number, and the cells of the row that ends there."""
 
 
@@ -61,28 +63,33 @@ def _records(lines: Iterable[str], separator: str) -> Iterator[Record]:
     try:
         for row in reader:
             line = reader.line_num
-            yield line, row
+            yield line, tuple(row)  # the garbage collector would keep walking lists
     except delimited.Error as error:
         raise InputError(f"the quotes in the row that starts on line {line + 1} do not pair up ({error})") from error
 
 
-def sheet_records(file: IO[bytes], csv: Csv) -> Iterator[Record]:
-    """The rows of a workbook's one sheet with data, or of the sheet that the job names."""
+def sheet_records(file: IO[bytes], csv: Csv, names: Sequence[str]) -> Iterator[Record]:
+    """The rows of the sheet that the job names, or else of the one sheet that has the job's columns."""
     from python_calamine import CalamineError, CalamineWorkbook
 
     try:
         book = CalamineWorkbook.from_filelike(file)
-        sheets = {name: book.get_sheet_by_name(name) for name in book.sheet_names if csv.sheet in (None, name)}
+        wanted = [name for name in book.sheet_names if csv.sheet in (None, name)]
+        sheets = {name: book.get_sheet_by_name(name, load_merged_cells=False) for name in wanted}
     except CalamineError as error:
         raise InputError(f"it is not a workbook that can be read ({error})") from error
     if not sheets:
         raise InputError(f"there is no sheet {csv.sheet!r}, only {', '.join(map(repr, book.sheet_names))}")
+
+    def rows(name: str, most: int | None = None) -> Iterator[list[str]]:
+        return (list(map(_cell_text, row)) for row in sheets[name].to_python(skip_empty_area=False, nrows=most))
+
     filled = [name for name, sheet in sheets.items() if sheet.start is not None]
-    if len(filled) > 1:
-        raise InputError(f"it has the sheets {', '.join(map(repr, filled))}: name one as `csv: {{sheet: NAME}}`")
-    for name in filled:
-        for line, row in enumerate(sheets[name].to_python(skip_empty_area=False), 1):
-            yield line, [_cell_text(cell) for cell in row]
+    needed = min(2, len(set(names)))
+    likely = [name for name in filled if any(known_names(row, names) >= needed for row in rows(name, SAMPLE_ROWS))]
+    if len(chosen := likely or filled) > 1:
+        raise InputError(f"it has the sheets {', '.join(map(repr, chosen))}: name one as `csv: {{sheet: NAME}}`")
+    return enumerate(rows(chosen[0]) if chosen else (), 1)
 
 
 def _cell_text(cell: object) -> str:
@@ -93,7 +100,7 @@ def _cell_text(cell: object) -> str:
 
 def tables_of(records: Iterator[Record], names: Sequence[str], rows: int) -> Iterator[tuple[pa.Table, list[int]]]:
     """The records under the header, `rows` at a time, with their line numbers. At least one, if only an empty one."""
-    records = (record for record in records if any(map(str.strip, record[1])))
+    records = (record for record in records if "".join(record[1]).strip(_BLANK))
     sample = list(islice(records, SAMPLE_ROWS))
     if not sample:
         raise InputError("it is empty")
@@ -114,7 +121,7 @@ def tables_of(records: Iterator[Record], names: Sequence[str], rows: int) -> Ite
             return
 
 
-def _refuse_totals(line: int, row: list[str], width: int) -> None:
+def _refuse_totals(line: int, row: Sequence[str], width: int) -> None:
     filled = [cell.strip() for cell in row if cell.strip()]
     if TOTALS.fullmatch(filled[0]) and len(filled) < width:
         raise InputError(f"line {line} looks like a row of totals and not a person: remove it")
@@ -135,7 +142,7 @@ def _table(chunk: list[Record], columns: list[str]) -> pa.Table:
     return pa.table(named)
 
 
-def _trimmed(line: int, row: list[str], width: int) -> list[str]:
+def _trimmed(line: int, row: Sequence[str], width: int) -> Sequence[str]:
     if len(row) < width or any(map(str.strip, row[width:])):
         raise InputError(
             f"line {line} has {len(row)} fields and the header has {width}: "

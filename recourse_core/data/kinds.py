@@ -3,6 +3,7 @@
 A survey of the whole table comes first, so that a column has one type and one decimal mark in every chunk.
 """
 
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -21,6 +22,9 @@ MISSING = ("?", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "<NA>"
 NO_NUMBER = ("", "-", "–", "—", ".", "None", "none", "na")
 TRUTH = {"true": True, "false": False}
 LOOSE_TRUTH = TRUTH | {"1": True, "0": False, "yes": True, "no": False, "y": True, "n": False, "t": True, "f": False}
+
+FEW_LEVELS = 100
+"""A column with more values than this is names or free text, where spellings that look alike may well differ."""
 
 _GAPS = " '\u2019\u00a0\u202f\u2009"
 _CURRENCY = "$€£¥₹"
@@ -47,10 +51,13 @@ class _Evidence:
     counts: Counter[str] = field(default_factory=Counter)
     first: dict[str, str] = field(default_factory=dict)
     currencies: set[str] = field(default_factory=set)
+    levels: set[str] = field(default_factory=set)
 
     def add(self, text: pa.Array, chunk: Cells) -> None:
         # Most columns repeat a few values, so each distinct one is looked at once.
         values, counts = pc.value_counts(_without(text, NO_NUMBER).drop_null()).flatten()
+        if len(self.levels) <= FEW_LEVELS:
+            self.levels.update(pc.unique(text).drop_null()[: FEW_LEVELS + 1].to_pylist())
         for form, found in _forms(values).items():
             if count := pc.sum(counts.filter(found)).as_py():
                 self.counts[form] += count
@@ -81,9 +88,10 @@ def _forms(values: pa.Array) -> dict[str, pa.Array]:
         "percent": match(r"^[-+−]?[\d.,]+\s?%$"),
         "truth": pc.is_in(pc.utf8_lower(values), pa.array(list(TRUTH))),
         "loose truth": pc.is_in(pc.utf8_lower(values), pa.array(list(LOOSE_TRUTH))),
-        "fraction.": match(r"\.|[eEiI]"),
-        "fraction,": match(r",|[eEiI]"),
-        "huge": match(r"\d{16}"),
+        "fraction.": match(r"\.\d*[1-9]|[eEiI]"),
+        "fraction,": match(r",\d*[1-9]|[eEiI]"),
+        "huge": match(r"^\D*(\d\D?){16}"),
+        "vast": match(r"^\D*(\d\D?){19}"),
     }
 
 
@@ -115,7 +123,7 @@ class Survey:
                 text = _without(chunk.table[name].combine_chunks(), self._missing)
                 self._evidence.setdefault(name, _Evidence()).add(text, chunk)
         self._readings = {name: self._reading(name, seen) for name, seen in self._evidence.items()}
-        self._levels = {name: self._odd_levels(name) for name, each in self._readings.items() if each.kind == "text"}
+        self._levels = {name: self._respelt(name) for name, each in self._readings.items() if each.kind == "text"}
 
     def typed(self, chunk: Cells) -> pd.DataFrame:
         """The chunk with each column in its type."""
@@ -127,9 +135,7 @@ class Survey:
             return "text"
         if self._like is None or name not in self._like:
             return None
-        column = self._like[name]
-        values = column.cat.categories if isinstance(column.dtype, pd.CategoricalDtype) else column
-        kind = pd.api.types.infer_dtype(values)
+        kind = pd.api.types.infer_dtype(_values(self._like[name]))
         if kind == "boolean":
             return "truth"
         return "number" if kind in ("integer", "floating", "mixed-integer-float", "decimal") else "text"
@@ -164,9 +170,10 @@ class Survey:
                 f"column {name!r} holds numbers with the decimal mark {mark!r}, but also {flaw}: mend that cell, list "
                 f"it in `csv: {{missing: [...]}}`, or read the column as words with `csv: {{text: [{name}]}}`"
             )
-        if seen.counts["fraction" + mark] or not (complete or seen.counts["huge"]):
+        # Whole numbers with gaps are floats, as pandas reads them, unless that would round them.
+        if seen.counts["fraction" + mark] or seen.counts["vast"] or not (complete or seen.counts["huge"]):
             return _Reading("number", "float64", mark)
-        return _Reading("number", "float64" if seen.counts["code"] and seen.counts["huge"] else _ints(complete), mark)
+        return _Reading("number", "int64" if complete else "Int64", mark)
 
     def _mark(self, name: str, seen: _Evidence) -> str:
         """The column's decimal mark: as the job says, as its own cells show, or as the table's other columns do."""
@@ -189,15 +196,19 @@ class Survey:
             "name the decimal mark, as `csv: {decimal: '.'}` or `csv: {decimal: ','}`"
         )
 
-    def _odd_levels(self, name: str) -> dict[str, str]:
-        """Levels of `like` that trimming or the missing markers would lose, such as ' Private' or Namibia's 'NA'."""
-        if self._like is None or name not in self._like:
+    def _respelt(self, name: str) -> dict[str, str]:
+        """Cells that stand for a level of `like` in another spelling, or that only look missing, as Namibia's NA."""
+        found = sorted(self._evidence[name].levels)
+        few = len(found) <= FEW_LEVELS and name not in self._csv.text
+        if self._like is None:
+            return _one_spelling(name, found) if few else {}
+        if name not in self._like:
             return {}
-        column = self._like[name]
-        values = column.cat.categories if isinstance(column.dtype, pd.CategoricalDtype) else column.unique()
-        levels = {level for level in values if isinstance(level, str)}
-        padded = {level.strip(): level for level in sorted(levels) if level.strip() not in levels}
-        return padded | {level: level for level in levels.intersection(self._missing)}
+        levels = {level for level in pd.unique(_values(self._like[name])) if isinstance(level, str)}
+        respelt = {level.strip(): level for level in sorted(levels) if level.strip() not in levels}
+        if few and len(loose := {_loosely(level): level for level in levels}) == len(levels) <= FEW_LEVELS:
+            respelt |= {cell: loose[_loosely(cell)] for cell in found if cell not in levels and _loosely(cell) in loose}
+        return respelt | {level: level for level in levels.intersection(self._missing)}
 
     def _column(self, name: str, cells: pa.Array) -> pd.Series:
         reading, text = self._readings[name], _without(cells, self._missing)
@@ -212,11 +223,30 @@ class Survey:
             return plain.to_pandas().astype("str")
         if reading.dtype == "float64":
             return plain.cast(pa.float64()).to_pandas()
-        return plain.cast(pa.int64()).to_pandas(types_mapper=pd.ArrowDtype).astype(reading.dtype)
+        whole = pc.replace_substring_regex(pc.replace_substring_regex(plain, r"^(-?)\.", r"\10."), r"\.0*$", "")
+        return whole.cast(pa.int64()).to_pandas(types_mapper=pd.ArrowDtype).astype(reading.dtype)
 
 
-def _ints(complete: bool) -> str:
-    return "int64" if complete else "Int64"
+def _values(column: pd.Series) -> pd.Series:
+    return column.cat.categories.to_series() if isinstance(column.dtype, pd.CategoricalDtype) else column
+
+
+def _one_spelling(name: str, levels: list[str]) -> dict[str, str]:
+    """Joins levels that differ only in how an accent is stored, and refuses others that look alike."""
+    spellings: dict[str, str] = {}
+    for level in levels:
+        first = spellings.setdefault(_loosely(level), level)
+        if unicodedata.normalize("NFC", first) != unicodedata.normalize("NFC", level):
+            raise InputError(
+                f"column {name!r} has both {first!r} and {level!r}: spell them alike, "
+                f"or keep them apart with `csv: {{text: [{name}]}}`"
+            )
+    composed = {level: unicodedata.normalize("NFC", level) for level in levels}
+    return {level: form for level, form in composed.items() if form != level and form in composed}
+
+
+def _loosely(level: str) -> str:
+    return unicodedata.normalize("NFKC", level).casefold().strip().removesuffix(".").replace("\u2019", "'")
 
 
 def _plain_numbers(text: pa.Array, mark: str) -> pa.Array:

@@ -45,7 +45,7 @@ def read_table(
     cell that is no number leaves its column as text. Without `like` such a cell is an error.
     """
     known = _known(like, names)
-    with _reading(place):
+    with reading(place):
         source = locate(place)
         if source.format == "parquet":
             return parquet_frame(parquet_dataset(source).to_table(), known)
@@ -66,7 +66,7 @@ def read_chunks(
     A text file is read twice, so that every fault in it is raised before the first chunk.
     """
     known = _known(like, names)
-    with _reading(place):
+    with reading(place):
         source = locate(place)
         if source.format == "parquet":
             dataset = parquet_dataset(source)
@@ -89,7 +89,8 @@ def _known(like: pd.DataFrame | None, names: Iterable[str]) -> list[str]:
 
 
 @contextmanager
-def _reading(place: object) -> Iterator[None]:
+def reading(place: object) -> Iterator[None]:
+    """Turns whatever goes wrong in reading `place` into one message that names it."""
     try:
         yield
     except UnicodeDecodeError as error:
@@ -181,7 +182,7 @@ def _file_cells(source: Source, file: str, csv: Csv, names: list[str], rows: int
                 records, separator = text_records(opened, csv, names)
                 usual_decimal = "." if separator in ", " else None
             else:
-                records, usual_decimal = sheet_records(opened, csv), "."
+                records, usual_decimal = sheet_records(opened, csv, names), "."
             for table, lines in tables_of(records, names, rows):
                 yield Cells(table, lines, name, usual_decimal)
         except InputError as error:
