@@ -9,14 +9,14 @@ import signal
 import subprocess
 import sys
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import NoReturn
+from typing import BinaryIO, NoReturn
 
 from recourse_flows.infra.settings import home
 
-_STOP_SECONDS = 15
+_STOP_SECONDS = 30
 _LOG_BYTES = 10_000_000
 
 
@@ -24,21 +24,29 @@ def log_file(module: str) -> Path:
     return home() / f"{module.rpartition('.')[2]}.log"
 
 
-@contextmanager
-def child(module: str, *arguments: object, keep: int, environment: Mapping[str, str]) -> Iterator[subprocess.Popen]:
-    """Runs `python -m module KEEP ARGUMENTS`, where `keep` is a descriptor that it inherits."""
+def open_log(module: str) -> BinaryIO:
     log = log_file(module)
-    with log.open("wb" if log.exists() and log.stat().st_size > _LOG_BYTES else "ab") as output:
-        process = subprocess.Popen(
-            [sys.executable, "-P", "-m", module, str(keep), *map(str, arguments)],
-            stdin=subprocess.PIPE,
-            stdout=output,
-            stderr=output,
-            pass_fds=[keep],
-            start_new_session=True,
-            umask=0o077 & int(os.environ.get("RECOURSE_UMASK", "077"), 8),
-            env={**os.environ, "PYTHONPATH": os.pathsep.join(filter(None, sys.path)), **environment},
-        )
+    return log.open("wb") if log.exists() and log.stat().st_size > _LOG_BYTES else log.open("ab")
+
+
+@contextmanager
+def child(
+    module: str,
+    *arguments: object,
+    environment: Mapping[str, str],
+    keep: Sequence[int] = (),
+    log: BinaryIO | None = None,
+) -> Iterator[subprocess.Popen]:
+    """Runs `python -m module KEEP... ARGUMENTS...`, where `keep` are descriptors that it inherits."""
+    process = subprocess.Popen(
+        [sys.executable, "-P", "-m", module, *map(str, [*keep, *arguments])],
+        stdin=subprocess.PIPE,
+        stdout=log,
+        stderr=log,
+        pass_fds=keep,
+        start_new_session=True,
+        env={**os.environ, "PYTHONPATH": os.pathsep.join(filter(None, sys.path)), **environment},
+    )
     try:
         yield process
     finally:

@@ -11,7 +11,7 @@ from pydantic import Field, model_validator
 
 from recourse_core.errors import InputError
 from recourse_core.job.actions import Strict
-from recourse_flows.infra.children import child, log_file
+from recourse_flows.infra.children import child, log_file, open_log
 from recourse_flows.infra.settings import ONE_THREAD
 
 if TYPE_CHECKING:
@@ -48,8 +48,8 @@ def security(keys: str | Path) -> "Security":
     return Security(require_encryption=True, tls_ca_file=files["ca"], **roles)
 
 
-def check_keys(keys: str | Path) -> None:
-    for name in ("ca.pem", "cert.pem", "key.pem"):
+def check_keys(keys: str | Path, *others: str) -> None:
+    for name in ("ca.pem", "cert.pem", "key.pem", *others):
         if not os.access(Path(keys) / name, os.R_OK):
             raise InputError(f"cannot read {Path(keys) / name}, one of the files that `recourse cluster keys` makes")
 
@@ -78,7 +78,8 @@ def starting(cluster: Cluster, preload: str) -> Iterator[Callable[[], Cluster]]:
     with (
         os.fdopen(reader) as news,
         tempfile.TemporaryDirectory(prefix="recourse-", ignore_cleanup_errors=True) as scratch,
-        child(_PROCESS, scratch, cluster.workers or 0, preload, keep=writer, environment=ONE_THREAD),
+        open_log(_PROCESS) as log,
+        child(_PROCESS, scratch, cluster.workers or 0, preload, keep=[writer], environment=ONE_THREAD, log=log),
     ):
         os.close(writer)
         yield wait

@@ -11,13 +11,12 @@ import socket
 import subprocess
 import urllib.request
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NoReturn
 
 from recourse_core.errors import InputError
-from recourse_flows.infra.children import child, log_file
+from recourse_flows.infra.children import child, log_file, open_log
 from recourse_flows.infra.settings import LOOPBACK, home
 
 _PROCESS = "recourse_flows.infra.server"
@@ -37,9 +36,15 @@ class LocalServer:
         except OSError as error:
             raise OSError(f"the Prefect server did not start; see {log_file(_PROCESS)}") from error
 
-    def wait_until_it_fails(self) -> NoReturn:
-        self.process.wait()
-        raise OSError(f"the Prefect server stopped; see {log_file(_PROCESS)}")
+    def watch(self, seconds: float | None = None) -> None:
+        """Waits that long, or for ever, and raises if the server stops."""
+        with suppress(subprocess.TimeoutExpired):
+            self.process.wait(seconds)
+            raise OSError(f"the Prefect server stopped; see {log_file(_PROCESS)}")
+
+    @property
+    def directions(self) -> str:
+        return f"The Prefect UI is at {self.url}\nIts password is the line in {password_file()}"
 
 
 def password_file() -> Path:
@@ -84,6 +89,9 @@ def local_server(port: int = 0, with_ui: bool = False) -> Iterator[LocalServer]:
         "PREFECT_SERVER_DATABASE_MIGRATE_ON_START": "false",
         "PREFECT_SERVER_REGISTER_BLOCKS_ON_START": str(with_ui),
     }
-    with child(_PROCESS, int(with_ui), keep=listener.fileno(), environment=settings) as process:
+    with (
+        open_log(_PROCESS) as log,
+        child(_PROCESS, int(with_ui), keep=[listener.fileno()], environment=settings, log=log) as process,
+    ):
         listener.close()
         yield LocalServer(url, process)

@@ -44,13 +44,13 @@ def launch(
         if claimed.already_finished:
             tell(f"Nothing to do: {claimed.folder} already holds this job's finished run.")
             return claimed.folder.read_json("summary.json"), str(claimed.folder)
-        server.wait_until_ready() if server else _check_server()
+        server.wait_until_ready() if server else check_server()
         stack.callback(send_pending)
         stack.callback(handed_over.reset, handed_over.set((checked, claimed)))
         return getattr(flows, name)(**parameters, out=out, cluster=wait_for_cluster()), str(claimed.folder)
 
 
-def _check_server() -> None:
+def check_server() -> None:
     import httpx
     from prefect import get_client
 

@@ -6,9 +6,11 @@ from typing import Any
 
 from recourse_core.runs.folder import WORK, Folder
 
+RECEIPTS = f"{WORK}/receipts"
+
 
 def _receipt(piece: str) -> str:
-    return f"{WORK}/receipts/{piece}.json"
+    return f"{RECEIPTS}/{piece}.json"
 
 
 def deliver(folder: Folder, piece: str, files: Mapping[str, bytes], notes: Any = None) -> None:

@@ -1,0 +1,50 @@
+"""`recourse advise`."""
+
+from importlib.resources import files
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from recourse_flows.flows.plumbing.options import Keys, Out, Scheduler, Workers
+
+
+def command(
+    out: Out,
+    job: Annotated[
+        Path | None, Argument(metavar="[JOB]", help="A job file. Default: the built-in Adult example.")
+    ] = None,
+    shard_rows: Annotated[
+        int | None, Option(min=1, metavar="N", help="Applicants in one task.", show_default="an even split")
+    ] = None,
+    workers: Workers = None,
+    scheduler: Scheduler = None,
+    keys: Keys = None,
+) -> None:
+    """Tell every refused applicant what to change, with a promise about retraining.
+
+    The same command again does only what an interrupted run left undone.
+    """
+    from recourse_core.job import load_job
+
+    parameters = {"job": load_job(job or example_job()), "shard_rows": shard_rows}
+
+    from recourse_flows.flows.plumbing.launch import launch
+    from recourse_flows.flows.plumbing.terminal import say
+
+    summary, folder = launch("advise", parameters, out, workers, scheduler, keys)
+
+    from recourse_core.report.advice import drift_note, finding, headline
+
+    say(finding(summary))
+    for stat in headline(summary):
+        say(f"  {stat.label:<21}{stat.value:>11}  {stat.detail}")
+    if invalid := summary["status"]["invalid"]:
+        say(f"  {'Invalid':<21}{invalid:>11,}  see `detail` in the advice table")
+    if summary["with_advice"]:
+        say(drift_note(summary).title)
+    say(f"Report: {folder}/report.html")
+
+
+def example_job() -> Path:
+    return Path(str(files("recourse_core") / "data" / "builtin" / "adult.yaml"))

@@ -1,0 +1,57 @@
+"""After the shards: making one table of their parts, and one summary of their tallies."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import repeat
+from typing import Any
+
+import pyarrow as pa
+
+from recourse_core.errors import RunError
+from recourse_core.report.advice import advice_report
+from recourse_core.report.tally import Tally
+from recourse_core.runs import Folder, deliver, job_identity, notes_of
+from recourse_core.runs.finished import REPORT, SUMMARY
+from recourse_core.runs.folder import part_name
+from recourse_core.runs.receipts import RECEIPTS
+from recourse_core.runs.schemas import recast, schema_from_text, schema_text, widest
+from recourse_core.stages.intake import Intake
+from recourse_core.stages.shards import Shard
+
+Map = Callable[..., Iterable[Any]]
+
+
+def assemble(intake: Intake, folder: Folder, shards: Sequence[Shard], map: Map = map) -> dict[str, Any]:
+    """Writes the summary and the report, and gives the adviser's description of the job."""
+    _check_inputs_stood_still(intake, folder)
+    tally = Tally()
+    written: dict[str, dict[int, pa.Schema]] = {}
+    for shard in shards:
+        notes = notes_of(folder, shard.piece)
+        tally += Tally.from_json(notes["tally"])
+        for table, text in notes["schemas"].items():
+            if notes["rows"][table]:
+                written.setdefault(table, {})[shard.number] = schema_from_text(text)
+    for table in notes["schemas"].keys() - written.keys():
+        folder.write_table(table, schema_from_text(notes["schemas"][table]).empty_table())
+    wide = {table: widest(list(parts.values())) for table, parts in written.items()}
+    narrow = {number for table, parts in written.items() for number in parts if not parts[number].equals(wide[table])}
+    list(map(_widen, repeat(folder), [shards[number] for number in sorted(narrow)], repeat(wide)))
+    folder.write_json(SUMMARY, tally.summary(notes["about"]))
+    folder.write_text(REPORT, advice_report(tally, notes["about"]))
+    return notes["about"]
+
+
+def _check_inputs_stood_still(intake: Intake, folder: Folder) -> None:
+    now = job_identity(intake.job)["hashes"]
+    if changed := [key for key, digest in now.items() if digest != intake.identity["hashes"][key]]:
+        folder.remove(RECEIPTS)  # there is no telling which pieces saw which version
+        raise RunError(f"the job's `{changed[0]}` changed while the run was reading it")
+
+
+def _widen(folder: Folder, shard: Shard, wide: Mapping[str, pa.Schema]) -> None:
+    notes, files = notes_of(folder, shard.piece), {}
+    for table in (table for table in wide if notes["rows"][table]):
+        name = part_name(table, shard.number)
+        files[name] = recast(folder.read_bytes(name), wide[table])
+        notes["schemas"][table] = schema_text(wide[table])
+    deliver(folder, shard.piece, files, notes)

@@ -1,0 +1,124 @@
+"""What a worker does for an advise run: a refit, or one shard. Both can be done twice without harm."""
+
+import pickle
+import threading
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import cloudpickle
+
+from recourse_core.job import Job
+from recourse_core.models.files import scorers_from_bytes, scorers_to_bytes
+from recourse_core.report.tally import Tally
+from recourse_core.runs import WORK, Folder, deliver, is_delivered
+from recourse_core.runs.folder import parquet_bytes, part_name, to_arrow
+from recourse_core.runs.schemas import schema_text
+from recourse_core.stages.adviser import Adviser
+from recourse_core.stages.plan import Plan, plan_job
+
+if TYPE_CHECKING:
+    from recourse_core.stages.applicants import Applicants
+
+MODEL = "model.safetensors"
+_TABLES = ("advice", "counterfactuals", "applicants")
+_ALTERNATIVES = ("alternatives", "alternative_counterfactuals")
+
+# An adviser is not thread-safe, and other people's clusters run several threads in a process.
+_thread = threading.local()
+
+
+@dataclass(frozen=True)
+class Assignment:
+    """All that a worker needs to rebuild the job's plan."""
+
+    job: Job
+    folder: Folder
+    has_trained_model: bool
+    attempt: str
+
+    @property
+    def tables(self) -> tuple[str, ...]:
+        return _TABLES + (_ALTERNATIVES if self.job.alternatives > 1 else ())
+
+
+@dataclass(frozen=True)
+class Shard:
+    number: int
+    applicants: "Applicants"
+
+    @property
+    def piece(self) -> str:
+        return f"shard-{self.number:06d}"
+
+    def __str__(self) -> str:
+        first, rows = self.applicants.first_row, self.applicants.rows
+        return f"shard {self.number} (rows {first:,} to {first + rows - 1:,})" if rows else "shard 0 (no rows)"
+
+
+def _kept(assignment: Assignment) -> dict[str, Any]:
+    """What this thread has built for the current run."""
+    if getattr(_thread, "attempt", None) != assignment.attempt:
+        _thread.attempt, _thread.kept = assignment.attempt, {}
+    return _thread.kept
+
+
+def _plan(assignment: Assignment) -> Plan:
+    if "plan" not in (kept := _kept(assignment)):
+        kept["plan"] = plan_job(
+            assignment.job, f"{assignment.folder}/{MODEL}" if assignment.has_trained_model else None
+        )
+    return kept["plan"]
+
+
+def _refit_piece(number: int) -> str:
+    return f"refit-{number:06d}"
+
+
+def _refit_file(number: int) -> str:
+    return f"{WORK}/refits/{number:06d}.bin"
+
+
+def has_refit(folder: Folder, number: int) -> bool:
+    return is_delivered(folder, _refit_piece(number))
+
+
+def has_shard(folder: Folder, shard: Shard) -> bool:
+    return is_delivered(folder, shard.piece)
+
+
+def refit(assignment: Assignment, number: int) -> bytes | None:
+    """Carries out one of the plan's refit orders. Models that only pickle can hold are returned, never written."""
+    plan = _plan(assignment)
+    scorers = plan.refit(plan.refit_orders()[number])
+    if (data := scorers_to_bytes(scorers)) is None:
+        return cloudpickle.dumps(scorers)
+    deliver(assignment.folder, _refit_piece(number), {_refit_file(number): data})
+    return None
+
+
+def _adviser(assignment: Assignment, unwritten: Mapping[int, bytes | None]) -> Adviser:
+    def scorers(number: int) -> Any:
+        if pickled := unwritten.get(number):
+            return pickle.loads(pickled)
+        return scorers_from_bytes(assignment.folder.read_bytes(_refit_file(number)))
+
+    if "adviser" not in (kept := _kept(assignment)):
+        plan = _plan(assignment)
+        kept["adviser"] = Adviser(plan, {order.name: scorers(n) for n, order in enumerate(plan.refit_orders())})
+    return kept["adviser"]
+
+
+def advise_shard(assignment: Assignment, shard: Shard, unwritten: Mapping[int, bytes | None]) -> None:
+    """Writes the shard's part of every table. `unwritten` has what `refit` returned, by number."""
+    adviser = _adviser(assignment, unwritten)
+    result = adviser.advise(shard.applicants.read(), shard.applicants.first_row)
+    tables = {name: to_arrow(getattr(result, name)) for name in assignment.tables}
+    notes = {
+        "about": adviser.about(),
+        "tally": Tally.of(result).to_json(),
+        "schemas": {name: schema_text(table.schema) for name, table in tables.items()},
+        "rows": {name: table.num_rows for name, table in tables.items()},
+    }
+    files = {part_name(name, shard.number): parquet_bytes(table) for name, table in tables.items() if table.num_rows}
+    deliver(assignment.folder, shard.piece, files, notes)

@@ -1,0 +1,43 @@
+"""Servers that tests share, each started when a test first needs it."""
+
+import os
+import subprocess
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import pytest
+
+from recourse_flows.infra.settings import turn_off_analytics
+from tests.ops.services import DaskCluster, Prefect, dask_cluster, prefect_ui, run
+
+turn_off_analytics()
+os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+for _name in ("PREFECT_API_URL", "PREFECT_API_KEY", "RECOURSE_SCHEDULER", "RECOURSE_KEYS", "RECOURSE_WEBHOOK"):
+    os.environ.pop(_name, None)  # a developer's real servers are no place for tests
+
+
+@pytest.fixture(scope="session", autouse=True)
+def home(tmp_path_factory: pytest.TempPathFactory) -> Path:
+    folder = tmp_path_factory.mktemp("home")
+    os.environ.update(RECOURSE_HOME=str(folder), PREFECT_HOME=str(folder))
+    return folder
+
+
+@pytest.fixture(scope="session")
+def prefect(home: Path) -> Iterator[Prefect]:
+    """The server of `recourse ui`, which also sees the runs of commands that start their own."""
+    with prefect_ui(home) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def cluster(tmp_path_factory: pytest.TempPathFactory) -> Iterator[DaskCluster]:
+    """Two workers behind TLS, from `recourse cluster`."""
+    with dask_cluster(tmp_path_factory.mktemp("cluster")) as started:
+        yield started
+
+
+@pytest.fixture
+def recourse(cluster: DaskCluster, prefect: Prefect) -> Callable[..., subprocess.CompletedProcess[str]]:
+    """Runs the installed command on the shared server and cluster. With `--workers` it starts a cluster of its own."""
+    return lambda *arguments, env=None: run(*arguments, env=prefect.environment | cluster.environment | (env or {}))
