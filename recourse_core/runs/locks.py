@@ -52,7 +52,9 @@ class Lease:
         self._number = last + 1
         try:
             self._write(uuid.uuid4().bytes, mode="create")
-        except FileExistsError:
+        except OSError:  # stores differ in what they call a lost race
+            if self._latest() < self._number:
+                raise
             raise _taken(folder) from None
         self._released = threading.Event()
         self._heart = threading.Thread(target=self._beat, daemon=True)
