@@ -6,6 +6,7 @@ import shutil
 import sys
 import tempfile
 import threading
+from importlib import import_module
 from pathlib import Path
 
 from recourse_flows.infra.children import when_parent_leaves
@@ -26,6 +27,7 @@ def _main(news: int, scratch: Path, workers: int, preload: str) -> None:
     from recourse_flows.infra.cluster import security
     from recourse_flows.infra.keys import make_keys
 
+    import_module(preload)  # the scheduler unpickles tasks, and would otherwise import this while the first one waits
     make_keys(scratch / "keys")
     dask.config.set(DASK | {"distributed.worker.multiprocessing-method": "forkserver"})
     cluster = LocalCluster(

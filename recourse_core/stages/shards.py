@@ -56,19 +56,20 @@ class Shard:
         return f"shard {self.number} (rows {first:,} to {first + rows - 1:,})" if rows else "shard 0 (no rows)"
 
 
-def _kept(assignment: Assignment) -> dict[str, Any]:
+def kept(assignment: Assignment) -> dict[str, Any]:
     """What this thread has built for the current run."""
     if getattr(_thread, "attempt", None) != assignment.attempt:
         _thread.attempt, _thread.kept = assignment.attempt, {}
     return _thread.kept
 
 
-def _plan(assignment: Assignment) -> Plan:
-    if "plan" not in (kept := _kept(assignment)):
-        kept["plan"] = plan_job(
+def plan_of(assignment: Assignment) -> Plan:
+    """The same plan as the driver's."""
+    if "plan" not in (built := kept(assignment)):
+        built["plan"] = plan_job(
             assignment.job, f"{assignment.folder}/{MODEL}" if assignment.has_trained_model else None
         )
-    return kept["plan"]
+    return built["plan"]
 
 
 def _refit_piece(number: int) -> str:
@@ -89,7 +90,7 @@ def has_shard(folder: Folder, shard: Shard) -> bool:
 
 def refit(assignment: Assignment, number: int) -> bytes | None:
     """Carries out one of the plan's refit orders. Models that only pickle can hold are returned, never written."""
-    plan = _plan(assignment)
+    plan = plan_of(assignment)
     scorers = plan.refit(plan.refit_orders()[number])
     if (data := scorers_to_bytes(scorers)) is None:
         return cloudpickle.dumps(scorers)
@@ -97,21 +98,22 @@ def refit(assignment: Assignment, number: int) -> bytes | None:
     return None
 
 
-def _adviser(assignment: Assignment, unwritten: Mapping[int, bytes | None]) -> Adviser:
+def refitted_models(assignment: Assignment, unwritten: Mapping[int, bytes | None]) -> dict[str, Any]:
+    """The models of each refit order, by its name. `unwritten` has what `refit` returned, by number."""
+
     def scorers(number: int) -> Any:
         if pickled := unwritten.get(number):
             return pickle.loads(pickled)
         return scorers_from_bytes(assignment.folder.read_bytes(_refit_file(number)))
 
-    if "adviser" not in (kept := _kept(assignment)):
-        plan = _plan(assignment)
-        kept["adviser"] = Adviser(plan, {order.name: scorers(n) for n, order in enumerate(plan.refit_orders())})
-    return kept["adviser"]
+    return {order.name: scorers(number) for number, order in enumerate(plan_of(assignment).refit_orders())}
 
 
 def advise_shard(assignment: Assignment, shard: Shard, unwritten: Mapping[int, bytes | None]) -> None:
-    """Writes the shard's part of every table. `unwritten` has what `refit` returned, by number."""
-    adviser = _adviser(assignment, unwritten)
+    """Writes the shard's part of every table."""
+    if "adviser" not in (built := kept(assignment)):
+        built["adviser"] = Adviser(plan_of(assignment), refitted_models(assignment, unwritten))
+    adviser = built["adviser"]
     result = adviser.advise(shard.applicants.read(), shard.applicants.first_row)
     tables = {name: to_arrow(getattr(result, name)) for name in assignment.tables}
     notes = {

@@ -65,7 +65,8 @@ def commands_in(node):
 def test_every_container_runs_a_command_that_parses(monkeypatch):
     monkeypatch.setenv("RECOURSE_KEYS", "/keys")
     monkeypatch.setenv("RECOURSE_RUNS", "s3://runs")
-    assert len(commands := commands_in(MANIFESTS)) == 4
+    commands = commands_in(MANIFESTS)
+    assert len(commands) == 4
     for _, *words in commands:
         command = typer.main.get_command(application())
         while hasattr(command, "commands"):
