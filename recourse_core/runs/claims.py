@@ -35,7 +35,7 @@ class Claim:
         """Writes the manifest, after which readers take the run as whole. `notes` are further keys for it."""
         assert self.lock is not None
         self.lock.confirm()
-        files = {name: size for name, size in self.folder.sizes().items() if not name.startswith(".")}
+        files = {name: size for name, size in self.folder.sizes().items() if "/." not in f"/{name}"}
         date = datetime.now(UTC).isoformat(timespec="milliseconds")
         self.folder.remove(SCRATCH)
         self.folder.write_json(

@@ -1,5 +1,6 @@
 """Before the shards: checking an advise job in full, and setting its folder up."""
 
+import hashlib
 import math
 import uuid
 from collections.abc import Iterable
@@ -56,7 +57,16 @@ def take_in(job: Job, shard_rows: int | None = None) -> Intake:
         repeated = applicants.repeated_value(job.id) if job.id else None
     if repeated is not None:
         raise InputError(f"the id {str(repeated)!r} appears more than once in column {job.id!r} of the applicants")
-    return Intake(job, plan, applicants, job_identity(job), shard_rows, copy)
+    return Intake(job, plan, applicants, _identity(job, plan), shard_rows, copy)
+
+
+def _identity(job: Job, plan: Plan) -> dict[str, Any]:
+    identity = job_identity(job)
+    if plan.trained is None:
+        # `module:function` may fetch its weights from anywhere, so an unchanged file does not mean an unchanged model.
+        scores = plan.problem.model.sample_scores.round(4)
+        identity["hashes"]["scores"] = hashlib.sha256(scores.tobytes()).hexdigest()
+    return identity
 
 
 def _as_parquet(chunks: Iterable[pd.DataFrame], names: list[str]) -> TemporaryDirectory:
