@@ -1,0 +1,159 @@
+"""People as numbers for the searches, and back again as the table that they came from."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from recourse_core.arrays import Bools, Floats, Ints
+from recourse_core.data.schema import NO_MEMBER, Column, Schema, is_numeric
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Encoded people. In `values` a number is itself, a level is its code, and a missing value is NaN."""
+
+    schema: Schema
+    values: Floats
+    source: pd.DataFrame
+    """The table that `positions` point into. Unchanged cells are always copied from here, never decoded."""
+    positions: Ints
+
+    def __len__(self) -> int:
+        return len(self.positions)
+
+    def take(self, who: Ints | Bools | slice) -> "Rows":
+        return Rows(self.schema, self.values[who], self.source, self.positions[who])
+
+    def frame(self) -> pd.DataFrame:
+        return self.source.take(self.positions).reset_index(drop=True)
+
+    def changed(self, who: Ints, columns: Ints, points: Floats) -> pd.DataFrame:
+        """The rows of `who`, with `columns` set to `points`."""
+        frame = self.source.take(self.positions[who]).reset_index(drop=True)
+        for position, new in zip(columns, points.T, strict=True):
+            column, old = self.schema.columns[position], self.values[who, position]
+            moved = differs(new, old)
+            if not moved.any():
+                continue
+            if column.is_number:
+                frame[column.name] = _with_numbers(frame[column.name], moved, new, old)
+            elif not column.members:
+                frame[column.name] = _with_levels(frame[column.name], moved, new, column)
+            for code, member in enumerate(column.members):
+                frame[member] = frame[member].mask(moved, pd.Series(new == code).astype(frame[member].dtype))
+        return frame
+
+
+def differs(new: Floats, old: Floats) -> Bools:
+    """Which cells changed. Advice never makes or fills a missing value, so NaN counts as unchanged."""
+    return (new != old) & (new == new)
+
+
+def encode(schema: Schema, table: pd.DataFrame) -> tuple[Rows, dict[int, str]]:
+    """The rows of `table`, and what is wrong with those that cannot be read, by position."""
+    source = table[list(schema.names)].reset_index(drop=True)
+    values = np.empty((len(schema.columns), len(source)))
+    faults: dict[int, str] = {}
+    for position, column in enumerate(schema.columns):
+        if column.members:
+            values[position] = _group_codes(source, column, faults)
+        elif column.is_number:
+            values[position] = _numbers(source, column.name, faults)
+        else:
+            values[position] = _codes(source[column.name], column)
+    return Rows(schema, np.ascontiguousarray(values.T), source, np.arange(len(source))), faults
+
+
+def _numbers(source: pd.DataFrame, name: str, faults: dict[int, str]) -> Floats:
+    given = source[name]
+    if not is_numeric(given):
+        numbers = pd.to_numeric(given.astype(object), errors="coerce")
+        source[name] = numbers if is_numeric(numbers) else numbers.astype(float)
+    values = source[name].to_numpy(float, na_value=np.nan)
+    for row in np.flatnonzero(~np.isfinite(values) & given.notna().to_numpy()):
+        faults.setdefault(int(row), f"{name}: {str(given.iloc[row])!r} is not a finite number")
+    return values
+
+
+def _codes(series: pd.Series, column: Column) -> Floats:
+    if not column.levels:
+        return np.where(series.isna(), np.nan, 0.0)
+    found, distinct = pd.factorize(series)
+    return np.array([*map(column.code, distinct.tolist()), np.nan])[found]
+
+
+def _group_codes(source: pd.DataFrame, column: Column, faults: dict[int, str]) -> Floats:
+    flags = np.column_stack(
+        [
+            source[member].to_numpy(float) if source[member].dtype == bool else _numbers(source, member, faults)
+            for member in column.members
+        ]
+    )
+    counts = flags.sum(axis=1)
+    for row in np.flatnonzero((counts > 1) | ((flags != 0) & (flags != 1) & (flags == flags)).any(axis=1)):
+        cells = ", ".join(f"{member} is {flag:g}" for member, flag in zip(column.members, flags[row], strict=True))
+        faults.setdefault(int(row), f"{column.name}: at most one column may be 1, but {cells}")
+    return np.where(counts == 0, column.code(NO_MEMBER), np.where(counts > 0, flags.argmax(axis=1), np.nan))
+
+
+def _with_numbers(series: pd.Series, moved: Bools, new: Floats, old: Floats) -> pd.Series:
+    shift = np.where(moved, new - old, 0)
+    if series.dtype.kind in "iu" and (shift == np.rint(shift)).all():
+        # Added as integers, since floats cannot count past 2**53.
+        wide = series.astype("int64" if isinstance(series.dtype, np.dtype) else "Int64") + shift.astype(np.int64)
+        limits = np.iinfo(getattr(series.dtype, "numpy_dtype", series.dtype))
+        return wide.astype(series.dtype) if limits.min <= wide.min() and wide.max() <= limits.max else wide
+    return pd.Series(np.where(moved, new, old)).astype(series.dtype if series.dtype.kind == "f" else float)
+
+
+def _with_levels(series: pd.Series, moved: Bools, new: Floats, column: Column) -> pd.Series:
+    codes, chosen = np.unique(new[moved].astype(int), return_inverse=True)
+    levels = pd.Series([column.levels[code] for code in codes], dtype=object)
+    if isinstance(series.dtype, pd.CategoricalDtype):
+        series = series.cat.add_categories(levels[~levels.isin(series.cat.categories)].tolist())
+    elif series.dtype.kind in "iu" and any(isinstance(level, str) or level % 1 for level in levels):
+        series = series.astype(object)
+    picks = np.arange(len(series))
+    picks[moved] = len(series) + chosen
+    return pd.concat([series, levels.astype(series.dtype)], ignore_index=True).take(picks).reset_index(drop=True)
+
+
+def in_types_of(frame: pd.DataFrame, like: pd.DataFrame, schema: Schema) -> pd.DataFrame:
+    """`frame` in the types and category order of `like`, wherever that loses nothing."""
+    others = [
+        name for name, ours, theirs in zip(frame, frame.dtypes, like.dtypes, strict=True) if _unlike(ours, theirs)
+    ]
+    if not others:
+        return frame
+    frame = frame.copy(deep=False)
+    for name in others:
+        series, dtype = frame[name], like[name].dtype
+        column = schema.columns[schema.positions[name]] if name in schema.positions else None
+        if column is not None and column.levels:
+            found, distinct = pd.factorize(series)
+            spelt = [(*column.levels, value)[column.code(value)] for value in distinct.tolist()]
+            series = pd.Series(np.array([*spelt, np.nan], dtype=object)[found], index=frame.index)
+        frame[name] = _cast(series, dtype)
+    return frame
+
+
+def _unlike(ours: object, theirs: object) -> bool:
+    # pandas calls two unordered category types equal whatever their order, and models do not.
+    if isinstance(ours, pd.CategoricalDtype) and isinstance(theirs, pd.CategoricalDtype):
+        return not ours.categories.equals(theirs.categories) or ours.ordered != theirs.ordered
+    return ours != theirs
+
+
+def _cast(series: pd.Series, dtype: object) -> pd.Series:
+    if isinstance(dtype, pd.CategoricalDtype):
+        series = series.astype(object)
+        unseen = series[series.notna() & ~series.isin(dtype.categories)].unique().tolist()
+        return series.astype(pd.CategoricalDtype([*dtype.categories, *unseen], dtype.ordered) if unseen else dtype)
+    try:
+        cast = series.astype(dtype)
+    except (TypeError, ValueError, OverflowError):
+        return series.infer_objects()
+    known = series.notna()
+    is_same = (cast.notna() == known).all() and (cast[known].to_numpy() == series[known].to_numpy()).all()
+    return cast if is_same else series.infer_objects()

@@ -1,0 +1,106 @@
+"""What the product needs from one kind of model, and which kinds it knows."""
+
+from collections.abc import Sequence
+from importlib import import_module
+from typing import Any, Protocol
+
+import numpy as np
+import pandas as pd
+
+from recourse_core.arrays import Floats
+from recourse_core.errors import InputError
+from recourse_core.models.features import CannotOpen, FeatureMap, Transform
+from recourse_core.models.scorer import Scorer
+
+# The first whose `takes` is true adapts a model. The package is where the model's class, or a base of it, comes from.
+ADAPTERS = (
+    ("recourse_core", "trained:TrainedAdapter"),
+    ("sklearn", "estimators:Estimator"),
+    ("xgboost", "boosters:XgboostBooster"),
+    ("lightgbm", "boosters:LightgbmBooster"),
+    ("torch", "torch_modules:TorchModule"),
+    ("builtins", "estimators:Estimator"),
+    ("builtins", "adapter:Adapter"),
+)
+
+
+class Head(Protocol):
+    """The part of a model that follows its preprocessing."""
+
+    def flipped(self) -> "Head":
+        """The same model, giving the odds of the other class."""
+
+    def onto(self, features: FeatureMap) -> Scorer: ...
+
+
+class Adapter:
+    """A function from a DataFrame to P(favourable), and the base of every other kind."""
+
+    columns: Sequence[str] | None = None
+    """The columns that the model names."""
+    width: int | None = None
+    """The number of columns of a model that names none."""
+    ignored: frozenset[str] = frozenset()
+    """Columns that the model names but does not need."""
+    categories: frozenset[str] = frozenset()
+    """Columns that the model treats as codes."""
+    classes: Sequence[Any] | None = None
+    """The label of each column of `predict`, where the model knows them."""
+    gives_favourable = True
+    """Whether `predict` is P(favourable) whatever the labels."""
+    is_single = False
+    """Whether it computes in single precision, although its probabilities may not show that."""
+    can_clone = False
+
+    def __init__(self, model: Any) -> None:
+        self.model = model
+
+    @classmethod
+    def takes(cls, model: Any) -> bool:
+        return callable(model)
+
+    @property
+    def name(self) -> str:
+        return getattr(self.model, "__name__", type(self.model).__name__)
+
+    def predict(self, frame: pd.DataFrame) -> Floats:
+        """A column of probabilities for each class, or just the second of two."""
+        return np.asarray(self.model(frame))
+
+    def parts(self, like: pd.DataFrame) -> tuple[Transform, Head]:
+        """The preprocessing, and the head that gives the second class's odds. `like` has some training rows."""
+        raise CannotOpen("a function has no parts")
+
+    def cloned(self, frame: pd.DataFrame, labels: pd.Series, seed: int) -> Any:
+        """The same recipe, fitted on these rows. Only called if `can_clone`."""
+        raise NotImplementedError
+
+
+def adapt(model: Any) -> Adapter:
+    # Going by package names keeps libraries that the model does not use from being imported.
+    packages = {base.__module__.partition(".")[0] for base in type(model).__mro__}
+    for package, place in ADAPTERS:
+        if package in packages:
+            module, _, name = place.partition(":")
+            kind: type[Adapter] = getattr(import_module(f"recourse_core.models.{module}"), name)
+            if kind.takes(model):
+                return kind(model)
+    raise InputError(
+        f"model: a {type(model).__name__} is no model; give a classifier with `predict_proba`, a torch module, or a "
+        "function from a DataFrame to P(favourable)"
+    )
+
+
+def as_matrix(table: Any, absent: float = 0.0) -> Floats:
+    """Features as floats, with a pandas category as its codes and the gaps of a sparse matrix as `absent`."""
+    if hasattr(table, "tocoo"):
+        cells, matrix = table.tocoo(), np.full(table.shape, absent)
+        matrix[cells.row, cells.col] = cells.data
+        return matrix
+    if not isinstance(table, pd.DataFrame):
+        return np.asarray(table, dtype=float)
+    codes = [
+        series.cat.codes.where(series.notna()) if isinstance(series.dtype, pd.CategoricalDtype) else series
+        for _, series in table.items()
+    ]
+    return np.column_stack([series.to_numpy(float, na_value=np.nan) for series in codes])

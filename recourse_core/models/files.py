@@ -1,0 +1,134 @@
+"""Loading models from files and modules, and storing refits."""
+
+import io
+import sys
+from collections.abc import Callable, Sequence
+from importlib import import_module
+from importlib.util import module_from_spec, spec_from_file_location
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+import fsspec
+
+from recourse_core.data.schema import Column, Schema
+from recourse_core.errors import InputError
+from recourse_core.job import Training
+from recourse_core.job.files import CODE_REFERENCE
+from recourse_core.models import storage
+from recourse_core.models.forest import Forest, Nodes
+from recourse_core.models.network import Dense, Network
+from recourse_core.models.scorer import Scorer
+from recourse_core.models.trained import TrainedModel
+from recourse_core.models.trees import Tree, Trees
+
+_STORED = {
+    each.__name__: each for each in (TrainedModel, Schema, Column, Training, Dense, Trees, Tree, Network, Forest, Nodes)
+}
+# skops builds only types that it is told to trust. These libraries' estimators run no code of the file's choosing.
+_TRUSTED = ("sklearn.", "xgboost.core.Booster", "xgboost.sklearn.", "lightgbm.basic.Booster", "lightgbm.sklearn.")
+_TRUSTED_TYPES = (
+    "numpy.dtype",
+    "collections.OrderedDict",
+    "collections.defaultdict",
+    "builtins.bytearray",
+    "functools.partial",
+)
+
+
+def load_model(place: str | Path) -> Any:
+    """The model in a file or at an fsspec URL, or the object that `module:name` names."""
+    place = str(place)
+    if "://" not in place and CODE_REFERENCE.fullmatch(place):
+        return load_code(place)
+    suffix = PurePosixPath(place.partition("?")[0]).suffix.lower()
+    if suffix not in _READERS:
+        raise InputError(
+            f"cannot load the model {place}: give logistic, mlp, boosted, module:function, or a file that ends in "
+            + ", ".join(_READERS)
+        )
+    try:
+        with fsspec.open(place, "rb") as file:
+            return _READERS[suffix](file.read())
+    except FileNotFoundError:
+        raise InputError(f"cannot load the model {place}: there is no such file") from None
+    except Exception as error:
+        kind = "" if isinstance(error, InputError) else f"{type(error).__name__}: "
+        raise InputError(f"cannot load the model {place}: {kind}{' '.join(str(error).split())[:400]}") from error
+
+
+def load_code(reference: str) -> Any:
+    """The object that `module:name` or `path/to/module.py:name` names."""
+    if not (code := CODE_REFERENCE.fullmatch(reference)):
+        raise InputError(f"{reference!r} should have the form module:function")
+    try:
+        module = _module_at(Path(code["module"])) if code["module"].endswith(".py") else import_module(code["module"])
+        return getattr(module, code["name"])
+    except Exception as error:
+        raise InputError(f"cannot load {reference}: {type(error).__name__}: {error}") from error
+
+
+def _module_at(path: Path) -> Any:
+    """The file is run anew each time, since a worker may outlive an edit, or serve another job's file of that name."""
+    spec = spec_from_file_location(path.stem, path)
+    assert spec is not None
+    module = module_from_spec(spec)
+    if str(path.parent) not in sys.path:
+        sys.path.append(str(path.parent))
+    loaded = sys.modules.get(path.stem)
+    # Pickled models find their classes by module name. Never shadow a library, though.
+    if loaded is None or getattr(loaded, "__recourse_job_module__", False):
+        module.__recourse_job_module__ = True  # type: ignore[attr-defined]
+        sys.modules[path.stem] = module
+    exec(compile(path.read_bytes(), path, "exec"), module.__dict__)
+    return module
+
+
+def scorers_to_bytes(scorers: Sequence[Scorer]) -> bytes | None:
+    """None where a model was not opened, and so could only be stored by pickling it."""
+    return storage.to_bytes(list(scorers)) if all(isinstance(each, Network | Forest) for each in scorers) else None
+
+
+def scorers_from_bytes(data: bytes) -> list[Scorer]:
+    return list(storage.from_bytes(data, _STORED))
+
+
+def _joblib(data: bytes) -> Any:
+    return import_module("joblib").load(io.BytesIO(data))
+
+
+def _skops(data: bytes) -> Any:
+    skops = import_module("skops.io")
+    types = skops.get_untrusted_types(data=data)
+    if foreign := [name for name in types if not name.startswith(_TRUSTED) and name not in _TRUSTED_TYPES]:
+        raise InputError(f"it would run {', '.join(foreign)}; if you trust that, load it through `module:function`")
+    return skops.loads(data, trusted=types)
+
+
+def _xgboost(data: bytes) -> Any:
+    return import_module("xgboost").Booster(model_file=bytearray(data))
+
+
+def _lightgbm(data: bytes) -> Any:
+    return import_module("lightgbm").Booster(model_str=data.decode())
+
+
+def _torch(data: bytes) -> Any:
+    model = import_module("torch").load(io.BytesIO(data), map_location="cpu", weights_only=False)
+    if isinstance(model, dict):
+        raise InputError("it holds a state_dict; save the whole module, or build it in `module:name`")
+    return model
+
+
+_READERS: dict[str, Callable[[bytes], Any]] = {
+    ".safetensors": lambda data: storage.from_bytes(data, _STORED),
+    ".joblib": _joblib,
+    ".pkl": _joblib,
+    ".pickle": _joblib,
+    ".skops": _skops,
+    ".json": _xgboost,
+    ".ubj": _xgboost,
+    ".txt": _lightgbm,
+    ".lgb": _lightgbm,
+    ".pt": _torch,
+    ".pth": _torch,
+}

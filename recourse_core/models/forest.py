@@ -1,0 +1,140 @@
+"""Tree ensembles whose splits are on the table's own columns."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numba import njit
+
+from recourse_core.arrays import Bools, Floats, Ints
+from recourse_core.data.rows import Rows
+from recourse_core.models.scorer import logit, sigmoid
+
+# Multiples of this add up exactly, so that a total does not depend on the order of the sum.
+LEAF_GRID = 2.0**-42
+
+
+class Nodes(NamedTuple):
+    """A negative node `n` is the leaf `~n`. Trees share their distinct splits."""
+
+    roots: Ints
+    branches: Ints
+    """For each inner node: its split, its left child and its right child."""
+    leaves: Floats
+    """Multiples of `LEAF_GRID`."""
+    column: Ints
+    threshold: Floats
+    """A number goes left when it is at most this."""
+    missing_left: Bools
+    first_level: Ints
+    """Where a category's split starts in `level_left`; -1 for a number."""
+    level_left: Bools
+
+
+@dataclass(frozen=True)
+class Forest:
+    nodes: Nodes
+    bias: float
+    sums_scores: bool
+    """Whether the leaves add up to a probability, as in a random forest, and not to log-odds."""
+    margin = 0.0
+    is_smooth = False
+
+    def around(self, rows: Rows) -> "ForestSurface":
+        return ForestSurface(self, rows.values)
+
+    def leaf_total(self, logits: Floats) -> Floats:
+        """What the leaves must add up to for these log-odds."""
+        return (sigmoid(logits) if self.sums_scores else logits) - self.bias
+
+
+def merged(forests: Sequence[Forest], weights: Sequence[float]) -> Forest:
+    """One ensemble whose total is the weighted sum of theirs."""
+    parts, inner, leaves, splits, levels = [], 0, 0, 0, 0
+    for forest, weight in zip(forests, weights, strict=True):
+        nodes = forest.nodes
+        roots, children = (
+            np.where(each < 0, each - leaves, each + inner) for each in (nodes.roots, nodes.branches[:, 1:])
+        )
+        parts.append(
+            nodes._replace(
+                roots=roots,
+                branches=np.column_stack([nodes.branches[:, 0] + splits, children]).astype(np.int32),
+                leaves=np.rint(nodes.leaves * weight / LEAF_GRID) * LEAF_GRID,
+                first_level=np.where(nodes.first_level < 0, -1, nodes.first_level + levels),
+            )
+        )
+        inner, leaves = inner + len(nodes.branches), leaves + len(nodes.leaves)
+        splits, levels = splits + len(nodes.column), levels + len(nodes.level_left)
+    bias = float(np.dot(weights, [forest.bias for forest in forests]))
+    return Forest(Nodes(*map(np.concatenate, zip(*parts, strict=True))), bias, forests[0].sums_scores)
+
+
+@dataclass(frozen=True)
+class ForestSurface:
+    forest: Forest
+    values: Floats
+
+    def logits(self, who: Ints, columns: Ints, points: Floats) -> Floats:
+        totals = _leaf_totals(self.forest.nodes, self.values, who, columns, points) + self.forest.bias
+        return logit(totals) if self.forest.sums_scores else totals
+
+
+@njit(cache=True, inline="always")
+def goes_left(nodes: Nodes, split: int, value: float) -> bool:
+    if value != value:
+        return nodes.missing_left[split]
+    if nodes.first_level[split] < 0:
+        return value <= nodes.threshold[split]
+    return nodes.level_left[nodes.first_level[split] + int(value)]
+
+
+@njit(cache=True, nogil=True)
+def _leaf_totals(nodes: Nodes, values: Floats, who: Ints, columns: Ints, points: Floats) -> Floats:
+    """Up to 63 points of one person go down each tree together, as bits, and part only at the given columns."""
+    branches, leaves, column_of = nodes.branches, nodes.leaves, nodes.column
+    totals = np.zeros(len(who))
+    place = np.full(values.shape[1], -1)
+    for at in range(len(columns)):
+        place[columns[at]] = at
+    waiting, waiting_bits = np.empty(64, dtype=np.int64), np.empty(64, dtype=np.int64)
+    # A split's verdict on a group of points is worked out once, and serves every tree.
+    verdicts, verdict_for = np.empty(len(column_of), dtype=np.int64), np.full(len(column_of), -1)
+    start = 0
+    while start < len(who):
+        person, count = who[start], 1
+        while count < 63 and start + count < len(who) and who[start + count] == person:
+            count += 1
+        everyone, shared = np.int64(0x7FFFFFFFFFFFFFFF) >> (63 - count), 0.0
+        for root in nodes.roots:
+            node, bits, depth = np.int64(root), everyone, 0
+            while True:
+                while node >= 0:
+                    split = branches[node, 0]
+                    if verdict_for[split] != start:
+                        column, left = column_of[split], np.int64(0)
+                        if place[column] < 0:
+                            left = everyone if goes_left(nodes, split, values[person, column]) else left
+                        else:
+                            for point in range(count):
+                                left |= np.int64(goes_left(nodes, split, points[start + point, place[column]])) << point
+                        verdicts[split], verdict_for[split] = left, start
+                    left = verdicts[split] & bits
+                    if left and left != bits:
+                        waiting[depth], waiting_bits[depth] = branches[node, 2], bits ^ left
+                        depth, bits = depth + 1, left
+                    node = np.int64(branches[node, 1 + (left == 0)])
+                if bits == everyone:
+                    shared += leaves[~node]
+                else:
+                    leaf = leaves[~node]
+                    for point in range(count):
+                        totals[start + point] += leaf * ((bits >> point) & 1)
+                if depth == 0:
+                    break
+                depth -= 1
+                node, bits = waiting[depth], waiting_bits[depth]
+        totals[start : start + count] += shared
+        start += count
+    return totals

@@ -1,0 +1,226 @@
+"""Linear models and networks, with their preprocessing folded into the first layer."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from numba import njit
+
+from recourse_core.arrays import Bools, Floats, Ints
+from recourse_core.data.rows import Rows
+from recourse_core.models.features import FeatureMap
+from recourse_core.models.layers import ROW_WISE, Layers, widened
+from recourse_core.models.scorer import SINGLE_PRECISION_MARGIN
+from recourse_core.products import TILE_ROWS, padded
+
+
+@dataclass(frozen=True)
+class Dense:
+    """Layers on preprocessed features. Weights are `(inputs, outputs)`, and the last layer gives one log-odds."""
+
+    weights: Sequence[Floats]
+    biases: Sequence[Floats]
+    activation: str = "relu"
+    """`relu`, `tanh` or `logistic`."""
+
+    def flipped(self) -> "Dense":
+        return Dense([*self.weights[:-1], -self.weights[-1]], [*self.biases[:-1], -self.biases[-1]], self.activation)
+
+    def onto(self, features: FeatureMap) -> "Network":
+        weights, biases = ([np.array(each, dtype=float) for each in arrays] for arrays in (self.weights, self.biases))
+        if self.activation == "logistic":
+            # sigmoid(x) = 1/2 + tanh(x/2)/2
+            for layer in range(len(weights) - 1):
+                weights[layer], biases[layer] = weights[layer] / 2, biases[layer] / 2
+                biases[layer + 1] += weights[layer + 1].sum(axis=0) / 2
+                weights[layer + 1] /= 2
+        schema = features.schema
+        table, bias = features.effects @ weights[0], features.base @ weights[0] + biases[0]
+        for column, first in zip(schema.columns, schema.first_slots, strict=False):
+            if column.is_number:
+                at_mean = (column.mean - column.low) * table[first]
+                bias += at_mean
+                table[first + 1] -= at_mean
+                table[first] *= column.spread
+        if len(weights) == 1:
+            return Network(table, bias, (), (), "relu")
+        single = [[each.astype(np.float32) for each in arrays] for arrays in ([table, bias], weights[1:], biases[1:])]
+        return Network(*single[0], single[1], single[2], "relu" if self.activation == "relu" else "tanh")  # type: ignore[call-arg]
+
+
+@dataclass(frozen=True)
+class Network:
+    """`table` holds what each of the schema's slots adds to the first layer: for a slope, by standard deviation from
+    the mean. A linear model has no later layers."""
+
+    table: Floats
+    bias: Floats
+    weights: Sequence[Floats]
+    biases: Sequence[Floats]
+    activation: str
+    is_smooth = True
+
+    @property
+    def is_linear(self) -> bool:
+        return not self.weights
+
+    @property
+    def margin(self) -> float:
+        return 0.0 if self.is_linear else SINGLE_PRECISION_MARGIN
+
+    @cached_property
+    def layers(self) -> Layers:
+        return Layers(self.weights, self.biases, self.activation)
+
+    @cached_property
+    def _first_layer(self) -> tuple[Floats, Floats]:
+        return (self.table, self.bias) if self.is_linear else (widened(self.table), widened(self.bias))
+
+    def around(self, rows: Rows) -> "NetworkSurface":
+        schema, (table, bias) = rows.schema, self._first_layer
+        entry = _Entry(table, schema.first_slots, schema.is_number, schema.spreads)
+        return NetworkSurface(self, entry, rows.values, _own_inputs(entry, bias, schema.means, rows.values))
+
+
+class _Entry(NamedTuple):
+    table: Floats
+    first_slots: Ints
+    is_number: Bools
+    spreads: Floats
+
+
+@dataclass(frozen=True)
+class NetworkSurface:
+    network: Network
+    entry: _Entry
+    values: Floats
+    inputs: Floats
+    """Each person's first-layer inputs as they are. The fixed columns' share is never computed again."""
+
+    def logits(self, who: Ints, columns: Ints, points: Floats) -> Floats:
+        return self._run(who, columns, points, None)
+
+    def linearised(self, who: Ints, columns: Ints, points: Floats) -> tuple[Floats, Floats]:
+        """A linear model has one row of slopes for everyone."""
+        rates = _slope_rows(self.entry, columns)
+        if self.network.is_linear:
+            return self.logits(who, columns, points), np.ascontiguousarray(rates.T)
+        slopes = np.empty((len(who), len(rates)))
+        return self._run(who, columns, points, (rates.astype(np.float32), slopes)), slopes
+
+    def _run(self, who: Ints, columns: Ints, points: Floats, slopes: tuple[Floats, Floats] | None) -> Floats:
+        if self.network.is_linear:
+            return _moved_inputs(self.entry, self.values, self.inputs, who, columns, points, len(who))[:, 0]
+        layers, logits = self.network.layers, np.empty(len(who))
+        for start in range(0, len(who), layers.pass_rows):
+            part = slice(start, min(start + layers.pass_rows, len(who)))
+            size = padded(part.stop - start, TILE_ROWS)
+            found, outputs = layers.run(
+                _moved_inputs(self.entry, self.values, self.inputs, who[part], columns, points[part], size)
+            )
+            logits[part] = found[: part.stop - start]
+            if slopes is not None:
+                _project(layers.gradients(outputs), slopes[0], slopes[1][part])
+        return logits
+
+    def ceiling(self, who: Ints, columns: Ints, low: Floats, high: Floats) -> Floats:
+        """Log-odds that no point between `low` and `high` exceeds, by interval arithmetic."""
+        rates, own = _slope_rows(self.entry, columns), self.values[np.ix_(who, columns)]
+        lower = self.inputs[who].astype(float)
+        upper, first = lower.copy(), 0
+        for at, position in enumerate(columns):
+            slot, end = self.entry.first_slots[position : position + 2]
+            if self.entry.is_number[position]:
+                ends = [np.nan_to_num(side[:, at] - own[:, at])[:, None] * rates[first] for side in (low, high)]
+                first += 1
+            else:
+                levels, is_free = rates[first : first + end - slot - 2], (low[:, at] < high[:, at])[:, None]
+                current = self.entry.table[slot + np.nan_to_num(own[:, at]).astype(int)]
+                ends = [np.where(is_free, side(levels, axis=0) - current, 0) for side in (np.nanmin, np.nanmax)]
+                first += len(levels)
+            lower += np.minimum(np.minimum(*ends), 0)
+            upper += np.maximum(np.maximum(*ends), 0)
+        for weights, bias in zip(self.network.weights, self.network.biases, strict=True):
+            lower, upper = (
+                np.tanh(side) if self.network.activation == "tanh" else np.maximum(side, 0)
+                for side in (lower[:, : len(weights)], upper[:, : len(weights)])
+            )
+            centre, radius = (upper + lower) / 2 @ weights + bias, (upper - lower) / 2 @ np.abs(weights)
+            lower, upper = centre - radius, centre + radius
+        return upper[:, 0] + self.network.margin
+
+
+@njit(cache=True, nogil=True)
+def _slope_rows(entry: _Entry, columns: Ints) -> Floats:
+    """What one unit of each number, and each level of each category, adds to the first layer."""
+    count = 0
+    for column in columns:
+        count += 1 if entry.is_number[column] else entry.first_slots[column + 1] - entry.first_slots[column] - 2
+    rates, row = np.empty((count, entry.table.shape[1])), 0
+    for column in columns:
+        is_number, first = entry.is_number[column], entry.first_slots[column]
+        for slot in range(first, first + 1 if is_number else entry.first_slots[column + 1] - 2):
+            for unit in range(rates.shape[1]):
+                rates[row, unit] = entry.table[slot, unit] / (entry.spreads[column] if is_number else 1.0)
+            row += 1
+    return rates
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def _own_inputs(entry: _Entry, bias: Floats, means: Floats, values: Floats) -> Floats:
+    table, first_slots, is_number, spreads = entry
+    inputs = np.empty((len(values), len(bias)), dtype=table.dtype)
+    for row in range(len(values)):
+        for unit in range(len(bias)):
+            inputs[row, unit] = bias[unit]
+        for column in range(values.shape[1]):
+            value, slot, amount = values[row, column], first_slots[column], table.dtype.type(1)
+            if value != value:
+                slot = first_slots[column + 1] - 1
+            elif is_number[column]:
+                amount = table.dtype.type((value - means[column]) / spreads[column])
+            else:
+                slot += int(value)
+            for unit in range(len(bias)):
+                inputs[row, unit] += amount * table[slot, unit]
+    return inputs
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def _moved_inputs(
+    entry: _Entry, values: Floats, own: Floats, who: Ints, columns: Ints, points: Floats, size: int
+) -> Floats:
+    table, first_slots, is_number, spreads = entry
+    units = own.shape[1]
+    inputs = np.empty((size, units), dtype=own.dtype)
+    inputs[len(who) :] = 0
+    for row in range(len(who)):
+        person = who[row]
+        for unit in range(units):
+            inputs[row, unit] = own[person, unit]
+        for at in range(len(columns)):
+            column = columns[at]
+            old, new, first = values[person, column], points[row, at], first_slots[column]
+            if new == old or old != old or new != new:
+                continue
+            if is_number[column]:
+                amount = own.dtype.type((new - old) / spreads[column])
+                for unit in range(units):
+                    inputs[row, unit] += amount * table[first, unit]
+            else:
+                gained, lost = first + int(new), first + int(old)
+                for unit in range(units):
+                    inputs[row, unit] += table[gained, unit] - table[lost, unit]
+    return inputs
+
+
+@njit(cache=True, nogil=True, fastmath=ROW_WISE)
+def _project(gradients: Floats, rates: Floats, slopes: Floats) -> None:
+    for row in range(len(slopes)):
+        for at in range(len(rates)):
+            total = np.float32(0)
+            for unit in range(rates.shape[1]):
+                total += gradients[row, unit] * rates[at, unit]
+            slopes[row, at] = total

@@ -1,0 +1,170 @@
+"""Torch modules that read the table's columns, in order, as one tensor of numbers."""
+
+import copy
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import nn
+
+from recourse_core.arrays import Floats, Ints
+from recourse_core.data.rows import Rows
+from recourse_core.models.adapter import Adapter, Head, as_matrix
+from recourse_core.models.features import CannotOpen, FeatureMap, Transform
+from recourse_core.models.network import Dense
+from recourse_core.models.scorer import CERTAINTY, SINGLE_PRECISION_MARGIN, sigmoid
+
+BLOCK_ROWS = 512
+_ACTIVATIONS = {nn.ReLU: "relu", nn.Tanh: "tanh", nn.Sigmoid: "logistic"}
+
+
+class TorchModule(Adapter):
+    gives_favourable = False
+
+    def __init__(self, model: nn.Module) -> None:
+        super().__init__(copy.deepcopy(model).cpu().eval().requires_grad_(False))
+        self.dtype = next((each.dtype for each in self.model.parameters()), torch.float32)
+        self.is_single = self.dtype != torch.float64
+        first = next((each for each in self.model.modules() if isinstance(each, nn.Linear)), None)
+        self.width = None if first is None else first.in_features
+        self.gives_scores: bool | None = None
+
+    @classmethod
+    def takes(cls, model: Any) -> bool:
+        return isinstance(model, nn.Module)
+
+    def predict(self, frame: pd.DataFrame) -> Floats:
+        """The first call, on training rows, settles whether the module gives probabilities or log-odds."""
+        inputs = torch.as_tensor(np.array(as_matrix(frame)), dtype=self.dtype)
+        with torch.no_grad():
+            outputs = torch.cat([self.model(block).reshape(len(block), -1) for block in inputs.split(16 * BLOCK_ROWS)])
+        if self.gives_scores is None:
+            known = outputs[outputs.isfinite().all(dim=1)]
+            add_up = known.shape[1] == 1 or bool(((known.sum(dim=1) - 1).abs() < 1e-3).all())
+            self.gives_scores = add_up and bool(((known >= 0) & (known <= 1)).all())
+        if not self.gives_scores:
+            wide = outputs.double()
+            return sigmoid(wide.numpy()) if outputs.shape[1] == 1 else wide.softmax(dim=1).numpy()
+        return outputs.numpy()
+
+    def parts(self, like: pd.DataFrame) -> tuple[Transform, Head]:
+        inputs, scores = np.array(as_matrix(like)), self.predict(like)[:, -1]
+        try:
+            dense = _dense(self.model)
+            if np.allclose(sigmoid(_forward(dense, inputs)), scores, atol=1e-4, equal_nan=True):
+                return as_matrix, dense
+        except (CannotOpen, ValueError):
+            pass
+        # In double precision, a row's result does not depend on its place in the block.
+        return as_matrix, Autograd(copy.deepcopy(self.model).double(), bool(self.gives_scores))
+
+
+def _dense(module: nn.Module) -> Dense:
+    """The module's layers, guessing that it applies them in the order in which they were declared."""
+    weights: list[Floats] = []
+    biases: list[Floats] = []
+    activations, is_open = set(), False
+    for layer in (each for each in module.modules() if not list(each.children())):
+        if isinstance(layer, nn.Linear):
+            matrix = layer.weight.double().numpy().T
+            bias = np.zeros(matrix.shape[1]) if layer.bias is None else layer.bias.double().numpy()
+        elif isinstance(layer, nn.BatchNorm1d) and layer.affine and layer.running_var is not None:
+            scale = (layer.weight / (layer.running_var + layer.eps).sqrt()).double()
+            matrix, bias = scale.diag().numpy(), (layer.bias - scale * layer.running_mean).numpy()  # type: ignore[operator]
+        else:
+            if type(layer) in _ACTIVATIONS:
+                activations.add((len(weights), _ACTIVATIONS[type(layer)]))
+                is_open = False
+            continue
+        if is_open:
+            weights[-1], biases[-1] = weights[-1] @ matrix, biases[-1] @ matrix + bias
+        else:
+            weights, biases, is_open = [*weights, matrix], [*biases, bias], True
+    hidden = {name for layer, name in activations if layer < len(weights)}
+    if not weights or len(hidden) > 1 or weights[-1].shape[1] > 2:
+        raise CannotOpen("not a plain stack of layers")
+    if weights[-1].shape[1] == 2:
+        weights[-1], biases[-1] = np.diff(weights[-1], axis=1), np.diff(biases[-1])
+    return Dense(weights, biases, hidden.pop() if hidden else "relu")
+
+
+def _forward(dense: Dense, values: Floats) -> Floats:
+    activate = {"relu": lambda x: np.maximum(x, 0), "tanh": np.tanh, "logistic": sigmoid}[dense.activation]
+    for layer, (matrix, bias) in enumerate(zip(dense.weights, dense.biases, strict=True)):
+        values = (activate(values) if layer else values) @ matrix + bias  # type: ignore[operator]
+    return values[:, 0]
+
+
+@dataclass(frozen=True)
+class Autograd:
+    """Any other module, searched through its own gradients."""
+
+    module: nn.Module
+    gives_scores: bool
+    sign: float = 1.0
+    features: FeatureMap | None = None
+    margin = SINGLE_PRECISION_MARGIN
+    is_smooth = True
+
+    def flipped(self) -> "Autograd":
+        return Autograd(self.module, self.gives_scores, -self.sign)
+
+    def onto(self, features: FeatureMap) -> "Autograd":
+        return Autograd(self.module, self.gives_scores, self.sign, features)
+
+    def around(self, rows: Rows) -> "AutogradSurface":
+        assert self.features is not None
+        return AutogradSurface(self, self.features, rows.values)
+
+    def logits(self, inputs: torch.Tensor) -> torch.Tensor:
+        outputs = self.module(inputs).reshape(len(inputs), -1)
+        if self.gives_scores:
+            return self.sign * outputs[:, -1].logit(CERTAINTY)
+        return self.sign * (outputs[:, 0] if outputs.shape[1] == 1 else outputs[:, 1] - outputs[:, 0])
+
+
+@dataclass(frozen=True)
+class AutogradSurface:
+    scorer: Autograd
+    features: FeatureMap
+    values: Floats
+
+    def logits(self, who: Ints, columns: Ints, points: Floats) -> Floats:
+        return self._run(who, columns, points, with_gradient=False)[0]
+
+    def linearised(self, who: Ints, columns: Ints, points: Floats) -> tuple[Floats, Floats]:
+        logits, gradients = self._run(who, columns, points, with_gradient=True)
+        schema = self.features.schema
+        spans = [
+            range(first, first + max(len(schema.columns[at].levels), 1))
+            for at in columns
+            for first in [schema.first_slots[at]]
+        ]
+        effects = np.nan_to_num(self.features.effects[[slot for span in spans for slot in span]])
+        return logits, np.einsum("pf,sf->ps", gradients, effects)
+
+    def _run(self, who: Ints, columns: Ints, points: Floats, with_gradient: bool) -> tuple[Floats, Floats]:
+        logits, gradients = np.empty(len(who)), np.empty((len(who) * with_gradient, len(self.features.base)))
+        for start in range(0, len(who), BLOCK_ROWS):
+            part = slice(start, start + BLOCK_ROWS)
+            values = self.values[who[part]]
+            values[:, columns] = points[part]
+            block = torch.from_numpy(np.resize(self._inputs(values), (BLOCK_ROWS, gradients.shape[1])))
+            with torch.set_grad_enabled(with_gradient):
+                found = self.scorer.logits(block.requires_grad_(with_gradient))
+            logits[part] = found.detach().numpy()[: len(values)]
+            if with_gradient:
+                gradients[part] = torch.autograd.grad(found.sum(), block)[0].numpy()[: len(values)]
+        return logits, gradients
+
+    def _inputs(self, values: Floats) -> Floats:
+        schema, owners = self.features.schema, self.features.owners
+        inputs = values[:, owners]
+        for feature in np.flatnonzero(~schema.is_number[owners]):
+            first, end = schema.first_slots[owners[feature] : owners[feature] + 2]
+            inputs[:, feature] = self.features.at[first:end, feature][
+                np.nan_to_num(inputs[:, feature], nan=-1).astype(int)
+            ]
+        return inputs

@@ -1,0 +1,109 @@
+"""Models trained here: a schema and a head, stored without pickle."""
+
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from recourse_core.arrays import Floats
+from recourse_core.data.rows import encode
+from recourse_core.data.schema import NO_MEMBER, Schema
+from recourse_core.job import Training
+from recourse_core.models import storage
+from recourse_core.models.adapter import Adapter, Head
+from recourse_core.models.features import FeatureMap, Probes, Transform, feature_map
+from recourse_core.models.network import Dense
+from recourse_core.models.scorer import Scorer, logits_of, sigmoid
+from recourse_core.models.trees import Trees
+
+
+def design(schema: Schema, values: Floats) -> Floats:
+    """The features of a linear model or a network, column by column.
+
+    A number is standardised, with a missing one at 0. A category is one-hot. Each is followed by a flag for a missing
+    value if training had one.
+    """
+    widths = [max(len(column.levels), column.is_number) + column.has_missing for column in schema.columns]
+    matrix, first = np.zeros((len(values), sum(widths))), 0
+    for column, cells, width in zip(schema.columns, values.T, widths, strict=True):
+        if column.is_number:
+            matrix[:, first] = np.nan_to_num((cells - column.mean) / column.spread)
+        else:
+            known = np.flatnonzero(cells < len(column.levels))
+            matrix[known, first + cells[known].astype(int)] = 1
+        if column.has_missing:
+            matrix[:, first + width - 1] = np.isnan(cells)
+        first += width
+    return matrix
+
+
+def features_of(schema: Schema, for_trees: bool, frame: pd.DataFrame) -> Floats:
+    values = encode(schema, frame)[0].values
+    return values if for_trees else design(schema, values)
+
+
+@dataclass(frozen=True)
+class TrainedModel:
+    """`head` reads `design(schema, values)` if it is dense, and the encoded values themselves if it is trees."""
+
+    schema: Schema
+    head: Dense | Trees
+    kind: str
+    """`logistic`, `mlp` or `boosted`: with `training`, the recipe of its refits."""
+    training: Training
+
+    @property
+    def transform(self) -> Transform:
+        return partial(features_of, self.schema, isinstance(self.head, Trees))
+
+    @cached_property
+    def scorer(self) -> Scorer:
+        return self.head.onto(self.features)
+
+    @property
+    def features(self) -> FeatureMap:
+        cells = {}
+        for column in self.schema.columns:
+            first = column.low if column.is_number else column.levels[0]
+            cells |= {name: [float(name == first != NO_MEMBER)] for name in column.members} or {column.name: [first]}
+        return feature_map(self.transform, Probes.of(encode(self.schema, pd.DataFrame(cells))[0]))
+
+    def __call__(self, frame: pd.DataFrame) -> Floats:
+        """P(favourable). NaN for a level that training never saw, or a gap in a column that had none."""
+        rows, faults = encode(self.schema, frame)
+        scores = sigmoid(logits_of(self.scorer, rows))
+        for column, cells in zip(self.schema.columns, rows.values.T, strict=True):
+            scores[np.isnan(cells) & (not column.has_missing)] = np.nan
+            scores[(cells == len(column.levels)) & (not column.is_number)] = np.nan
+        scores[list(faults)] = np.nan
+        return scores
+
+    def predict_proba(self, frame: pd.DataFrame) -> Floats:
+        """Two columns: P(unfavourable) and P(favourable)."""
+        scores = self(frame)
+        return np.column_stack([1 - scores, scores])
+
+    def to_bytes(self) -> bytes:
+        return storage.to_bytes(self)
+
+
+class TrainedAdapter(Adapter):
+    model: TrainedModel
+
+    def __init__(self, model: TrainedModel) -> None:
+        super().__init__(model)
+        self.columns = model.schema.names
+        self.categories = frozenset(column.name for column in model.schema.columns if not column.is_number)
+
+    @classmethod
+    def takes(cls, model: Any) -> bool:
+        return isinstance(model, TrainedModel)
+
+    @property
+    def name(self) -> str:
+        return self.model.kind
+
+    def parts(self, like: pd.DataFrame) -> tuple[Transform, Head]:
+        return self.model.transform, self.model.head

@@ -1,0 +1,156 @@
+"""Training the built-in models: today's, and many refits at once."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from recourse_core.arrays import Bools, Floats, Ints
+from recourse_core.data.schema import MAX_LEVELS, Schema
+from recourse_core.errors import InputError
+from recourse_core.job import Training
+from recourse_core.models.network import Dense
+from recourse_core.models.scorer import sigmoid
+from recourse_core.models.trained import design
+from recourse_core.models.trees import Trees
+
+BATCH_ROWS = 128
+LEARNING_RATE = 0.02
+# The precision of a Gaussian prior on a network's weights. A logistic model's is 1, as in scikit-learn.
+NETWORK_PRIOR = 6.0
+MAX_DESIGN_CELLS = 500_000_000
+
+
+@dataclass(frozen=True)
+class Draw:
+    """The rows that one model learns from, with repeats, and its seed."""
+
+    rows: Ints
+    seed: int
+
+
+def train_heads(
+    kind: str, training: Training, schema: Schema, data: tuple[Floats, Bools], draws: Sequence[Draw]
+) -> Sequence[Dense | Trees]:
+    """One head for each draw from `data`: the encoded rows, and whether each had the favourable outcome."""
+    values, labels = data
+    if odd := [column.name for column in schema.columns if not column.is_number and not column.levels]:
+        raise InputError(
+            f"cannot train on {odd[0]!r}: it is neither a number nor a category of at most {MAX_LEVELS:,} levels; "
+            "name it as `id`, or list the model's `columns` without it"
+        )
+    if kind != "boosted" and len(values) * (width := int(schema.first_slots[-1])) > MAX_DESIGN_CELLS:
+        raise InputError(
+            f"cannot train on {len(values):,} rows of {width:,} features: the limit is {MAX_DESIGN_CELLS:,} cells"
+        )
+    # On one thread, sums come out the same on every worker.
+    with threadpool_limits(1):
+        if kind == "boosted":
+            return [_boosted(training, schema, values[draw.rows], labels[draw.rows], draw.seed) for draw in draws]
+        if kind == "logistic":
+            return _logistic(design(schema, values), labels, draws)
+        return _networks(training, design(schema, values), labels, draws)
+
+
+def _logistic(features: Floats, labels: Bools, draws: Sequence[Draw]) -> list[Dense]:
+    """L-BFGS on all the models at once, in coordinates that one shared Hessian makes round."""
+    from scipy import linalg, optimize, sparse
+
+    matrix = np.column_stack([features, np.ones(len(features))])
+    if np.count_nonzero(matrix) < matrix.size / 4:
+        matrix = sparse.csr_array(matrix)
+    counts = np.column_stack([np.bincount(draw.rows, minlength=len(labels)) for draw in draws]).astype(float)
+    prior = np.append(np.ones(features.shape[1]), 1e-6)
+
+    def fitted(start: Floats, counts: Floats, steps: int) -> Floats:
+        scores = sigmoid(matrix @ start)
+        curvature = matrix.T @ (matrix * (counts.mean(axis=1) * scores * (1 - scores))[:, None])
+        rounder = linalg.inv(linalg.cholesky(curvature + np.diag(prior)))
+        rows, models = np.nonzero(counts)
+        weights, sign = counts[rows, models], np.where(labels[rows], 1.0, -1.0)
+        cells, errors = rows * counts.shape[1] + models, np.zeros(counts.shape)
+
+        def loss(flat: Floats) -> tuple[float, Floats]:
+            coefficients = start[:, None] + rounder @ flat.reshape(len(start), -1)
+            margins = (matrix @ coefficients).take(cells) * sign
+            tail = np.exp(-np.abs(margins))
+            errors.put(cells, -weights * sign * np.where(margins > 0, tail, 1) / (1 + tail))
+            total = weights @ (np.log1p(tail) - np.minimum(margins, 0)) + prior @ (coefficients**2).sum(axis=1) / 2
+            return total, (rounder.T @ (matrix.T @ errors + prior[:, None] * coefficients)).ravel()
+
+        # The gradient is in standard errors here, so 0.01 is far below the noise of the data.
+        options = {"maxiter": steps, "gtol": 1e-2, "ftol": 0}
+        found = optimize.minimize(
+            loss, np.zeros(counts.shape[1] * len(start)), jac=True, method="L-BFGS-B", options=options
+        )
+        return start[:, None] + rounder @ found.x.reshape(len(start), -1)
+
+    shared = np.zeros(len(prior))
+    for _ in range(3):
+        shared = fitted(shared, counts.mean(axis=1, keepdims=True), 6)[:, 0]
+    return [Dense([each[:-1, None]], [each[-1:]]) for each in fitted(shared, counts, 500).T]
+
+
+def _networks(training: Training, features: Floats, labels: Bools, draws: Sequence[Draw]) -> list[Dense]:
+    """Adam on a stack of networks, each with its own start and its own batches."""
+    import torch
+
+    generators = [np.random.default_rng(draw.seed) for draw in draws]
+    weights, biases = [], []
+    for inputs, outputs in pairwise([features.shape[1], *training.hidden, 1]):
+        start = np.array([each.uniform(-1, 1, (inputs + 1, outputs)) for each in generators]) / np.sqrt(inputs)
+        weights.append(torch.tensor(start[:, :-1], dtype=torch.float32, requires_grad=True))
+        biases.append(torch.tensor(start[:, -1:], dtype=torch.float32, requires_grad=True))
+    pairs = zip(generators, draws, strict=True)
+    batches = np.stack([each.choice(draw.rows, (training.steps, BATCH_ROWS)) for each, draw in pairs], axis=1)
+    table, outcomes = torch.tensor(features, dtype=torch.float32), torch.tensor(labels, dtype=torch.float32)
+    groups = [{"params": weights, "weight_decay": NETWORK_PRIOR / len(draws[0].rows)}, {"params": biases}]
+    optimiser = torch.optim.Adam(groups, fused=True)
+    activate = torch.relu if training.activation == "relu" else torch.tanh
+    # Wide, deep networks need smaller steps.
+    rate = LEARNING_RATE * min(1.0, (50 / sum(training.hidden)) ** 0.75)
+    for step, batch in enumerate(torch.from_numpy(batches)):
+        for group in optimiser.param_groups:
+            group["lr"] = rate * (1 - step / training.steps)
+        values = table.index_select(0, batch.ravel()).view(*batch.shape, -1)
+        for layer, (matrix, bias) in enumerate(zip(weights, biases, strict=True)):
+            values = torch.baddbmm(bias, activate(values) if layer else values, matrix)
+        optimiser.zero_grad()
+        values.backward((values.detach().sigmoid() - outcomes[batch][..., None]) / BATCH_ROWS)
+        optimiser.step()
+    return [
+        Dense(
+            [each[at].detach().numpy() for each in weights],
+            [each[at, 0].detach().numpy() for each in biases],
+            training.activation,
+        )
+        for at in range(len(draws))
+    ]
+
+
+def _boosted(training: Training, schema: Schema, values: Floats, labels: Bools, seed: int) -> Trees:
+    from sklearn.ensemble import HistGradientBoostingClassifier
+
+    from recourse_core.models.sklearn_trees import sklearn_trees
+
+    is_category = np.array([0 < len(column.levels) <= 255 for column in schema.columns])
+    model = HistGradientBoostingClassifier(
+        max_iter=training.trees, categorical_features=is_category, early_stopping=False, random_state=seed
+    ).fit(values, labels)
+    trees = sklearn_trees(model)
+    if not is_category.any():
+        return trees
+    # scikit-learn moves the categories to the front, and numbers their levels anew.
+    order = np.argsort(~is_category, kind="stable")
+    seen = model._preprocessor.named_transformers_["encoder"].categories_
+    nodes, codes = trees.nodes, {}
+    for node, left in nodes.left_codes.items():
+        levels = seen[nodes.feature[node]]
+        every = range(len(schema.columns[order[nodes.feature[node]]].levels) + 1)
+        unseen = set(every).difference(levels.tolist()) if nodes.missing_left[node] else set()
+        codes[node] = frozenset(
+            {int(levels[code]) for code in left if code < len(levels) and levels[code] == levels[code]} | unseen
+        )
+    return replace(trees, nodes=replace(nodes, feature=order[nodes.feature], left_codes=codes))

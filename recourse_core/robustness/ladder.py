@@ -1,0 +1,177 @@
+"""Each person's ladder of advice, from cheapest to safest. It never looks at the models that will judge it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from numba import njit
+
+from recourse_core.arrays import Bools, Floats, Ints
+from recourse_core.models.scorer import Scorer, Shifted, Surface
+from recourse_core.robustness.guides import Forecast
+from recourse_core.search.last_step import Candidates, settle
+from recourse_core.search.task import Method, Proposal, SearchTask
+
+MAX_RUNGS = 28
+RUNG_EFFORT = 0.1
+# Safeties to aim rungs at, in the design refits' standard deviations: close together where promises are usually met.
+SAFETIES = np.array([0.7, 1.0, 1.25, 1.45, 1.65, 1.85, 2.05, 2.3, 2.6, 3.0, 3.6, 4.5])
+# Without design refits, each rung's margin of log-odds is this much above the last, up to the highest.
+PLAIN_GROWTH, PLAIN_STEP, PLAIN_TOP = 0.2, 0.03, 12.0
+# Searches spent on closing in on the highest score that someone can reach.
+TOP_HALVINGS = 3
+STRETCHES = (1.1, 1.25, 1.5, 2.0)
+
+
+@dataclass(frozen=True)
+class Ladder:
+    """Everyone's rungs, person by person and by rising cost. A rung is an index into these arrays."""
+
+    task: SearchTask
+    who: Ints
+    rungs: Candidates
+    offsets: Floats | None
+    """How far each person's real log-odds are from the opened model's, where that matters."""
+
+    @cached_property
+    def first(self) -> Ints:
+        """Each person's lowest rung, with the total at the end."""
+        return np.searchsorted(self.who, np.arange(len(self.task) + 1))
+
+    @cached_property
+    def _completed(self) -> Floats:
+        return self.task.moves.complete(self.who, self.rungs.points)[0]
+
+    def logits(self, scorer: Scorer, rungs: Ints) -> Floats:
+        surface = surface_of(scorer, self.task, self.offsets)
+        return surface.logits(self.who[rungs], self.task.space.touched, self._completed[rungs])
+
+
+def surface_of(scorer: Scorer, task: SearchTask, offsets: Floats | None) -> Surface:
+    surface = scorer.around(task.moves.rows)
+    return surface if offsets is None else Shifted(surface, offsets)
+
+
+@dataclass(frozen=True)
+class LadderPlan:
+    designs: Sequence[Sequence[Scorer]]
+    """The design refits of each source of updates."""
+    guides: Sequence[Scorer | None]
+    """The models to search on; None is today's."""
+    bar: float
+    """The log-odds that a next model must give."""
+    floor: float
+    """The log-odds under today's model that a bound asks for outright."""
+    is_open_ended: bool
+    """Whether rungs above the floor can be needed."""
+
+    def build(self, method: Method, task: SearchTask, cheapest: Candidates, offsets: Floats | None = None) -> Ladder:
+        """`cheapest` is everyone's valid advice without a promise."""
+        pool = _Pool(self, task, offsets)
+        forecast = pool.add(task.everyone, cheapest)
+        for guide in self.guides:
+            start = (
+                task
+                if guide is None
+                else replace(task, scorer=guide, surface=guide.around(task.moves.rows), people=task.everyone)
+            )
+            self._climb(
+                method, replace(start, effort=RUNG_EFFORT) if self.is_open_ended else start, pool, (cheapest, forecast)
+            )
+        if self.designs:
+            pool.stretch()
+        return pool.ladder()
+
+    def _climb(
+        self, method: Method, task: SearchTask, pool: "_Pool", start: tuple[Candidates, Forecast | None]
+    ) -> None:
+        who, (cheapest, forecast) = task.everyone, start
+        reached = task.logits(who, cheapest.points)[0]
+        rise, safety = self._rise(cheapest.logits, forecast, np.full(len(who), -np.inf))
+        out_of_reach, halvings, haste = np.full(len(who), np.inf), np.zeros(len(who), dtype=int), np.ones(len(who))
+        for _ in range(MAX_RUNGS):
+            is_capped = reached + rise >= out_of_reach
+            halvings += is_capped
+            targets = np.where(is_capped, (reached + out_of_reach) / 2, reached + rise)
+            if not len(who := who[((rise > 0) & (halvings <= TOP_HALVINGS))[who]]):
+                return
+            step = task.take(who).aiming(np.round(targets[who], 9) + 2e-9)
+            found = settle(step, method.propose(step))
+            out_of_reach[who[~found.found]] = targets[who[~found.found]]
+            risen, found = who[found.found], found.take(found.found)
+            reached[risen] = found.logits
+            if task.scorer is not pool.task.scorer:
+                found = pool.under_today(risen, found)
+            before = safety[risen]
+            rise[risen], safety[risen] = self._rise(found.logits, pool.add(risen, found), before)
+            # Where the refits hardly answer to a higher score, take longer strides.
+            haste[risen] = np.where(safety[risen] < before + 0.1, 2 * haste[risen], np.maximum(haste[risen] / 2, 1))
+            rise[risen] *= haste[risen] if self.designs else 1
+
+    def _rise(self, logits: Floats, forecast: Forecast | None, before: Floats) -> tuple[Floats, Floats]:
+        """The log-odds to add for the next rung, or 0 at the top; and the best safety so far."""
+        to_floor = np.maximum(self.floor - logits, 0)
+        if forecast is None:
+            margin = logits - self.bar
+            plain = np.maximum(PLAIN_GROWTH * np.abs(margin), PLAIN_STEP) * (margin < PLAIN_TOP) * self.is_open_ended
+            return np.where(to_floor > 0, to_floor, plain), before
+        safety = np.maximum(forecast.safety(self.bar), before)
+        level = np.searchsorted(SAFETIES, safety + np.where(safety < 2.5, 0.12, 0.3))
+        rise = forecast.shortfall(self.bar, SAFETIES[np.minimum(level, len(SAFETIES) - 1)])
+        return np.maximum(np.where(level < len(SAFETIES), np.minimum(rise, 4), 0), to_floor), safety
+
+
+class _Pool:
+    """Candidates for rungs, in no order."""
+
+    def __init__(self, plan: LadderPlan, task: SearchTask, offsets: Floats | None) -> None:
+        self.plan, self.task, self.offsets = plan, task, offsets
+        self.designs = [[surface_of(each, task, offsets) for each in source] for source in plan.designs]
+        self.parts: list[tuple[Ints, Candidates, Floats]] = []
+
+    def add(self, who: Ints, candidates: Candidates) -> Forecast | None:
+        forecast, safety = None, candidates.logits
+        if self.designs:
+            points = self.task.moves.complete(who, candidates.points)[0]
+            forecast = Forecast.of(self.designs, who, self.task.space.touched, points)
+            safety = np.minimum(forecast.safety(self.plan.bar), SAFETIES[-1])
+            # Below the floor a rung is safe in no sense that a bound accepts, so it must not crowd out one above.
+            safety = np.where(candidates.logits < self.plan.floor, np.minimum(safety, 0) - 1e3, safety)
+        self.parts.append((who[candidates.found], candidates.take(candidates.found), safety[candidates.found]))
+        return forecast
+
+    def under_today(self, who: Ints, found: Candidates) -> Candidates:
+        logits = self.task.logits(who, found.points)[0]
+        return replace(found, logits=logits, found=self.task.reaches(who, logits))
+
+    def stretch(self) -> None:
+        """Longer moves in the direction of each top rung: a step in a tree's score is safer further from its edge."""
+        ladder, moves = self.ladder(), self.task.moves
+        top = ladder.rungs.points[ladder.first[1:] - 1]
+        for factor in STRETCHES:
+            points = np.where(moves.space.prices.levels > 0, top, moves.own + factor * (top - moves.own))
+            self.add(self.task.everyone, settle(self.task, Proposal.unproved(points, np.ones(len(top), dtype=bool))))
+
+    def ladder(self) -> Ladder:
+        who, candidates, safety = zip(*self.parts, strict=True)
+        owners, rungs = np.concatenate(who), Candidates.joined(candidates)
+        kept = _frontier(np.argsort(owners, kind="stable"), owners, rungs.costs, np.concatenate(safety))
+        return Ladder(self.task, owners[kept], rungs.take(kept), self.offsets)
+
+
+@njit(cache=True, nogil=True)
+def _frontier(order: Ints, who: Ints, costs: Floats, safety: Floats) -> Ints:
+    """By person and cost, the candidates that are at least as safe as every cheaper one. `order` sorts by person."""
+    for at in range(1, len(order)):
+        row, to = order[at], at
+        while to and who[order[to - 1]] == who[row] and costs[order[to - 1]] > costs[row]:
+            order[to], to = order[to - 1], to - 1
+        order[to] = row
+    is_kept: Bools = np.zeros(len(order), dtype=np.bool_)
+    last = -1
+    for at, row in enumerate(order):
+        is_first = last < 0 or who[last] != who[row]
+        if is_first or safety[row] > safety[last] or (safety[row] == safety[last] and costs[row] > costs[last]):
+            is_kept[at], last = True, row
+    return order[is_kept]

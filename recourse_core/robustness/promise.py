@@ -1,0 +1,253 @@
+"""A job's promise: its sources of model updates, the refits that they take, and the PiRR that keeps it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+
+from recourse_core.errors import InputError
+from recourse_core.job.settings import refits_needed
+from recourse_core.models.scorer import Scorer, logits_of
+from recourse_core.robustness.bounds import Bound, Conformal, WithinTau
+from recourse_core.robustness.guides import blend
+from recourse_core.robustness.history import History, history_of
+from recourse_core.robustness.ladder import LadderPlan
+from recourse_core.robustness.pirr import Pirr
+from recourse_core.robustness.updates import MIN_ROWS, Labelled, RefitOrder, Refitter, draws_for, orders_for, slices_of
+from recourse_core.search.last_step import settle
+from recourse_core.search.nearest import Nearest
+from recourse_core.search.task import Method, Problem
+
+Refits = Mapping[str, Sequence[Scorer]]
+
+# Bounds that need no refits: a function from a Problem to a Bound.
+OTHER_BOUNDS = {"theorem-12": "theorems:theorem_12", "theorem-13": "theorems:theorem_13"}
+BACKTEST_PEOPLE = 150
+# Everyone's advice fails together, so a few updates that keep the promise can still lose more than its rate.
+BACKTEST_TOLERANCE = 3.0
+RESEMBLANCE_ROWS = 2_000
+
+
+@dataclass(frozen=True)
+class Backtest:
+    rates: list[float]
+    """At each past moment, the share of promised advice that the next retraining refused."""
+    target: float
+
+    @property
+    def rate(self) -> float | None:
+        return float(np.mean(self.rates)) if self.rates else None
+
+    @property
+    def passed(self) -> bool:
+        return self.rate is not None and self.rate <= min(BACKTEST_TOLERANCE * self.target, (1 + self.target) / 2)
+
+
+@dataclass(frozen=True)
+class Promise:
+    pirr: Pirr
+    covers_drift: bool
+    backtest: Backtest | None
+
+    @property
+    def is_made(self) -> bool:
+        return self.backtest is None or self.backtest.passed
+
+    @property
+    def covers(self) -> str:
+        if self.backtest is not None and not self.backtest.passed:
+            rate = self.backtest.rate
+            lost = "gave nobody a promise" if rate is None else f"lost {rate:.0%} of its advice"
+            return f"nothing: in a backtest on the past, the same promise {lost}"
+        sources = "; ".join(bound.covers for bound in self.pirr.bounds)
+        return sources if self.covers_drift else f"{sources}. Drift is not covered"
+
+
+@dataclass(frozen=True)
+class Sources:
+    """All the evidence that a job has about its next model."""
+
+    refitter: Refitter
+    train: Labelled | None
+    recent: Labelled | None
+    versions: Sequence[Scorer]
+
+    @property
+    def problem(self) -> Problem:
+        return self.refitter.problem
+
+    @property
+    def _target(self) -> float:
+        assert self.problem.settings.invalidation is not None
+        return self.problem.settings.invalidation
+
+    @property
+    def _refits(self) -> bool:
+        settings = self.problem.settings
+        return (
+            settings.bound == "conformal"
+            and settings.refits > 0
+            and self.refitter.is_possible
+            and self.train is not None
+        )
+
+    def check(self) -> None:
+        settings = self.problem.settings
+        drift = [
+            key
+            for key, used in (("recent", self.recent is not None), ("time", settings.time), ("slices", settings.slices))
+            if used
+        ]
+        if self._refits:
+            if thin := [name for name, pool in self._pools.items() if not pool.is_enough]:
+                raise InputError(f"{thin[0]}: refits take at least {MIN_ROWS} rows, with two of each outcome")
+            return
+        if settings.bound != "conformal" or settings.refits == 0:
+            cause = "the job turns refits off"
+        else:
+            cause = "refits need a `target`" if self.refitter.is_possible else "this model cannot be refitted"
+        if drift:
+            raise InputError(f"`{drift[0]}` is used through refits, but {cause}")
+        if settings.tau is None and not self.versions:
+            raise InputError(
+                f"a promise needs plausible next models, but {cause}. Give `refit` (a function of rows and a seed that "
+                "returns a model), `tau` (how far a score may move) or `versions` (other models), or set "
+                "`invalidation` to null for the cheapest advice with no promise"
+            )
+
+    @cached_property
+    def _history(self) -> History | None:
+        time = self.problem.settings.time
+        return history_of(self.train, time) if time and self.train else None
+
+    @cached_property
+    def _pools(self) -> dict[str, Labelled]:
+        if not self._refits or self.train is None:
+            return {}
+        pools = {"train": self.train} | ({} if self.recent is None else {"recent": self.recent})
+        if column := self.problem.settings.slices:
+            pools |= {f"slice{number}": part for number, part in enumerate(slices_of(self.train, column))}
+        if self._history is not None:
+            pools["latest"] = self._history.latest
+            for number, moment in enumerate(self._history.moments):
+                pools |= {
+                    f"past{number}": moment.known,
+                    f"past{number}latest": moment.latest,
+                    f"next{number}": moment.then,
+                }
+        return pools
+
+    @cached_property
+    def orders(self) -> list[RefitOrder]:
+        orders: list[RefitOrder] = []
+        for pool in self._pools:
+            is_past = pool.startswith("past")
+            if not pool.startswith(("slice", "next")):
+                judges = refits_needed(self._target) if is_past else self.problem.settings.refits
+                orders += orders_for(pool, judges, self.refitter.is_stacked)
+            if pool != "recent" and not pool.endswith("latest"):
+                orders.append(RefitOrder(pool, "whole"))
+        return orders
+
+    def refit(self, order: RefitOrder) -> list[Scorer]:
+        pool = self._pools[order.pool]
+        return self.refitter.scorers(pool, draws_for(order, pool, self.problem.settings.seed))
+
+    def promise(self, method: Method, refits: Refits) -> Promise:
+        settings, problem = self.problem.settings, self.problem
+        covers = {
+            "train": "retraining on new data from the same population",
+            "recent": "drift like that in the recent rows",
+            "latest": f"drift like that in the latest rows by {settings.time}",
+        }
+        pools = {pool: words for pool, words in covers.items() if pool in self._pools}
+        others: list[Bound] = []
+        if self._refits:
+            self._check_resemblance(refits)
+        if slices := [self._models(refits, pool, "whole")[0] for pool in self._pools if pool.startswith("slice")]:
+            others.append(self._given(slices, f"refits on each value of {settings.slices}"))
+        if self.versions:
+            others.append(self._given(self.versions, "given model versions"))
+        if settings.bound != "conformal":
+            module, _, name = OTHER_BOUNDS[settings.bound].partition(":")
+            others.append(getattr(import_module(f"recourse_core.robustness.{module}"), name)(problem))
+        elif settings.tau is not None:
+            others.append(WithinTau(settings.tau, settings.threshold, settings.margin + problem.model.margin))
+        pirr = self._pirr(method, problem.model.scorer, refits, pools, others)
+        covers_drift = bool(slices) or len(pools) > 1
+        return Promise(pirr, covers_drift, self._backtest(method, refits) if self._history else None)
+
+    def _models(self, refits: Refits, pool: str, role: str) -> list[Scorer]:
+        return [
+            model for order in self.orders if (order.pool, order.role) == (pool, role) for model in refits[order.name]
+        ]
+
+    def _given(self, models: Sequence[Scorer], what: str) -> Conformal:
+        if len(models) >= refits_needed(self._target):
+            words = f"a model like the {len(models)} {what}"
+        else:
+            words = f"acceptance by all {len(models)} {what}, too few for a probability"
+        return Conformal(words, models, self._target, self._bar)
+
+    @property
+    def _bar(self) -> float:
+        return self.problem.threshold_logit + self.problem.settings.margin
+
+    def _pirr(
+        self, method: Method, today: Scorer, refits: Refits, pools: Mapping[str, str], others: Sequence[Bound]
+    ) -> Pirr:
+        bounds: list[Bound] = [
+            Conformal(words, self._models(refits, pool, "judge"), self._target, self._bar)
+            for pool, words in pools.items()
+        ]
+        bounds += others
+        designs = [self._models(refits, pool, "design") for pool in pools]
+        guides: list[Scorer | None] = [None]
+        if isinstance(method, Nearest):
+            guides += guides_for(today, designs)
+        floor = max(bound.floor for bound in bounds)
+        return Pirr(
+            bounds, LadderPlan(designs, guides, self._bar, floor, any(bound.floor == -np.inf for bound in bounds))
+        )
+
+    def _check_resemblance(self, refits: Refits) -> None:
+        """Refits of another recipe would make a promise about another model."""
+        problem = self.problem
+        rows = problem.train.take(slice(None, None, max(1, len(problem.train) // RESEMBLANCE_ROWS)))
+
+        def accepts(scorer: Scorer) -> Any:
+            return logits_of(scorer, rows) >= problem.threshold_logit
+
+        whole = accepts(self._models(refits, "train", "whole")[0])
+        usual = np.mean([accepts(model) != whole for model in self._models(refits, "train", "design")])
+        if (apart := np.mean(accepts(problem.model.scorer) != whole)) > 0.05 + 2 * usual:
+            raise InputError(
+                f"a refit on all of `train` decides {apart:.0%} of its rows differently from today's model, and refits "
+                f"differ among themselves on {usual:.0%}. So `train` or the recipe is not the model's own: mend that, "
+                "give `refit`, or promise with `tau` and `refits: 0`"
+            )
+
+    def _backtest(self, method: Method, refits: Refits) -> Backtest:
+        """Makes the same promise at past moments, from what was known then, and retrains on what came next."""
+        assert self._history is not None
+        rates = []
+        for number, moment in enumerate(self._history.moments):
+            (today,), (following,) = (self._models(refits, f"{pool}{number}", "whole") for pool in ("past", "next"))
+            pirr = self._pirr(method, today, refits, {f"past{number}": "", f"past{number}latest": ""}, [])
+            task = self.problem.task(moment.arrivals.rows, today)
+            refused = np.flatnonzero(task.own_logits() < self.problem.threshold_logit)
+            task = task.take(refused[:: max(1, -(-len(refused) // BACKTEST_PEOPLE))])
+            cheapest = settle(task, method.propose(task))
+            task = task.take(np.flatnonzero(cheapest.found))
+            promised = pirr.secure(method, task, cheapest.take(cheapest.found))
+            if len(who := np.flatnonzero(promised.is_met)):
+                logits = self.problem.task(task.moves.rows, following).logits(who, promised.advice.points[who])[0]
+                rates.append(float(np.mean(~(logits >= self.problem.threshold_logit))))
+        return Backtest(rates, self._target)
+
+
+def guides_for(today: Scorer, designs: Sequence[Sequence[Scorer]]) -> list[Scorer]:
+    return [blend(today, source, 0.75 if number == 0 else 0.5) for number, source in enumerate(designs)]

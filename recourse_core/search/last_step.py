@@ -1,0 +1,72 @@
+"""The last step that all advice goes through. Methods only propose."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from recourse_core.arrays import Bools, Floats, Ints
+from recourse_core.search.task import Proposal, SearchTask
+
+
+@dataclass(frozen=True)
+class Candidates:
+    """One allowed point for each person. Where `found` is false it is their own."""
+
+    points: Floats
+    found: Bools
+    proved: Bools
+    costs: Floats
+    logits: Floats
+
+    def take(self, picks: Ints | Bools) -> "Candidates":
+        return Candidates(*(array[picks] for array in vars(self).values()))
+
+    def put(self, who: Ints, other: "Candidates") -> None:
+        for mine, theirs in zip(vars(self).values(), vars(other).values(), strict=True):
+            mine[who] = theirs
+
+    @classmethod
+    def joined(cls, parts: Sequence["Candidates"]) -> "Candidates":
+        return cls(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
+
+
+def settle(task: SearchTask, proposal: Proposal) -> Candidates:
+    """The proposal snapped to allowed values, checked against every rule, and scored by the task's model."""
+    who, moves = task.everyone, task.moves
+    points = _storable(task, moves.snap(who, np.where(proposal.found[:, None], proposal.points, moves.own)))
+    costs = moves.cost(who, points)
+    found = proposal.found & np.isfinite(costs)
+    points[~found] = moves.own[~found]
+    logits, keeps = task.logits(who, points)
+    found &= keeps & task.reaches(who, logits)
+    points[~found] = moves.own[~found]
+    return Candidates(
+        points, found, proposal.proved & (found == proposal.found), np.where(found, costs, np.nan), logits
+    )
+
+
+def _storable(task: SearchTask, points: Floats) -> Floats:
+    """The points as the table's types will hold them: whole codes, and single precision where a column has it."""
+    moves = task.moves
+    for at, name in enumerate(task.space.names):
+        if task.space.prices.levels[at]:
+            points[:, at] = np.rint(points[:, at])
+        elif (dtype := moves.rows.source[name].dtype).kind == "f" and dtype.itemsize == 4:
+            exact, own = points[:, at], moves.own[:, at].astype(np.float32)
+            single = exact.astype(np.float32)
+            if not task.space.prices.step[at]:
+                falls_short = np.abs(single.astype(float) - own) < np.abs(exact - own)
+                single = np.where(
+                    falls_short, np.nextafter(single, np.where(exact > own, np.inf, -np.inf).astype(np.float32)), single
+                )
+                single = np.where(
+                    (single > moves.high[:, at]) | (single < moves.low[:, at]), np.nextafter(single, own), single
+                )
+            points[:, at] = single
+    return points
+
+
+def real_scores(task: SearchTask, who: Ints, points: Floats) -> Floats:
+    """The user's own model on the final rows, in raw values."""
+    return task.problem.model.scores(task.moves.frame(who, points))

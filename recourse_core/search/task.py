@@ -1,0 +1,115 @@
+"""What a search is given, and what it gives back."""
+
+from dataclasses import dataclass, replace
+from typing import Protocol
+
+import numpy as np
+import pandas as pd
+
+from recourse_core.actions.moves import Moves, moves_for
+from recourse_core.actions.space import Space
+from recourse_core.arrays import Bools, Floats, Ints
+from recourse_core.data.rows import Rows
+from recourse_core.data.schema import Schema
+from recourse_core.job import Settings
+from recourse_core.models.model import Model
+from recourse_core.models.scorer import Scorer, Surface, logit, own_logits
+
+# Log-odds this close below a target may be an exact tie, which the last step settles with the real model.
+TIE = 1e-9
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """A model, its training rows and the actions allowed. Hashable, so that methods can cache what they fit on it."""
+
+    settings: Settings
+    train: Rows
+    labels: Bools | None
+    """Whether each training row had the favourable outcome; None without a `target`."""
+    model: Model
+    space: Space
+
+    @property
+    def schema(self) -> Schema:
+        return self.train.schema
+
+    @property
+    def threshold_logit(self) -> float:
+        return float(logit(self.settings.threshold))
+
+    def task(self, rows: Rows, scorer: Scorer | None = None) -> "SearchTask":
+        """The task of getting these people accepted, by default by the opened model."""
+        scorer = scorer or self.model.scorer
+        targets = np.full(len(rows), self.threshold_logit + max(scorer.margin, self.model.margin))
+        return SearchTask(self, moves_for(self.space, rows), scorer, scorer.around(rows), np.arange(len(rows)), targets)
+
+
+@dataclass(frozen=True)
+class SearchTask:
+    """Find each person a cheap point whose log-odds reach their target. `who` arguments index these people."""
+
+    problem: Problem
+    moves: Moves
+    scorer: Scorer
+    surface: Surface
+    people: Ints
+    """Each person's index in `surface`."""
+    targets: Floats
+    effort: float = 1.0
+    """The share of its usual budget of steps that a search should spend."""
+
+    def __len__(self) -> int:
+        return len(self.people)
+
+    @property
+    def space(self) -> Space:
+        return self.moves.space
+
+    @property
+    def everyone(self) -> Ints:
+        return np.arange(len(self))
+
+    def take(self, who: Ints | slice) -> "SearchTask":
+        return replace(self, moves=self.moves.take(who), people=self.people[who], targets=self.targets[who])
+
+    def aiming(self, targets: Floats) -> "SearchTask":
+        return replace(self, targets=targets)
+
+    def own_logits(self) -> Floats:
+        return own_logits(self.surface, self.people)
+
+    def logits(self, who: Ints, points: Floats) -> tuple[Floats, Bools]:
+        """The log-odds once followers have moved, and whether each point keeps the rules across columns."""
+        full, keeps = self.moves.complete(who, points)
+        return self.surface.logits(self.people[who], self.space.touched, full), keeps
+
+    def reaches(self, who: Ints, logits: Floats) -> Bools:
+        return logits >= self.targets[who] - TIE
+
+    def seeds(self) -> Ints:
+        """One for each person, from their values and the job's seed alone."""
+        hashes = pd.util.hash_pandas_object(pd.DataFrame(self.moves.rows.values), index=False).to_numpy()
+        return pd.util.hash_array(hashes ^ np.uint64(self.problem.settings.seed))
+
+
+@dataclass(frozen=True)
+class Proposal:
+    points: Floats
+    """One row for each person. It need not be on the steps or within the limits: the last step sees to that."""
+    found: Bools
+    proved: Bools
+    """Where found, that no cheaper point reaches the target; elsewhere, that none does."""
+
+    @classmethod
+    def unproved(cls, points: Floats, found: Bools) -> "Proposal":
+        return cls(points, found, np.zeros(len(found), dtype=bool))
+
+    def put(self, who: Ints | slice, other: "Proposal") -> None:
+        self.points[who], self.found[who], self.proved[who] = other.points, other.found, other.proved
+
+
+class Method(Protocol):
+    """A search. It may also have `check(problem)`, to raise InputError before a run starts."""
+
+    def propose(self, task: SearchTask) -> Proposal: ...

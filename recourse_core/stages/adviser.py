@@ -1,0 +1,156 @@
+"""Advising a batch of people: score, search, promise, and the real model's last word."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from recourse_core.actions.words import action_table, rule_list
+from recourse_core.arrays import Bools, Floats, Ints
+from recourse_core.data.rows import Rows, encode
+from recourse_core.errors import InputError
+from recourse_core.models.model import AGREEMENT
+from recourse_core.models.scorer import SINGLE_PRECISION_MARGIN, logit, sigmoid
+from recourse_core.robustness.promise import Refits
+from recourse_core.search.last_step import real_scores, settle
+from recourse_core.search.nearest import Nearest, engine_for
+from recourse_core.search.reasons import MAX_REASONS, Peers, principal_reasons
+from recourse_core.search.task import SearchTask
+from recourse_core.stages.outcomes import Outcomes, Status
+from recourse_core.stages.plan import Plan
+from recourse_core.stages.result import Result
+from recourse_core.stages.result_tables import ResultTables
+
+# People worked on at once, which bounds memory. A ladder takes some twenty times the room of one piece of advice.
+BLOCK_CELLS, LADDER_CELLS = 1_000_000, 100_000
+NO_PROMISE = "nothing: no promise was asked for"
+
+
+class Adviser:
+    """A prepared job. `advise` may be called any number of times, from one thread at a time."""
+
+    def __init__(self, plan: Plan, refits: Refits) -> None:
+        self.plan, self.problem = plan, plan.problem
+        self.promise = None if plan.sources is None else plan.sources.promise(plan.method, refits)
+        self.peers = Peers.of(self.problem)
+
+    @property
+    def covers(self) -> str:
+        return NO_PROMISE if self.promise is None else self.promise.covers
+
+    def advise(self, applicants: pd.DataFrame, first_row: int = 0) -> Result:
+        """`first_row` is the number of the first applicant, where the job has no `id`."""
+        self.plan.check_applicants(applicants)
+        ids = self._ids(applicants, first_row)
+        rows, faults = encode(self.problem.schema, applicants)
+        scores, faults = self.problem.model.screened(rows, faults)
+        pieces = [Outcomes.before_search(self.problem, rows, scores) for _ in range(self.plan.settings.alternatives)]
+        reasons = np.full((len(rows), MAX_REASONS), -1)
+        refused = np.flatnonzero(scores < self.plan.settings.threshold)
+        size = max(1, (BLOCK_CELLS if self.promise is None else LADDER_CELLS) // (len(self.problem.schema.columns) + 4))
+        for start in range(0, len(refused), size):
+            block = refused[start : start + size]
+            for task, who, offsets in self._tasks(rows, block, scores):
+                found = principal_reasons(self.problem, self.peers, task)
+                reasons[who, : found.shape[1]] = found
+                self._advise_all(task, offsets, who, pieces)
+        groups = applicants[self.plan.settings.groups].reset_index(drop=True)
+        return ResultTables(self.problem, rows, ids, groups, self.covers).result(scores, faults, reasons, pieces)
+
+    def _ids(self, applicants: pd.DataFrame, first_row: int) -> pd.Series:
+        if self.plan.settings.id is None:
+            return pd.Series(np.arange(first_row, first_row + len(applicants)), name=self.plan.id)
+        ids = applicants[self.plan.id].reset_index(drop=True)
+        if ids.hasnans:
+            raise InputError(f"id: {self.plan.id!r} is missing in row {first_row + int(ids.isna().argmax()) + 1}")
+        if not ids.is_unique:
+            raise InputError(f"id: {self.plan.id!r} has duplicates, such as {ids[ids.duplicated()].tolist()[0]!r}")
+        return ids
+
+    def _tasks(self, rows: Rows, block: Ints, scores: Floats) -> list[tuple[SearchTask, Ints, Floats | None]]:
+        """Most people are searched on the opened model. Anyone whom it scores wrongly gets the real one."""
+        problem, model = self.problem, self.problem.model
+        task = problem.task(rows.take(block))
+        if model.scorer is model:
+            return [(task, block, None)]
+        opened = task.own_logits()
+        is_stray = ~(np.abs(sigmoid(opened) - scores[block]) <= AGREEMENT)
+        if not is_stray.any():
+            return [(task, block, None)]
+        strays, offsets = block[is_stray], np.nan_to_num(logit(scores[block]) - opened)[is_stray]
+        return [
+            (task.take(np.flatnonzero(~is_stray)), block[~is_stray], None),
+            (problem.task(rows.take(strays), model), strays, offsets),
+        ]
+
+    def _advise_all(self, task: SearchTask, offsets: Floats | None, who: Ints, pieces: list[Outcomes]) -> None:
+        """Each further piece of advice leaves alone the columns that the earlier ones change."""
+        for piece in pieces:
+            outcomes = self._checked(task, offsets)
+            piece.put(who, outcomes)
+            if piece is not pieces[-1]:
+                has = np.flatnonzero(outcomes.has_advice)
+                task, who, offsets = task.take(has), who[has], None if offsets is None else offsets[has]
+                task = replace(task, moves=task.moves.without(task.moves.changed(task.everyone, outcomes.points[has])))
+
+    def _checked(self, task: SearchTask, offsets: Floats | None) -> Outcomes:
+        """Advice that the real model refuses is sought again: a little higher, and then on the real model itself."""
+        model = self.problem.model
+        outcomes, is_refused = self._attempt(task, offsets)
+        who = np.flatnonzero(is_refused)
+        for scorer in (task.scorer, model):
+            if not len(who):
+                break
+            again = task.take(who)
+            again = replace(again, scorer=scorer, surface=scorer.around(again.moves.rows), people=again.everyone)
+            found, is_refused = self._attempt(
+                again.aiming(again.targets + SINGLE_PRECISION_MARGIN), None if offsets is None else offsets[who]
+            )
+            outcomes.put(who, replace(found, proved=np.zeros(len(who), dtype=bool)))
+            who = who[is_refused]
+        return outcomes
+
+    def _attempt(self, task: SearchTask, offsets: Floats | None) -> tuple[Outcomes, Bools]:
+        proposal = self.plan.method.propose(task)
+        advice = settle(task, proposal)
+        outcomes = Outcomes.of_search(advice)
+        who = np.flatnonzero(advice.found)
+        least = np.full(len(who), self.plan.settings.threshold)
+        if self.promise is not None and len(who):
+            pirr = self.promise.pirr
+            promised = pirr.secure(
+                self.plan.method, task.take(who), advice.take(who), None if offsets is None else offsets[who]
+            )
+            outcomes.promise(who, promised, self.promise.is_made)
+            least[promised.is_met] = np.maximum(least[promised.is_met], sigmoid(np.array(pirr.ladder.floor)) - 1e-12)
+        outcomes.advised_score[who] = real_scores(task, who, outcomes.points[who])
+        is_refused = (
+            proposal.found & ~advice.found if isinstance(self.plan.method, Nearest) else np.zeros(len(task), dtype=bool)
+        )
+        is_refused[who] = ~(outcomes.advised_score[who] >= least)
+        outcomes.withdraw(is_refused, Status.NOT_FOUND)
+        return outcomes, is_refused
+
+    def about(self) -> dict[str, Any]:
+        """The job as a report describes it."""
+        settings, model, promise = self.plan.settings, self.problem.model, self.promise
+        backtest = None if promise is None else promise.backtest
+        return {
+            "id": self.plan.id,
+            "groups": settings.groups,
+            "model": model.adapter.name,
+            "engine": engine_for(model.scorer, self.problem.space) if isinstance(self.plan.method, Nearest) else None,
+            "method": settings.method.name,
+            "cost": settings.cost,
+            "threshold": settings.threshold,
+            "invalidation": settings.invalidation,
+            "covers": self.covers,
+            "covers_drift": promise is not None and promise.covers_drift and promise.is_made,
+            "refits": sum(
+                order.count for order in self.plan.refit_orders() if order.role == "judge" and "past" not in order.pool
+            ),
+            "backtest": backtest and {"rate": backtest.rate, "rates": backtest.rates, "passed": backtest.passed},
+            "actions": action_table(self.problem.space),
+            "rules": rule_list(settings.rules),
+        }

@@ -1,0 +1,75 @@
+"""How each person's search ended."""
+
+from dataclasses import dataclass
+from enum import IntEnum
+
+import numpy as np
+
+from recourse_core.arrays import Bools, Floats, Ints
+from recourse_core.data.rows import Rows
+from recourse_core.robustness.pirr import Promised
+from recourse_core.search.last_step import Candidates
+from recourse_core.search.task import Problem
+
+
+class Status(IntEnum):
+    APPROVED = 0
+    ADVISED = 1
+    FRAGILE = 2
+    IMPOSSIBLE = 3
+    NOT_FOUND = 4
+    INVALID = 5
+
+
+@dataclass(frozen=True)
+class Outcomes:
+    """One piece of advice, or none, for each person. Figures are NaN without advice."""
+
+    status: Ints
+    points: Floats
+    proved: Bools
+    advised_score: Floats
+    cost: Floats
+    cheapest_cost: Floats
+    bound: Floats
+
+    @classmethod
+    def before_search(cls, problem: Problem, rows: Rows, scores: Floats) -> "Outcomes":
+        status = np.where(scores >= problem.settings.threshold, Status.APPROVED, Status.NOT_FOUND)
+        status[np.isnan(scores)] = Status.INVALID
+        points = np.ascontiguousarray(rows.values[:, problem.space.columns])
+        return cls(status, points, np.zeros(len(rows), dtype=bool), *np.full((4, len(rows)), np.nan))
+
+    @classmethod
+    def of_search(cls, advice: Candidates) -> "Outcomes":
+        status = np.where(advice.found, Status.ADVISED, np.where(advice.proved, Status.IMPOSSIBLE, Status.NOT_FOUND))
+        score, bound = np.full((2, len(status)), np.nan)
+        return cls(
+            status,
+            advice.points.copy(),
+            advice.proved & advice.found,
+            score,
+            advice.costs.copy(),
+            advice.costs.copy(),
+            bound,
+        )
+
+    @property
+    def has_advice(self) -> Bools:
+        return (self.status == Status.ADVISED) | (self.status == Status.FRAGILE)
+
+    def put(self, who: Ints, other: "Outcomes") -> None:
+        for mine, theirs in zip(vars(self).values(), vars(other).values(), strict=True):
+            mine[who] = theirs
+
+    def promise(self, who: Ints, promised: Promised, is_made: bool) -> None:
+        advice = promised.advice
+        self.status[who] = np.where(promised.is_met & is_made, Status.ADVISED, Status.FRAGILE)
+        self.points[who], self.proved[who], self.cost[who] = advice.points, advice.proved, advice.costs
+        self.cheapest_cost[who] = np.minimum(self.cheapest_cost[who], advice.costs)
+        self.bound[who] = promised.bounds if is_made else np.nan
+
+    def withdraw(self, who: Bools, status: Status) -> None:
+        self.status[who], self.proved[who] = status, False
+        for figures in (self.advised_score, self.cost, self.cheapest_cost, self.bound):
+            figures[who] = np.nan

@@ -1,0 +1,132 @@
+"""The first stage of a run: everything read, trained and checked, ready to be fanned out."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from recourse_core.data.tables import read_table
+from recourse_core.errors import InputError
+from recourse_core.job import Job, Settings
+from recourse_core.job.settings import BUILT_IN_MODELS
+from recourse_core.models.adapter import adapt
+from recourse_core.models.files import load_code, load_model
+from recourse_core.models.scorer import Scorer
+from recourse_core.models.trained import TrainedModel
+from recourse_core.robustness.promise import Sources
+from recourse_core.robustness.updates import Labelled, RefitFunction, RefitOrder, Refitter
+from recourse_core.search.task import Method, Problem
+from recourse_core.stages.methods import method_for
+from recourse_core.stages.problem import labelled, problem_for, require_columns
+
+HELD_OUT_SHARE = 0.2
+ROW_NUMBER = "row"
+# The columns of `advice`, which the id stands beside.
+RESERVED = (
+    *("alternative", "status", "detail", "score", "advised_score", "cost", "cheapest_cost", "proved"),
+    *("invalidation_bound", "covers", "changes", "reasons"),
+)
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What a caller knows of future models, beside the training rows."""
+
+    recent: pd.DataFrame | None = None
+    refit: RefitFunction | None = None
+    versions: Sequence[Any] = ()
+
+
+@dataclass(frozen=True)
+class Plan:
+    problem: Problem
+    method: Method
+    train: pd.DataFrame
+    sources: Sources | None
+    """None without a promise."""
+    held_out: pd.DataFrame | None = None
+    """The default applicants."""
+
+    @property
+    def settings(self) -> Settings:
+        return self.problem.settings
+
+    @property
+    def id(self) -> str:
+        return self.settings.id or ROW_NUMBER
+
+    @property
+    def trained(self) -> TrainedModel | None:
+        model = self.problem.model.adapter.model
+        return model if isinstance(model, TrainedModel) else None
+
+    @property
+    def names(self) -> list[str]:
+        """The columns that applicants must have."""
+        ids = [self.settings.id] if self.settings.id else []
+        return list(dict.fromkeys([*ids, *self.settings.groups, *self.problem.schema.names]))
+
+    def check_applicants(self, applicants: pd.DataFrame) -> None:
+        require_columns(applicants, self.names, "`applicants`")
+
+    def refit_orders(self) -> list[RefitOrder]:
+        return [] if self.sources is None else self.sources.orders
+
+    def refit(self, order: RefitOrder) -> list[Scorer]:
+        assert self.sources is not None
+        return self.sources.refit(order)
+
+
+def plan_for(
+    model: Any, train: pd.DataFrame, settings: Settings, evidence: Evidence, held_out: pd.DataFrame | None = None
+) -> Plan:
+    method = method_for(settings.method)
+    if settings.id in RESERVED:
+        raise InputError(f"id: {settings.id!r} is also a column of the advice; rename it")
+    problem = problem_for(model, train, settings, held_out)
+    if settings.id is None and ROW_NUMBER in (*problem.schema.names, *settings.groups):
+        raise InputError(f"id: the table has a column {ROW_NUMBER!r}, so the row number needs another name; set `id`")
+    if check := getattr(method, "check", None):
+        check(problem)
+    sources = None
+    if settings.invalidation is not None:
+        refitter = Refitter(problem, evidence.refit)
+        sources = Sources(
+            refitter,
+            None if problem.labels is None else Labelled(train, problem.train, problem.labels),
+            None if evidence.recent is None else labelled(problem, evidence.recent, "recent"),
+            [refitter.scorer_of(version, "versions") for version in evidence.versions],
+        )
+        sources.check()
+    return Plan(problem, method, train, sources, held_out)
+
+
+def plan_job(job: Job, model_file: str | None = None) -> Plan:
+    """`model_file` holds the model that an earlier call trained for this job."""
+    # First, since a pickled model may need classes from that module.
+    refit = load_code(job.refit) if job.refit else None
+    model = job.model if job.model in BUILT_IN_MODELS and not model_file else load_model(model_file or job.model)
+    names = [*(() if isinstance(model, str) else adapt(model).columns or ()), *job_names(job)]
+    train, held_out = read_table(job.train, job.csv, names=names), None
+    if job.applicants is None:
+        order = np.random.default_rng(job.seed).permutation(len(train))
+        is_held = order < HELD_OUT_SHARE * len(train)
+        train, held_out = (train[part].reset_index(drop=True) for part in (~is_held, is_held))
+    like = train.drop(columns=job.id or [], errors="ignore")
+    recent = read_table(job.recent, job.csv, like, names) if job.recent else None
+    plan = plan_for(model, train, job, Evidence(recent, refit, [load_model(place) for place in job.versions]), held_out)
+    if held_out is not None:
+        plan.check_applicants(held_out)
+    return plan
+
+
+def job_names(settings: Settings) -> list[str]:
+    """The table's columns as the job spells them."""
+    rules = settings.rules
+    names = [settings.target, settings.id, settings.time, settings.slices, *(settings.columns or ()), *settings.groups]
+    names += [*settings.actions, *settings.reasons, *rules.derived]
+    names += [name for link in rules.linked for name in (link.column, link.moves)]
+    names += [name for members in rules.one_hot.values() for name in members]
+    return [name for name in dict.fromkeys(names) if name and name not in rules.one_hot]

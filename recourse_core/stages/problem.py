@@ -1,0 +1,121 @@
+"""From a model, its training table and the settings to a checked problem."""
+
+import re
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from recourse_core.actions.space import action_space
+from recourse_core.data.rows import Rows, encode
+from recourse_core.data.schema import Schema, describe
+from recourse_core.errors import InputError
+from recourse_core.job import Settings
+from recourse_core.job.files import suggestion
+from recourse_core.job.settings import BUILT_IN_MODELS
+from recourse_core.models.adapter import Adapter, adapt
+from recourse_core.models.model import Sample, bind, find_label
+from recourse_core.models.trained import TrainedModel
+from recourse_core.models.training import Draw, train_heads
+from recourse_core.robustness.updates import Labelled
+from recourse_core.search.task import Problem
+
+
+def problem_for(model: Any, train: pd.DataFrame, settings: Settings, unseen: pd.DataFrame | None = None) -> Problem:
+    """`model` may be the name of one to train. It then also knows the levels in `unseen`, rows that were held out."""
+    if not len(train):
+        raise InputError("train: it has no rows")
+    needed = {"target": settings.target, "time": settings.time, "slices": settings.slices}
+    for key, name in needed.items():
+        require_columns(train, [name] if name else [], f"{key}: `train`")
+    outcomes = _outcomes(train, settings, "train") if settings.target else None
+    favourable = settings.favourable
+    if outcomes is not None:
+        favourable = find_label(favourable, outcomes.unique().tolist(), f"{settings.target!r}")
+    labels = None if outcomes is None else (outcomes == favourable).to_numpy(bool)
+
+    adapter = None if isinstance(model, str) and model in BUILT_IN_MODELS else adapt(model)
+    names = _model_columns(adapter, train, settings)
+    require_columns(train, names, "the model does not fit the table: `train`")
+    coded = {name: [] for name in names if adapter is not None and _key(name) in map(_key, adapter.categories)}
+    coded |= {name: levels for name, action in settings.actions.items() if (levels := action.order or action.values)}
+    known = train[names] if unseen is None else pd.concat([train[names], unseen[names]])
+    rows = _encoded(describe(known, coded, settings.rules.one_hot), train, "train")
+    space = action_space(settings, rows)
+    for name in settings.reasons:
+        rows.schema.position(name, "reasons")
+
+    if adapter is None:
+        if labels is None or labels.all():
+            raise InputError("target: training a model takes a `target` column with both outcomes")
+        (head,) = train_heads(
+            model, settings.training, rows.schema, (rows.values, labels), [Draw(np.arange(len(rows)), settings.seed)]
+        )
+        adapter = adapt(TrainedModel(rows.schema, head, model, settings.training))
+    return Problem(settings, rows, labels, bind(adapter, Sample.of(rows, outcomes, favourable)), space)
+
+
+def labelled(problem: Problem, table: pd.DataFrame, role: str) -> Labelled:
+    """Further rows to refit on."""
+    target = problem.settings.target
+    if target is None:
+        raise InputError(f"`{role}` needs a `target`")
+    require_columns(table, [*problem.schema.names, target], f"`{role}`")
+    outcomes = _outcomes(table, problem.settings, role)
+    favourable = find_label(problem.model.sample.favourable, outcomes.unique().tolist(), f"`{role}`")
+    return Labelled(table, _encoded(problem.schema, table, role), (outcomes == favourable).to_numpy(bool))
+
+
+def require_columns(table: pd.DataFrame, names: Iterable[str], where: str) -> None:
+    repeated = set(table.columns[table.columns.duplicated()])
+    for name in names:
+        if name not in table.columns:
+            raise InputError(f"{where} has no column {name!r}{suggestion(str(name), table.columns)}")
+        if name in repeated:
+            raise InputError(f"{where} has two columns called {name!r}")
+
+
+def _outcomes(table: pd.DataFrame, settings: Settings, role: str) -> pd.Series:
+    outcomes = table[settings.target]
+    if outcomes.hasnans:
+        raise InputError(f"target: {settings.target!r} is missing in {int(outcomes.isna().sum()):,} rows of `{role}`")
+    return outcomes
+
+
+def _encoded(schema: Schema, table: pd.DataFrame, role: str) -> Rows:
+    rows, faults = encode(schema, table)
+    if faults:
+        raise InputError(f"{role}: row {min(faults) + 1}: {faults[min(faults)]}")
+    return rows
+
+
+def _key(name: object) -> str:
+    """LightGBM writes the spaces in a column's name as underscores."""
+    return re.sub(r"\s", "_", str(name))
+
+
+def _model_columns(adapter: Adapter | None, train: pd.DataFrame, settings: Settings) -> list[str]:
+    bookkeeping = {settings.target, settings.id, settings.time}
+    if adapter is not None and adapter.columns is not None:
+        by_key = {_key(name): name for name in train.columns}
+        named = [name if name in train.columns else by_key.get(name, name) for name in adapter.columns]
+        if settings.columns is not None and (absent := set(named) - set(settings.columns) - adapter.ignored):
+            raise InputError(f"columns: the model also reads {min(absent)!r}")
+        return [
+            name for name in named if name not in adapter.ignored or (name not in bookkeeping and name in train.columns)
+        ]
+    if settings.target in (settings.columns or ()):
+        raise InputError(f"columns: {settings.target!r} is the target")
+    every = settings.columns or [name for name in train.columns if name not in bookkeeping]
+    ungrouped = settings.columns or [name for name in every if name not in settings.groups or name in settings.actions]
+    if not ungrouped if adapter is None else not every:
+        raise InputError("train: it has no column for a model to read")
+    if adapter is None or (adapter.width == len(ungrouped) != len(every)):
+        return list(ungrouped)
+    if adapter.width not in (None, len(every)) and adapter.classes is not None:
+        raise InputError(
+            f"the model does not fit the table: it reads {adapter.width} columns, and `train` has {len(every)}; "
+            "list the model's `columns`, in its order"
+        )
+    return list(every)

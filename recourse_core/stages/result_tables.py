@@ -1,0 +1,131 @@
+"""From outcomes to the tables that users read."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from recourse_core.actions.moves import moves_for
+from recourse_core.arrays import Floats, Ints
+from recourse_core.data.rows import Rows, differs
+from recourse_core.data.schema import spelling
+from recourse_core.search.task import Problem
+from recourse_core.stages.outcomes import Outcomes, Status
+from recourse_core.stages.result import Result
+
+DETAILS = {
+    Status.FRAGILE: "valid today, but no allowed change that was found meets the promise",
+    Status.IMPOSSIBLE: "no allowed change is accepted",
+    Status.NOT_FOUND: "the search found no allowed change that is accepted",
+}
+
+
+@dataclass(frozen=True)
+class ResultTables:
+    problem: Problem
+    rows: Rows
+    ids: pd.Series
+    groups: pd.DataFrame
+    covers: str
+
+    def result(self, scores: Floats, faults: dict[int, str], reasons: Ints, pieces: Sequence[Outcomes]) -> Result:
+        everyone, advised = np.arange(len(scores)), np.flatnonzero(pieces[0].has_advice)
+        advice, counterfactuals = self._tables(everyone, pieces[0], scores, reasons, faults)
+        # Person by person, then piece by piece.
+        who, number = np.nonzero(
+            np.array([piece.has_advice for piece in pieces[1:]]).reshape(len(pieces) - 1, len(scores)).T
+        )
+        others = Outcomes(
+            *(
+                np.stack(arrays)[number + 1, who] if len(who) else arrays[0][:0]
+                for arrays in zip(*(vars(piece).values() for piece in pieces), strict=True)
+            )
+        )
+        alternatives, their_rows = self._tables(who, others, scores[who], reasons[who], {})
+        alternatives.insert(1, "alternative", number + 1)
+        groups = self.groups.drop(columns=list(self.problem.schema.names), errors="ignore").take(advised)
+        applicants = pd.concat([groups.reset_index(drop=True), self.rows.take(advised).frame()], axis=1)
+        return Result(
+            advice, counterfactuals, self._with_ids(advised, applicants), alternatives, their_rows, self.groups
+        )
+
+    def _with_ids(self, who: Ints, frame: pd.DataFrame) -> pd.DataFrame:
+        frame = frame.drop(columns=self.ids.name) if self.ids.name in frame else frame
+        frame.insert(0, self.ids.name, self.ids.array.take(who))
+        return frame
+
+    def _tables(
+        self, who: Ints, outcomes: Outcomes, scores: Floats, reasons: Ints, faults: dict[int, str]
+    ) -> tuple[pd.DataFrame, pd.DataFrame]:
+        """The advice table for `who`, whom the other arguments follow row for row, and the counterfactuals."""
+        space, has = self.problem.space, np.flatnonzero(outcomes.has_advice)
+        moves = moves_for(space, self.rows.take(who[has]))
+        points = moves.complete(np.arange(len(has)), outcomes.points[has])[0]
+        counterfactuals = moves.rows.changed(np.arange(len(has)), space.touched, points)
+        details = outcomes.status.copy()
+        details[list(faults)] = len(Status) + np.arange(len(faults))
+        words = [self.problem.settings.reasons.get(column.name, str(column.name)) for column in space.schema.columns]
+        columns = {
+            self.ids.name: self.ids.array.take(who),
+            "status": _text([status.name.lower() for status in Status], outcomes.status),
+            "detail": _text([*(DETAILS.get(status, "") for status in Status), *faults.values()], details),
+            "score": scores,
+            "advised_score": outcomes.advised_score,
+            "cost": outcomes.cost,
+            "cheapest_cost": outcomes.cheapest_cost,
+            "proved": outcomes.proved,
+            "invalidation_bound": outcomes.bound,
+            "covers": _text([None, self.covers], outcomes.has_advice.astype(np.int64)),
+            "changes": self._changes(moves.rows, (outcomes.points[has], points), counterfactuals, has, len(who)),
+            "reasons": _lists((reasons >= 0).sum(axis=1), pa.array(words, pa.string()).take(reasons[reasons >= 0])),
+        }
+        return pd.DataFrame(columns, copy=False), self._with_ids(who[has], counterfactuals)
+
+    def _changes(self, rows: Rows, points: tuple[Floats, Floats], after: pd.DataFrame, has: Ints, count: int) -> Any:
+        space, (chosen, completed) = self.problem.space, points
+        before = rows.values[:, space.touched]
+        is_changed = differs(completed, before)
+        olds, news = [pa.array([], pa.string())], [pa.array([], pa.string())]
+        for at, position in enumerate(space.touched):
+            column, who = space.schema.columns[position], np.flatnonzero(is_changed[:, at])
+            if not len(who):
+                continue
+            if column.members:
+                levels = pa.array([*map(spelling, column.levels), "(none)"])
+                olds.append(levels.take(before[who, at].astype(int)))
+                news.append(levels.take(completed[who, at].astype(int)))
+            else:
+                olds.append(_as_text(rows.source[column.name].array.take(rows.positions[who])))
+                news.append(_as_text(after[column.name].array.take(who)))
+        people, columns = np.nonzero(is_changed)
+        # The texts stand column by column, and the lists want them person by person.
+        order = (np.cumsum(is_changed.T.ravel()) - 1).reshape(is_changed.T.shape)[columns, people]
+        is_chosen = np.zeros(is_changed.shape, dtype=bool)
+        is_chosen[:, : chosen.shape[1]] = differs(chosen, before[:, : chosen.shape[1]])
+        names = pa.array([str(space.schema.columns[position].name) for position in space.touched], pa.string())
+        fields = [
+            names.take(columns),
+            *(pa.concat_arrays(texts).take(order) for texts in (olds, news)),
+            pa.array(~is_chosen[people, columns]),
+        ]
+        lengths = np.bincount(has[people], minlength=count)
+        return _lists(lengths, pa.StructArray.from_arrays(fields, ["column", "from", "to", "follows"]))
+
+
+def _as_text(values: Any) -> pa.Array:
+    if values.dtype.kind not in "iufb":
+        values = pd.array(values.astype(str), dtype="str")
+    array = pa.array(values).cast(pa.string())
+    return array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
+
+
+def _text(words: Sequence[str | None], codes: Ints) -> Any:
+    return pd.array(pa.array(words, pa.large_string()).take(codes), dtype="str")
+
+
+def _lists(lengths: Ints, items: pa.Array) -> Any:
+    offsets = np.concatenate([[0], np.cumsum(lengths)]).astype(np.int32)
+    return pd.arrays.ArrowExtensionArray(pa.ListArray.from_arrays(offsets, items))
