@@ -28,7 +28,7 @@ SMALL_GROUP = 30
 ROWS_SHOWN = 12
 OUTCOMES = {
     "advised": "Advised",
-    "fragile": "Fragile: works today, without the promise",
+    "fragile": "Fragile: works today, no promise",
     "impossible": "Impossible: no allowed change works",
     "not_found": "None found",
 }
@@ -47,7 +47,7 @@ def advice_report(tally: Tally, about: Mapping[str, Any]) -> str:
     if summary["refused"]:
         sections += [_by_group(name, groups, summary) for name, groups in summary["groups"].items()]
     if summary["with_advice"]:
-        sections += [_asks(summary), _costs(tally, summary), _promise(summary)]
+        sections += [_promise(summary), _asks(summary), _costs(tally, summary)]
     if summary["reasons"]:
         sections.append(_reasons(summary))
     if tally.examples:
@@ -86,6 +86,8 @@ def drift_note(summary: Figures) -> Note:
     promise = summary["invalidation"]
     if promise["target"] is None:
         return Note("No promise was made.", "The cheapest advice barely passes, so any retraining may void much of it.")
+    if promise["backtest"] and not promise["backtest"]["passed"]:
+        return Note("No promise could be made.", f"{_backtest(promise)} So all advice is marked fragile.", "bad")
     if promise["covers_drift"]:
         text = "A larger or different change in the applicants or the economy can still void advice."
         return Note("Drift is covered only as far as the given rows show it.", text, "accent")
@@ -93,6 +95,16 @@ def drift_note(summary: Figures) -> Note:
         "Drift is not covered.",
         "If the applicants or the economy change before the next model is trained, far more advice can fail than "
         "promised. Give the job recent rows or a time column to cover drift, and monitor each new model.",
+    )
+
+
+def _backtest(promise: Figures) -> str:
+    rate, rates = promise["backtest"]["rate"], promise["backtest"]["rates"]
+    if rate is None:
+        return "In a backtest on the table's own past, the same promise could be made to nobody."
+    return (
+        f"Made at {counted(len(rates), 'moment', 'moments')} in the table's own past, the same promise lost "
+        f"{percent(rate)} of its advice to the next retraining."
     )
 
 
@@ -107,7 +119,7 @@ def headline(summary: Figures) -> list[Stat]:
         )
         stats.append(Stat(number(cost["mean"]), "Mean cost", f"{percent(cost['share_without_advice'])} got no advice"))
     if summary["invalidation"]["target"] is not None and cost["added_by_promise"] is not None:
-        stats.append(Stat(_added(cost), "Price of the promise", "over the cheapest advice"))
+        stats.append(Stat(_added(cost), "Promise adds", "to the cost of the cheapest advice"))
     return stats
 
 
@@ -152,7 +164,7 @@ def _by_group(name: str, groups: Mapping[str, Figures], summary: Figures) -> Sec
             row += [percent(each["invalidation"]["share_without_promise"]), _added(cost)]
         rows.append(row)
     if promised:
-        columns += ["No promise", "Price of the promise"]
+        columns += ["No promise", "Promise adds"]
     few = any(0 < each["refused"] < SMALL_GROUP for each in groups.values())
     caption = f"† Fewer than {SMALL_GROUP} people refused, so these figures say little." if few else ""
     return Section(f"By {name}", [*_gaps(groups), Table(columns, rows, caption)])
@@ -168,7 +180,8 @@ def _gaps(groups: Mapping[str, Figures]) -> list[str]:
         sentences.append(
             f"Advice costs {percent(high / low - 1)} more for {dear} than for {cheap}. "
             f"Of those refused, {percent(large[dear]['share_without_advice'])} and "
-            f"{percent(large[cheap]['share_without_advice'])} got no advice, and are not in these costs."
+            f"{percent(large[cheap]['share_without_advice'])} got no advice, and are not in these costs. "
+            "The command “recourse audit” tells whether such a gap is more than chance."
         )
     return [" ".join(sentences)] if sentences else []
 
@@ -209,7 +222,7 @@ def _costs(tally: Tally, summary: Figures) -> Section:
         f"That leaves out the {percent(cost['share_without_advice'])} of refused people who got none. "
         f"A cost of 1 is {COST_UNITS[summary['job']['cost']]}."
     )
-    if cost["share_proved_least"]:
+    if cost["share_proved_least"] and summary["invalidation"]["target"] is None:
         text += f" For {percent(cost['share_proved_least'])} of the advice, the cost is proved to be the least."
     return Section("What it costs", [text, _histogram(spread(tally.overall, "cost"), cost)])
 
@@ -232,7 +245,7 @@ def _promise(summary: Figures) -> Section:
     if promise["target"] is None:
         return Section("The promise", ["The job asked for the cheapest advice, and so for no promise."])
     rows = [["Asked for", f"A chance of at most {percent(promise['target'])} that the next model refuses the advice."]]
-    rows.append(["Covers", str(promise["covers"])])
+    rows.append(["Covers", f"{promise['covers'][0].upper()}{promise['covers'][1:]}."])
     if promise["bound_per_person"] is not None:
         rows.append(
             [
@@ -258,7 +271,7 @@ def _promise(summary: Figures) -> Section:
         )
     rows.append(["Without a promise", f"{without}."])
     if promise["backtest"]:
-        rows.append(["Backtest", str(promise["backtest"])])
+        rows.append(["Backtest", _backtest(promise)])
     caption = (
         "These are averages over possible next models, for the next update only. Everyone faces the same next model, "
         "so one update may void much more advice than this, and most void less."
@@ -283,13 +296,16 @@ def _people(tally: Tally, id_name: str) -> Section:
     by_status = {status: [row for row in kinds.values() if row["status"] == status] for status in TONES}
     others = [rows[0] for status, rows in by_status.items() if rows and status != "advised"]
     cards = [person_card(f"{id_name} {row['id']}", row) for row in by_status["advised"][: 6 - len(others)] + others]
-    return Section("A few people's advice", ["recourse show prints the same for anyone in the run.", Cards(cards)])
+    return Section(
+        "A few people's advice", ["The command “recourse show” prints the same for anyone in the run.", Cards(cards)]
+    )
 
 
 def _job(about: Mapping[str, Any]) -> Section:
+    engine = f" ({about['engine']} engine)" if about["engine"] else ""
     text = (
         f"The model ({about['model']}) accepts people whose score is {percent(about['threshold'])} or more. "
-        f"Advice comes from the search {about['method']} ({about['engine']}), and each piece was scored again with "
+        f"Advice comes from the search {about['method']}{engine}, and each piece was scored again with "
         "that model. Only these columns may change."
     )
     rows = [[each["column"], each["allowed"], f"{each['weight']:.3g}"] for each in about["actions"]]

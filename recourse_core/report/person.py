@@ -51,8 +51,8 @@ def change_words(change: Mapping[str, Any]) -> str:
 
 
 def _grouped(digits: str) -> str:
-    # Every digit stays, since rounded advice may be refused. Four-digit numbers may be years.
-    return re.sub(r"^-?\d{5,}", lambda whole: f"{int(whole[0]):,}", digits.removesuffix(".0"))
+    # Every digit stays, since rounded advice may be refused. Years get no comma.
+    return re.sub(r"^(?!(19|20)\d\d$)-?\d{4,}", lambda whole: f"{int(whole[0]):,}", digits.removesuffix(".0"))
 
 
 def _result(row: Mapping[str, Any]) -> str:

@@ -47,7 +47,7 @@ class Tally:
 
     def __add__(self, other: Self) -> Self:
         groups = {
-            name: few_groups(_merged(self.groups.get(name, {}), other.groups.get(name, {})))
+            name: few_groups(merged(self.groups.get(name, {}), other.groups.get(name, {})))
             for name in self.groups | other.groups
         }
         seen: Counter[str] = Counter()
@@ -56,7 +56,7 @@ class Tally:
             seen[row["status"]] += 1
             if seen[row["status"]] <= EXAMPLES_KEPT:
                 examples.append(row)
-        return type(self)(self.overall + other.overall, groups, _merged(self.moves, other.moves), examples)
+        return type(self)(self.overall + other.overall, groups, merged(self.moves, other.moves), examples)
 
     def to_json(self) -> str:
         """The tally as JSON text."""
@@ -66,8 +66,8 @@ class Tally:
     def from_json(cls, text: str | bytes) -> Self:
         """The tally that `to_json` wrote."""
         saved = json.loads(text)
-        groups = {name: _merged(counters, {}) for name, counters in saved["groups"].items()}
-        return cls(Counter(saved["overall"]), groups, _merged(saved["moves"], {}), saved["examples"])
+        groups = {name: merged(counters, {}) for name, counters in saved["groups"].items()}
+        return cls(Counter(saved["overall"]), groups, merged(saved["moves"], {}), saved["examples"])
 
     def summary(self, about: Mapping[str, Any]) -> dict[str, Any]:
         """The content of summary.json. `about` is the adviser's description of the job."""
@@ -90,7 +90,8 @@ def few_groups(counters: dict[str, Counter[str]]) -> dict[str, Counter[str]]:
     return kept
 
 
-def _merged(one: Mapping[str, Mapping[str, int]], other: Mapping[str, Mapping[str, int]]) -> dict[str, Counter[str]]:
+def merged(one: Mapping[str, Mapping[str, int]], other: Mapping[str, Mapping[str, int]]) -> dict[str, Counter[str]]:
+    """Counters added up name by name."""
     return {name: Counter(one.get(name, {})) + Counter(other.get(name, {})) for name in sorted({*one, *other})}
 
 
