@@ -1,0 +1,38 @@
+"""Cost against invalidation, for several methods and targets."""
+
+from recourse_core.job import Job
+from recourse_core.report.compare import COLUMNS, entry_cells
+from recourse_core.runs import Folder
+from recourse_core.runs.finished import SUMMARY
+from recourse_core.stages.compare.contest import Contest, arrange
+from recourse_core.stages.compare.lineup import Lineup
+from recourse_core.stages.compare.steps import hold
+from recourse_flows.flows.plumbing.artifacts import publish_table
+from recourse_flows.flows.plumbing.pool import Pool
+from recourse_flows.flows.plumbing.running import DEFAULT_CLUSTER, Summary, carry_out, recourse_flow
+from recourse_flows.infra.cluster import Cluster
+
+DEFAULT_LINEUP = Lineup()
+
+
+@recourse_flow
+def compare(job: Job, out: str, lineup: Lineup = DEFAULT_LINEUP, cluster: Cluster = DEFAULT_CLUSTER) -> Summary:
+    """Advises the same people by several methods and promises, and tries the advice on models that none has seen.
+
+    Args:
+        job: The job. Its paths are URLs, or absolute.
+        out: The run's folder or URL. `{run}` in it becomes a new dated name.
+        lineup: The methods, targets and judges.
+        cluster: Where the tasks run.
+    """
+    return carry_out(check, work, out, cluster, job=job, lineup=lineup)
+
+
+def check(job: Job, lineup: Lineup) -> Contest:
+    return arrange(job, lineup)
+
+
+def work(contest: Contest, folder: Folder, pool: Pool) -> None:
+    hold(contest, folder, pool)
+    rows = map(entry_cells, folder.read_json(SUMMARY)["entries"])
+    publish_table("compare-choices", "Cost against invalidation", COLUMNS, rows)

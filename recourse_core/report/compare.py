@@ -1,0 +1,131 @@
+"""report.html of a comparison."""
+
+from collections.abc import Mapping
+from functools import partial
+from itertools import cycle
+from typing import TYPE_CHECKING, Any
+
+from recourse_core.report.page import Bar, Block, Note, Plots, Section, Table, render_page
+from recourse_core.report.plots import COLOURS, INK, MARKERS, as_percent, plot
+from recourse_core.report.words import NONE, counted, listed, number, percent
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+Figures = Mapping[str, Any]
+
+COLUMNS = ["Method and promise", "Advice lost", "Worst update", "Mean cost", "Over the cheapest", "Not advised"]
+_SOURCES = {
+    "train": "further refits on resamples of the training rows",
+    "recent": "further refits on resamples of the recent rows",
+    "latest": "further refits on resamples of the latest rows",
+    "given": "that you gave",
+}
+
+
+def compare_report(summary: Figures) -> str:
+    """The page."""
+    sections = []
+    if any(each["invalidation"] is not None for each in summary["entries"]):
+        sections += [Section("", [_plots(summary), *_limits(summary)]), Section("Every choice", _table(summary))]
+    return render_page("Recourse comparison", finding(summary), [*sections, _method(summary)])
+
+
+def finding(summary: Figures) -> str:
+    """The comparison in one sentence."""
+    if not summary["refused"]:
+        return "The model refuses none of these applicants, so there is no advice to compare."
+    goal = percent(summary["goal"])
+    if summary["best"] is None:
+        return f"None of these choices keeps the advice lost to retraining at or under {goal}."
+    best = next(each for each in summary["entries"] if each["name"] == summary["best"])
+    return (
+        f"To lose at most {goal} of advice to retraining, choose {best['name']}: it loses "
+        f"{percent(best['invalidation'])}, costs {percent(best['cost_over_cheapest'])} more than the cheapest advice, "
+        f"and serves {percent(1 - best['share_not_advised'])} of those refused."
+    )
+
+
+def entry_cells(entry: Figures) -> list[str]:
+    """One choice's row under `COLUMNS`."""
+    error = "" if entry["standard_error"] is None else f" ± {100 * entry['standard_error']:.1f}"
+    return [
+        entry["name"],
+        percent(entry["invalidation"]) + error,
+        percent(entry["worst_update"]),
+        number(entry["mean_cost"]),
+        NONE if entry["cost_over_cheapest"] is None else "+" + percent(entry["cost_over_cheapest"]),
+        percent(entry["share_not_advised"]),
+    ]
+
+
+def _table(summary: Figures) -> list[Block]:
+    rows = []
+    for entry in summary["entries"]:
+        name, _, *others = entry_cells(entry)
+        cell: str | Bar = NONE
+        if (lost := entry["invalidation"]) is not None:
+            cell = Bar(lost, percent(lost), "good" if lost <= summary["goal"] else "warn", mark=summary["goal"])
+        error = NONE if entry["standard_error"] is None else f"± {100 * entry['standard_error']:.1f}"
+        rows.append([name + (" ★" if name == summary["best"] else ""), cell, error, *others])
+    caption = (
+        "Loss and cost are over the advised. Not advised are refused people with fragile advice or none. "
+        "Over the cheapest compares with the cheapest advice that any choice found for the same people. "
+        "The standard error is in points, over models."
+    )
+    return [Table([*COLUMNS[:2], "Error", *COLUMNS[2:]], rows, caption)]
+
+
+def _draw(summary: Figures, key: str, title: str, axes: "Axes") -> None:
+    entries = [each for each in summary["entries"] if each["invalidation"] is not None and each[key] is not None]
+    methods = dict.fromkeys(each["method"] for each in entries)
+    for method, colour, marker in zip(methods, cycle(COLOURS), cycle(MARKERS)):
+        own = [each for each in entries if each["method"] == method]
+        points = [each["invalidation"] for each in own], [each[key] for each in own]
+        axes.plot(*points, color=colour, marker=marker, ls="-" if len(own) > 1 else "", label=method, clip_on=False)
+        for each in own if method == next(iter(methods)) else ():
+            label = "no promise" if each["target"] is None else percent(each["target"])
+            place = each["invalidation"], each[key]
+            axes.annotate(label, place, (4, 5), textcoords="offset points", color=colour, fontsize=9)
+    axes.axvline(summary["goal"], color=INK, ls=":", lw=1.2)
+    # Linear up to 1%, so that no loss at all has a place, and logarithmic above, where the choices spread.
+    axes.set_xscale("symlog", linthresh=0.01, linscale=0.3)
+    axes.set(
+        title=title, xlabel="advice lost to retraining", xlim=(0, 1), xticks=[0, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1]
+    )
+    axes.minorticks_off()
+    axes.set_ylim(0, 1.12 * max(0.01, *(each[key] for each in entries)))
+    as_percent(axes.xaxis)
+    as_percent(axes.yaxis)
+
+
+def _plots(summary: Figures) -> Plots:
+    cost = partial(_draw, summary, "cost_over_cheapest", "Cost over the cheapest advice")
+    left_out = partial(_draw, summary, "share_not_advised", "Refused people not advised")
+    return Plots(
+        [
+            plot(cost, "Lower and further left is better. Labels are promises, and the dotted line is the goal."),
+            plot(left_out, "Safer advice may lie beyond the allowed changes, so a low cost can hide people left out."),
+        ]
+    )
+
+
+def _limits(summary: Figures) -> list[Note]:
+    if summary["judges"].keys() != {"train"}:
+        return []
+    text = "The judges are refits on the training rows. Give the job recent rows, or real later models with --model."
+    return [Note("Drift is not covered.", text)]
+
+
+def _method(summary: Figures) -> Section:
+    judges = listed(f"{count} {_SOURCES[source]}" for source, count in summary["judges"].items())
+    blocks: list[Block] = [
+        f"Every choice advised the same {counted(summary['refused'])} refused among "
+        f"{counted(summary['applicants'], 'applicant', 'applicants')}. Its advice was then scored by models that no "
+        f"choice had seen: {judges}."
+        + (" The loss shown is that under the hardest of these sources." if len(summary["judges"]) > 1 else ""),
+        "Resamples only approximate a real retraining, and a promise holds on average over its own refits, so one "
+        "comparison can land a few points to either side of it.",
+    ]
+    blocks += [Note(f"{name} was left out.", why, "muted") for name, why in summary["skipped"].items()]
+    return Section("How it was measured", blocks)

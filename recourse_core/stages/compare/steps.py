@@ -1,0 +1,114 @@
+"""The steps of a comparison, and its summary."""
+
+import uuid
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from itertools import repeat
+from typing import Any, Protocol
+
+import numpy as np
+import pandas as pd
+
+from recourse_core.arrays import Floats
+from recourse_core.models.scorer import Scorer
+from recourse_core.report.compare import compare_report
+from recourse_core.report.summary import STATUSES, ratio
+from recourse_core.runs import Folder
+from recourse_core.runs.finished import REPORT, SUMMARY
+from recourse_core.stages.compare.contest import Contest, Entry
+from recourse_core.stages.compare.trials import Judges, Trial, fit_judges, try_entry
+from recourse_core.stages.shards import MODEL, Assignment, has_refit, refit
+
+# An entry is not the best for being cheap on the easy people alone.
+COVERAGE_SLACK = 0.05
+
+
+class Spread(Protocol):
+    """Where the calls run."""
+
+    def tasks(self, label: str, name: Callable[..., str] | None = None) -> Callable[..., Iterable[Any]]: ...
+
+    def share(self, value: Any) -> Any: ...
+
+
+class InProcess:
+    """Runs every call here."""
+
+    def tasks(self, label: str, name: Callable[..., str] | None = None) -> Callable[..., Iterable[Any]]:
+        return map
+
+    def share(self, value: Any) -> Any:
+        return value
+
+
+def hold(contest: Contest, folder: Folder, spread: Spread) -> None:
+    """Tries every entry, and writes `comparison`, the summary and the report."""
+    if trained := contest.plan.trained:
+        folder.write_bytes(MODEL, trained.to_bytes())
+    assignment = Assignment(contest.job, folder, trained is not None, uuid.uuid4().hex)
+    orders = contest.plan.refit_orders() if any(entry.target for entry in contest.entries) else []
+    due = [number for number in range(len(orders)) if not has_refit(folder, number)]
+    unwritten = dict(zip(due, spread.tasks("refit")(refit, repeat(assignment), due), strict=True))
+
+    unseen: dict[str, list[Scorer]] = {}
+    fitted = spread.tasks("unseen refit")(fit_judges, repeat(assignment), contest.unseen)
+    for order, models in zip(contest.unseen, fitted, strict=True):
+        unseen.setdefault(order.pool, []).extend(models)
+
+    shared = (repeat(spread.share(each)) for each in (contest.people, unwritten, Judges(unseen, contest.models)))
+    tries = spread.tasks("advise", lambda _, entry, *__: str(entry))
+    summary = summarise(contest, list(tries(try_entry, repeat(assignment), contest.entries, *shared)))
+    table = pd.DataFrame(summary["entries"]).drop(columns=["status", "sources"])
+    folder.write_table("comparison", table.astype(dict.fromkeys(table.columns[2:], float)))
+    folder.write_json(SUMMARY, summary)
+    folder.write_text(REPORT, compare_report(summary))
+
+
+def summarise(contest: Contest, trials: Sequence[Trial]) -> dict[str, Any]:
+    """The content of summary.json."""
+    cheapest = np.fmin.reduce([trial.costs for trial in trials])
+    refused = sum(status not in ("approved", "invalid") for status in trials[0].status)
+    entries = [_entry(entry, trial, cheapest, refused) for entry, trial in zip(contest.entries, trials, strict=True)]
+    safe = [each for each in entries if each["invalidation"] is not None and each["invalidation"] <= contest.goal]
+    widest = min((each["share_not_advised"] for each in safe), default=0)
+    wide = [each for each in safe if each["share_not_advised"] <= widest + COVERAGE_SLACK]
+    judges = Counter[str]()
+    for order in contest.unseen:
+        judges[order.pool] += order.count
+    return {
+        "applicants": len(contest.people),
+        "refused": refused,
+        "goal": contest.goal,
+        "best": min(wide, key=lambda each: each["cost_over_cheapest"] or 0)["name"] if wide else None,
+        "entries": entries,
+        "judges": dict(judges) | ({"given": len(contest.models)} if contest.models else {}),
+        "skipped": contest.skipped,
+    }
+
+
+def _entry(entry: Entry, trial: Trial, cheapest: Floats, refused: int) -> dict[str, Any]:
+    counts, is_advised = Counter(trial.status), np.array(trial.status) == "advised"
+    sources = {source: _loss(losses) for source, losses in trial.losses.items()}
+    worst = max(sources.values(), key=lambda each: each["invalidation"], default=_loss(np.empty(0)))
+    cost, least = float(trial.costs[is_advised].sum()), float(cheapest[is_advised].sum())
+    return {
+        "name": str(entry),
+        "method": entry.method_name,
+        "target": entry.target,
+        **worst,
+        "mean_cost": ratio(cost, counts["advised"]),
+        "cost_over_cheapest": ratio(cost - least, least),
+        "share_not_advised": ratio(refused - counts["advised"], refused),
+        "share_without_advice": ratio(counts["impossible"] + counts["not_found"], refused),
+        "status": {status: counts[status] for status in STATUSES},
+        "sources": sources,
+    }
+
+
+def _loss(losses: Floats) -> dict[str, Any]:
+    """The error is over models, never over people, whose advice fails together."""
+    return {
+        "invalidation": float(losses.mean()) if len(losses) else None,
+        "standard_error": float(losses.std(ddof=1) / np.sqrt(len(losses))) if len(losses) > 1 else None,
+        "worst_update": float(losses.max()) if len(losses) else None,
+    }

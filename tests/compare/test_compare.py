@@ -1,0 +1,78 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from recourse_core import InputError
+from recourse_core.job import Job
+from recourse_core.robustness.updates import draws_for
+from recourse_core.runs import Folder
+from recourse_core.stages.compare.contest import arrange
+from recourse_core.stages.compare.lineup import Lineup
+from recourse_core.stages.compare.steps import InProcess, hold
+from tests.monitor.bank import Bank
+
+
+@pytest.fixture
+def job(tmp_path):
+    random = np.random.default_rng(0)
+    rows = pd.DataFrame(random.normal(size=(1_500, 2)), columns=["a", "b"])
+    rows.assign(good=rows["a"] + rows["b"] > random.logistic(size=len(rows))).to_csv(tmp_path / "t.csv", index=False)
+    keys = {"target": "good", "favourable": True, "actions": {"a": {}, "b": {}}, "invalidation": 0.1}
+    return Job.model_validate({"train": f"{tmp_path}/t.csv", **keys})
+
+
+def compared(job, folder, **lineup):
+    hold(arrange(job, Lineup.model_validate(lineup)), Folder(folder), InProcess())
+    return pd.read_parquet(folder / "comparison").set_index("name"), Folder(folder).read_json("summary.json")
+
+
+def test_stricter_promises_cost_more_and_lose_about_what_they_say(job, tmp_path):
+    table, summary = compared(job, tmp_path / "out", methods=[{}], targets=[0.05, 0.3], people=200, unseen=144)
+    assert table.index.tolist() == ["nearest", "nearest at 30%", "nearest at 5%"]
+    assert table["mean_cost"].is_monotonic_increasing
+    assert table["cost_over_cheapest"].tolist() == pytest.approx(
+        (table["mean_cost"] / table["mean_cost"].iloc[0] - 1).tolist(), abs=0.03
+    )
+    np.testing.assert_allclose(table["invalidation"], [0.5, 0.3, 0.05], atol=0.13)
+    assert (summary["best"], summary["applicants"]) == ("nearest at 5%", 200)
+    assert "Drift is not covered" in (tmp_path / "out/report.html").read_text()
+
+
+def test_the_judges_share_no_draw_with_the_promise(job):
+    contest = arrange(job.model_copy(update={"recent": job.train}), Lineup(methods=[job.method], targets=[0.01]))
+    pool = contest.plan.sources.train
+
+    def seeds(orders):
+        return {draw.seed for order in orders for draw in draws_for(order, pool, job.seed)}
+
+    assert contest.job.refits == 99
+    assert len(seeds(contest.unseen)) == 2 * 72
+    assert not seeds(contest.unseen) & seeds(contest.plan.refit_orders())
+
+
+def test_real_later_models_judge_a_job_without_refits(tmp_path):
+    bank = Bank(tmp_path)
+    with pytest.raises(InputError, match="no model to judge by"):
+        arrange(bank.job(), Lineup(methods=[{}]))
+    later = [bank.model(51_000), bank.model(51_000, 53_000)]
+    table, summary = compared(bank.job(), tmp_path / "out", methods=[{}], targets=[0.05], models=later)
+    assert table["invalidation"].tolist() == [1, 0.125]
+    assert table["worst_update"].tolist() == [1, 0.25]
+    assert table["cost_over_cheapest"].tolist() == pytest.approx([0, 2_100 / 10_500], abs=0.012)
+    assert summary["best"] is None
+
+
+def test_a_wrong_method_is_refused_at_the_start(job):
+    with pytest.raises(InputError, match="did you mean 'wachter'"):
+        arrange(job, Lineup.model_validate({"methods": [{"name": "wachtr"}]}))
+
+
+@pytest.mark.processes
+def test_the_command(job, tmp_path, recourse):
+    (tmp_path / "job.yaml").write_text(job.model_dump_json())
+    options = ["--method", "nearest", "--target", "0.1", "--people", "50", "--unseen", "36"]
+    done = recourse("compare", tmp_path / "job.yaml", "--out", tmp_path / "out", *options)
+    assert done.returncode == 0, done.stderr
+    assert "nearest at 10%" in done.stdout
+    here = compared(job, tmp_path / "here", methods=[{}], targets=[0.1], people=50, unseen=36)[0]
+    pd.testing.assert_frame_equal(pd.read_parquet(tmp_path / "out/comparison").set_index("name"), here)
