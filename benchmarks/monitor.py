@@ -1,0 +1,115 @@
+"""The monitor's margin and alarm over a long run of real retrainings, with and without drift.
+
+    python benchmarks/monitor.py [--updates 200] [--repeats 5]
+
+At each update a logistic model is trained on fresh rows, and advises fresh applicants with a 5% promise. The next
+model then scores that advice. Under drift, the true weights and the bar for a good outcome wander.
+"""
+
+import argparse
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+
+from recourse_core.job import Settings
+from recourse_core.robustness.alarm import Outcome, Verdict, Watch, judge
+from recourse_core.stages.adviser import Adviser
+from recourse_core.stages.plan import Evidence, Plan, plan_for
+
+COLUMNS = ["income", "savings", "tenure", "age"]
+TRUTH = np.array([1.0, 0.8, 0.6, 0.5, -0.3])
+TARGET, DRIFT, TRAINING_ROWS, APPLICANTS = 0.05, 0.15, 2_000, 120
+SETTINGS = Settings.model_validate(
+    {
+        "target": "good",
+        "favourable": True,
+        "actions": {name: {"direction": "up", "max_change": 1.5} for name in COLUMNS[:3]},
+        "invalidation": TARGET,
+    }
+)
+
+
+@dataclass
+class Course:
+    """One policy's updates."""
+
+    adapts: bool
+    outcomes: list[Outcome] = field(default_factory=list)
+    verdicts: list[Verdict] = field(default_factory=list)
+    refused: int = 0
+    cost: float = 0.0
+
+    @property
+    def margin(self) -> float:
+        return self.verdicts[-1].next_margin if self.adapts and self.verdicts else 0.0
+
+    def figures(self) -> dict[str, float]:
+        advised = sum(each.advised for each in self.outcomes)
+        return {
+            "lost": float(np.mean([each.rate for each in self.outcomes])),
+            "lost, pooled": sum(each.lost for each in self.outcomes) / advised,
+            "without a promise": 1 - advised / self.refused,
+            "mean cost": self.cost / advised,
+            "mean margin": float(np.mean([each.margin for each in self.outcomes])),
+            "alarms per update": float(np.mean([each.broken for each in self.verdicts])),
+        }
+
+
+def periods(drift: float, settings: Settings, random: np.random.Generator) -> Iterator[tuple[Plan, pd.DataFrame]]:
+    """Each period's model and applicants. The truth takes a random step, and is pulled a tenth of the way back."""
+    truth = TRUTH
+    while True:
+        truth = TRUTH + 0.9 * (truth - TRUTH) + drift * random.normal(size=len(TRUTH))
+        rows = pd.DataFrame(random.normal(size=(TRAINING_ROWS + APPLICANTS, len(COLUMNS))), columns=COLUMNS)
+        rows["good"] = rows.to_numpy() @ truth[:-1] + truth[-1] > random.logistic(size=len(rows))
+        seeded = settings.model_copy(update={"seed": int(random.integers(2**31))})
+        yield plan_for("logistic", rows[APPLICANTS:], seeded, Evidence()), rows[:APPLICANTS]
+
+
+def simulate(updates: int, drift: float, seed: int, settings: Settings = SETTINGS) -> tuple[Course, Course]:
+    """The fixed and the adapted promise, on the same models and people."""
+    courses, stream = (Course(adapts=False), Course(adapts=True)), periods(drift, settings, np.random.default_rng(seed))
+    plan, applicants = next(stream)
+    for _ in range(updates):
+        following, arrivals = next(stream)
+        refits = {order.name: plan.refit(order) for order in plan.refit_orders()}
+        for course in courses:
+            result = Adviser(with_margin(plan, course.margin), refits).advise(applicants)
+            advice = result.advice[result.advice["cost"].notna()]
+            advised = (advice["status"] == "advised").to_numpy()
+            kept = following.trained(result.counterfactuals[advised]) >= settings.threshold
+            course.outcomes.append(Outcome(len(kept), int((~kept).sum()), TARGET, course.margin))
+            course.verdicts.append(
+                judge(course.outcomes[-1], course.verdicts[-1] if course.verdicts else None, Watch())
+            )
+            course.refused += int((result.advice["status"] != "approved").sum())
+            course.cost += advice["cost"][advised].sum()
+        plan, applicants = following, arrivals
+    return courses
+
+
+def with_margin(plan: Plan, margin: float) -> Plan:
+    settings = plan.settings.model_copy(update={"margin": margin})
+    return plan_for(plan.trained, plan.train, settings, Evidence()) if margin else plan
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--updates", type=int, default=200)
+    parser.add_argument("--repeats", type=int, default=5)
+    options = parser.parse_args()
+    rows = [
+        {"drift": drift, "margin": "adapted" if course.adapts else "fixed", **course.figures()}
+        for drift in (DRIFT, 0)
+        for seed in range(options.repeats)
+        for course in simulate(options.updates, drift, seed)
+    ]
+    table = pd.DataFrame(rows).groupby(["drift", "margin"], sort=False).agg(["mean", "sem", "max"])
+    print(f"{options.repeats} histories of {options.updates} updates; the standard error is over histories")
+    print(table.T.to_string(float_format="{:.4f}".format))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,155 @@
+"""The monitor's steps on real run folders."""
+
+import pandas as pd
+import pytest
+
+from recourse_core import InputError
+from recourse_core.robustness.alarm import Watch
+from recourse_core.runs import Folder
+from recourse_core.stages.monitor.issued import inspect
+from recourse_core.stages.monitor.steps import rescore, write_up
+from tests.monitor.bank import SOUTH, Bank, people
+from tests.ops.services import until
+
+
+@pytest.fixture
+def bank(tmp_path):
+    return Bank(tmp_path)
+
+
+def test_losses_overall_and_by_group(bank):
+    bank.advise("monday")
+    summary = bank.monitor("1", bank.model(51_000, 53_000))
+    rows = bank.table("1/invalidation")
+    assert rows["client"].tolist() == list(range(20))
+    assert rows["still_valid"].tolist() == [client % 4 != 0 for client in range(20)]
+    assert (set(rows["run"]), set(rows["alternative"])) == ({"monday"}, {0})
+    assert (summary["invalidation_rate"], summary["update"]["evidence"], summary["promise_broken"]) == (0.25, 5, False)
+    assert summary["interval"] == pytest.approx([0.1119, 0.4687], abs=1e-4)  # Wilson's, for 5 of 20
+    assert {label: each["rate"] for label, each in summary["groups"]["region"].items()} == {"north": 0, SOUTH: 1}
+    assert summary["margin"] == pytest.approx(2 * (0.25 - 0.05))
+    page = (bank.folder / "checks/1/report.html").read_text()
+    assert "not yet enough for an alarm" in page
+    assert "&lt;b&gt;south" in page
+    assert "<b>south" not in page
+
+
+def test_only_promised_advice_counts_toward_the_alarm(bank):
+    # Five people can reach 50,000 but not 52,100 by income, and those above them can also use their savings.
+    actions = {"income": {"step": 100, "max_change": 6_000}, "savings": {"step": 100, "max_change": 2_500, "weight": 9}}
+    run = bank.advise("monday", actions=actions, alternatives=2)
+    bank.advise("cheapest", people(100), invalidation=None, tau=None)
+    summary = bank.monitor("1", bank.model(52_050))
+    issued = pd.concat([pd.read_parquet(run / table) for table in ("counterfactuals", "alternative_counterfactuals")])
+    expected = ((issued["income"] + issued["savings"]) < 52_050).sum() + 20
+    assert (summary["pieces"], summary["lost"]) == (len(issued) + 20, expected)
+    assert all(summary["kinds"][kind]["lost"] for kind in ("fragile", "alternative", "unpromised"))
+    assert (summary["update"]["lost"], summary["promise_broken"]) == (0, False)
+    assert summary["update"]["advised"] == (pd.read_parquet(run / "advice")["status"] == "advised").sum()
+
+
+def test_evidence_adds_up_over_updates_each_judged_on_the_advice_just_before_it(bank):
+    bank.advise("monday")
+    second, third = bank.model(50_000, 53_000), bank.model(50_000, 56_000)
+    assert not bank.monitor("1", second)["promise_broken"]
+    bank.advise("tuesday", people(100), model=second, margin=0.1)
+    bank.advise("wednesday", people(200), model=third)  # made for the new model, so not yet at risk
+    summary = bank.monitor("2", third)
+    assert [name for name, run in summary["runs"].items() if run["judged"]] == ["tuesday"]
+    assert [each["evidence"] for each in summary["history"]] == pytest.approx([5, 5 * (6 / 21) / 0.05])
+    assert (summary["promise_broken"], summary["already_alarmed"]) == (True, False)
+    assert summary["margin"] == pytest.approx(0.1 + 2 * (6 / 21 - 0.05), abs=1e-6)
+    assert "after other bad updates" in (bank.folder / "checks/2/report.html").read_text()
+
+    again = bank.monitor("3", third)
+    assert (len(again["history"]), again["margin"], again["already_alarmed"]) == (2, summary["margin"], True)
+
+
+def test_the_same_advice_under_two_models_is_not_twice_the_evidence(bank):
+    bank.advise("monday")
+    bank.monitor("1", bank.model(50_000, 53_000))
+    update = bank.monitor("2", bank.model(50_000, 54_000))["update"]
+    assert (update["repeated"], update["evidence"], update["broken"]) == (True, 5, False)
+    assert bank.monitor("3", bank.model(60_000))["promise_broken"]
+
+
+def test_the_runs_own_model_is_no_update(bank):
+    bank.advise("monday", model="logistic", columns=["income"], tau=None, refits=19)
+    summary = bank.monitor("1", "logistic")
+    assert (summary["invalidation_rate"], summary["update"], summary["history"]) == (0, None, [])
+
+
+def test_fresh_advice_goes_once_to_those_whose_latest_advice_broke(bank):
+    bank.advise("monday")
+    bank.advise("tuesday", people().query("client in (0, 4)").assign(income=[45_000, 60_000]))
+    model = bank.model(50_000, 53_000)
+    summary = bank.monitor("1", model, bank.job())
+    assert bank.table("1/broken")[["client", "income"]].values.tolist() == [
+        [8, 38_000],
+        [12, 42_000],
+        [16, 46_000],
+        [0, 45_000],
+    ]
+    fresh = bank.table("1/fresh/counterfactuals")
+    needed = 53_000 + 5_000 * (0.405465 + summary["margin"])  # the log-odds of threshold + tau, and the margin
+    assert len(fresh) == 4
+    assert fresh["income"].between(needed, needed + 100).all()
+
+    again = bank.monitor("2", model, bank.job())
+    assert [again["runs"]["1/fresh"][key] for key in ("pieces", "lost", "judged")] == [4, 0, False]
+    assert not (bank.folder / "checks/2/fresh").exists()
+
+
+def test_row_numbers_of_different_runs_are_different_people(bank):
+    bank.advise("monday", id=None)
+    bank.monitor("1", bank.model(50_000, 53_000), bank.job(id=None))
+    assert bank.table("1/fresh/advice")["row"].tolist() == [0, 4, 8, 12, 16]
+    bank.advise("tuesday", people()[:2], id=None)
+    bank.monitor("2", bank.model(50_000, 65_000), bank.job(id=None))
+    assert bank.table("2/fresh/advice")["row"].tolist() == [
+        *(f"monday/{row}" for row in (0, 4, 8, 12, 16)),
+        "tuesday/0",
+    ]
+
+
+def test_the_jobs_threshold_judges(bank):
+    bank.advise("monday")
+    assert bank.monitor("1", bank.model(50_001), bank.job(threshold=0.7))["invalidation_rate"] == 1
+
+
+def test_runs_without_advice_and_no_runs(bank):
+    bank.advise("monday", people()[30:])
+    assert bank.monitor("1", bank.model(51_000))["invalidation_rate"] is None
+    assert bank.table("1/invalidation").empty
+    absent = [f"{bank.folder}/absent"]
+    with pytest.raises(InputError, match="no folder"):
+        inspect(absent, "logistic", None, None, Watch())
+    folder = Folder(bank.folder / "first-night")
+    write_up(rescore(inspect(absent, "logistic", None, absent[0], Watch(), allow_empty=True), [], folder), folder)
+    assert "nothing to check" in folder.read_bytes("report.html").decode()
+
+
+def test_a_model_that_needs_a_column_which_the_advice_lacks(bank):
+    bank.advise("monday", model="logistic", columns=["income"], invalidation=None)
+    with pytest.raises(InputError, match="needs the column 'savings'"):
+        bank.monitor("1", bank.model(50_000), bank.job())
+
+
+@pytest.mark.processes
+def test_the_command_alarms_emits_its_event_and_advises_again(bank, recourse, prefect):
+    run = bank.advise("monday")
+    (bank.folder / "job.yaml").write_text(bank.job().model_dump_json())
+    out = bank.folder / "checks"
+    done = recourse("monitor", run, "--model", bank.model(55_000), "--job", bank.folder / "job.yaml", "--out", out)
+    assert done.returncode == 3, done.stderr
+    assert "The promise is broken" in done.stdout
+    assert len(pd.read_parquet(out / "fresh/counterfactuals")) == 20
+
+    def events():
+        found = prefect.call("POST", "/events/filter", {"filter": {"event": {"name": ["recourse.promise.broken"]}}})[
+            "events"
+        ]
+        return [event["payload"] for event in found if event["payload"].get("out") == str(out)]
+
+    (payload,) = until(events, "the event")
+    assert (payload["invalidation_rate"], payload["promised"]) == (1, 0.05)
