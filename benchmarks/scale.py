@@ -37,7 +37,9 @@ from prefect_dask import DaskTaskRunner
 @task
 def nothing(number): ...
 
-@flow(task_runner=DaskTaskRunner(cluster_kwargs={"n_workers": 2, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}))
+local = {"n_workers": 2, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+
+@flow(task_runner=DaskTaskRunner(cluster_kwargs=local))
 def empty():
     nothing.map(range(8)).result()
 

@@ -89,27 +89,27 @@ class Applicants:
                     if (position := position + batch.num_rows) >= end:
                         return
 
-    def repeated_value(self, name: str) -> object | None:
-        """A value that two rows share in a column, if there is one. Holds eight bytes a row."""
+    def fault_of_ids(self, name: str) -> str | None:
+        """What keeps a column from naming every row once, if anything. Holds eight bytes a row."""
         schema = pa.schema([self.schema.field(match_headers(self.schema.names, self.names).index(name))])
 
         def batches() -> Iterator[tuple[np.ndarray, np.ndarray]]:
             for batch in self._batches(schema):
-                ids = batch[0].drop_null().to_pandas().to_numpy()
+                ids = batch[0].to_pandas().to_numpy()
                 yield ids, pd.util.hash_array(ids, categorize=False)
 
-        hashes, filled = np.empty(self.rows, np.uint64), 0
-        for _, batch_hashes in batches():
-            hashes[filled : (filled := filled + len(batch_hashes))] = batch_hashes
-        hashes = hashes[:filled]
+        hashes, row = np.empty(self.rows, np.uint64), 0
+        for ids, batch_hashes in batches():
+            if (is_missing := pd.isna(ids)).any():
+                return f"is empty in row {row + is_missing.argmax() + 1:,}"
+            hashes[row : row + len(ids)] = batch_hashes
+            row += len(ids)
         hashes.sort()
         # Different ids can share a hash, though hardly ever, so the ids themselves have the last word.
         if len(suspects := hashes[1:][hashes[1:] == hashes[:-1]][:100]):
-            seen = set()
-            for id in (id for ids, batch_hashes in batches() for id in ids[np.isin(batch_hashes, suspects)]):
-                if id in seen:
-                    return id
-                seen.add(id)
+            alike = pd.concat(pd.Series(ids[np.isin(batch_hashes, suspects)]) for ids, batch_hashes in batches())
+            if len(repeated := alike[alike.duplicated()]):
+                return f"has duplicates, such as {str(repeated.iloc[0])!r}"
         return None
 
 

@@ -43,20 +43,17 @@ def take_in(job: Job, shard_rows: int | None = None) -> Intake:
     with reading(job.applicants):
         source = locate(job.applicants) if job.applicants else None  # a wrong path need not wait for training
     plan = plan_job(job)
-    names = list(dict.fromkeys([*filter(None, [job.id]), *job.groups, *map(str, plan.train.columns)]))
     copy = None
     if source is None or source.format != "parquet":
-        like = plan.train.drop(columns=[job.id], errors="ignore")  # or whole-number ids there would turn "007" into 7
-        chunks = read_chunks(job.applicants, job.csv, like, names, _COPY_ROWS) if job.applicants else [plan.held_out]
-        copy = _as_parquet(chunks, names)
+        copy = _as_parquet(_chunks(job, plan), plan.names)
         source = locate(copy.name)
     with reading(job.applicants):
-        applicants = survey(source, names)
+        applicants = survey(source, plan.names)
     plan.check_applicants(applicants.header())
     with reading(job.applicants):
-        repeated = applicants.repeated_value(job.id) if job.id else None
-    if repeated is not None:
-        raise InputError(f"the id {str(repeated)!r} appears more than once in column {job.id!r} of the applicants")
+        fault = applicants.fault_of_ids(job.id) if job.id else None
+    if fault:
+        raise InputError(f"id: column {job.id!r} of the applicants {fault}")
     return Intake(job, plan, applicants, _identity(job, plan), shard_rows, copy)
 
 
@@ -67,6 +64,13 @@ def _identity(job: Job, plan: Plan) -> dict[str, Any]:
         scores = plan.problem.model.sample_scores.round(4)
         identity["hashes"]["scores"] = hashlib.sha256(scores.tobytes()).hexdigest()
     return identity
+
+
+def _chunks(job: Job, plan: Plan) -> Iterable[pd.DataFrame]:
+    if job.applicants is None:
+        return [plan.held_out]
+    like = plan.train.drop(columns=[job.id], errors="ignore")  # or whole-number ids there would turn "007" into 7
+    return read_chunks(job.applicants, job.csv, like, plan.names, _COPY_ROWS)
 
 
 def _as_parquet(chunks: Iterable[pd.DataFrame], names: list[str]) -> TemporaryDirectory:

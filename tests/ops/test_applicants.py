@@ -70,13 +70,14 @@ def test_no_rows_make_one_empty_shard(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("ids", "repeated"),
+    ("ids", "fault"),
     [
-        ([*range(50), 7], 7),
-        ([f"a{row}" for row in [*range(50), 3]], "a3"),
-        ([2**60, 2**60 + 1, None, *range(20), None], None),
+        ([*range(50), 7], "has duplicates, such as '7'"),
+        ([f"a{row}" for row in [*range(50), 3]], "has duplicates, such as 'a3'"),
+        ([*range(20), None], "is empty in row 21"),
+        ([2**60, 2**60 + 1, *range(20)], None),
     ],
 )
-def test_a_repeated_id_is_found_across_row_groups(tmp_path, ids, repeated):
+def test_ids_are_checked_across_row_groups(tmp_path, ids, fault):
     pq.write_table(pa.table({"ID": ids}), tmp_path / "t.parquet", row_group_size=10)
-    assert survey(locate(tmp_path), ["id"]).repeated_value("id") == repeated
+    assert survey(locate(tmp_path), ["id"]).fault_of_ids("id") == fault

@@ -1,0 +1,126 @@
+"""The command's promises about bad input, finished runs and what Prefect gets to see."""
+
+import json
+import subprocess
+import sys
+
+import pandas as pd
+import pytest
+
+from recourse_core import InputError, advise, load_model
+from recourse_core.errors import RunError
+from recourse_core.job import load_job
+from recourse_core.runs import Folder
+from recourse_core.stages.intake import take_in
+from recourse_flows.tasks.privacy import masked, private_errors
+from tests.ops.lender import ROWS, SHARDS, Lender
+from tests.ops.services import marked_processes, run
+from tests.ops.test_folders import contents
+
+HEAVY = {"numpy", "pandas", "prefect", "distributed", "fsspec", "torch"}
+
+
+@pytest.mark.parametrize("arguments", [["--help"], ["advise", "--help"], ["advise", "no.yaml", "--out", "run"]])
+def test_help_and_a_bad_job_file_import_nothing_heavy(arguments, tmp_path):
+    code = "import atexit, sys; atexit.register(lambda: print(*sys.modules)); from recourse_flows.flows.cli import main; main()"
+    done = subprocess.run([sys.executable, "-c", code, *arguments], cwd=tmp_path, capture_output=True, text=True)
+    assert "typer" in done.stdout.split() and not HEAVY & set(done.stdout.splitlines()[-1].split())
+
+
+def test_a_bad_job_file_ends_in_one_line_of_plain_text(tmp_path):
+    (tmp_path / "job.yaml").write_text('train: a.csv\ntreshold: 1\n"[red]\\e[2J": 1\n')
+    done = run("advise", tmp_path / "job.yaml", "--out", tmp_path / "run")
+    [line] = done.stderr.splitlines()
+    assert done.returncode == 2 and "did you mean 'threshold'" in line and r"[red]\x1b[2J" in line
+    assert not (tmp_path / "run").exists()
+
+
+def without_debt(folder):
+    pd.read_parquet(folder / "applicants.parquet").drop(columns="debt").to_parquet(folder / "applicants.parquet")
+
+
+def with_a_twin(folder):
+    pd.read_parquet(folder / "applicants.parquet").iloc[[*range(ROWS), 9]].to_csv(
+        folder / "applicants.csv", index=False
+    )
+
+
+@pytest.mark.parametrize(
+    ("changes", "spoil", "cause"),
+    [
+        ({"applicants": "gone.parquet"}, None, r"gone\.parquet"),
+        ({"train": "gone.csv"}, None, r"gone\.csv"),
+        ({"model": "gone.joblib"}, None, r"gone\.joblib"),
+        ({"id": "number"}, None, "number"),
+        ({}, without_debt, "debt"),
+        ({"applicants": "applicants.csv"}, with_a_twin, "duplicates, such as 'secret-9'"),
+        ({"columns": ["income", "debt"]}, None, "tripwire"),
+        ({}, lambda folder: (folder / "applicants.parquet").write_text("PAR1"), r"cannot read .*applicants\.parquet"),
+    ],
+)
+def test_the_check_before_a_run_names_the_cause(tmp_path, changes, spoil, cause):
+    Lender.write(tmp_path, **changes)
+    if spoil:
+        spoil(tmp_path)
+    with pytest.raises(InputError, match=cause):
+        take_in(load_job(tmp_path / "job.yaml"))
+
+
+@pytest.mark.processes
+@pytest.mark.parametrize(
+    ("changes", "cause"), [({"columns": ["income", "debt"]}, "tripwire"), ({"seed": 1}, "another job")]
+)
+def test_bad_input_starts_no_flow_run_and_touches_no_output(prefect, clean, mark, tmp_path, changes, cause):
+    before = contents(clean)
+    done = run(*Lender.write(tmp_path, **changes).advise(clean), env={"TEST_MARK": mark})
+    [line] = done.stderr.splitlines()
+    assert done.returncode == 2 and cause in line
+    assert contents(clean) == before and len(prefect.flow_runs(clean)) == 1 and not marked_processes(mark)
+
+
+@pytest.mark.processes
+def test_the_same_command_again_does_nothing(recourse, prefect, lender, clean):
+    before = contents(clean)
+    done = recourse(*lender.advise(clean))
+    assert done.returncode == 0 and "Nothing to do" in done.stderr and "got advice" in done.stdout
+    assert contents(clean) == before and len(prefect.flow_runs(clean)) == 1
+
+
+@pytest.mark.processes
+def test_shards_on_a_cluster_give_what_one_call_in_process_does(lender, clean):
+    job = load_job(lender.folder / "job.yaml")
+    settings = job.model_dump(include={"id", "target", "favourable", "refits", "columns", "actions", "groups"})
+    fit = sys.modules[(model := load_model(job.model)).__module__].fit
+    result = advise(model, pd.read_parquet(job.applicants), train=pd.read_csv(job.train), refit=fit, **settings)
+    assert (result.advice["status"] == "advised").sum() > 50
+    for table in ("counterfactuals", "applicants"):
+        pd.testing.assert_frame_equal(pd.read_parquet(clean / table), getattr(result, table).reset_index(drop=True))
+    plain = ["customer", "status", "cost", "invalidation_bound"]
+    pd.testing.assert_frame_equal(pd.read_parquet(clean / "advice")[plain], result.advice[plain])
+
+
+@pytest.mark.processes
+def test_prefect_sees_named_tasks_and_aggregates_but_no_applicant(prefect, clean):
+    [flow_run] = prefect.flow_runs(clean)
+    tasks, logs, artifacts = (prefect.of_run(kind, flow_run) for kind in ("task_runs", "logs", "artifacts"))
+    assert flow_run["name"] == "advise run" and sum(task["name"].startswith("shard ") for task in tasks) == SHARDS
+    assert {each["type"] for each in artifacts} == {"progress", "markdown", "image"}
+    assert {each["data"] for each in artifacts if each["type"] == "progress"} == {100}
+    [groups] = [each["data"] for each in artifacts if each["key"] == "advise-groups"]
+    assert r"\<b\>south\<\/b\> \| \[x\]\(y\)" in groups
+    assert logs and "secret" not in json.dumps([flow_run, tasks, logs, artifacts])
+
+
+def test_an_exceptions_words_stay_in_the_runs_folder(tmp_path):
+    with (
+        pytest.raises(RunError, match="shard 3 failed: ValueError at ") as raised,
+        private_errors(Folder(tmp_path), "shard 3"),
+    ):
+        float("secret")
+    assert "secret" not in str(raised.value) and raised.value.__suppress_context__
+    assert "secret" in (tmp_path / str(raised.value).split()[-1]).read_text()
+
+
+def test_quoted_cells_are_masked_but_columns_and_the_jobs_own_words_are_not():
+    message = """the model's column 'pay' has "O'Neil" and 'x1', not 'rent'"""
+    assert masked(message, '["rent"]') == "the model's column 'pay' has '…' and '…', not 'rent'"
