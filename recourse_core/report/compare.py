@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 Figures = Mapping[str, Any]
 
-COLUMNS = ["Method and promise", "Advice lost", "Worst update", "Mean cost", "Over the cheapest", "Not advised"]
+COLUMNS = ["Choice", "Lost", "Error", "Worst", "Of promised", "Mean cost", "Extra cost", "Fragile", "No advice"]
 _SOURCES = {
     "train": "further refits on resamples of the training rows",
     "recent": "further refits on resamples of the recent rows",
@@ -42,38 +42,40 @@ def finding(summary: Figures) -> str:
     return (
         f"To lose at most {goal} of advice to retraining, choose {best['name']}: it loses "
         f"{percent(best['invalidation'])}, costs {percent(best['cost_over_cheapest'])} more than the cheapest advice, "
-        f"and serves {percent(1 - best['share_not_advised'])} of those refused."
+        f"and serves {percent(1 - best['share_without_advice'])} of those refused."
     )
 
 
 def entry_cells(entry: Figures) -> list[str]:
     """One choice's row under `COLUMNS`."""
-    error = "" if entry["standard_error"] is None else f" ± {100 * entry['standard_error']:.1f}"
     return [
         entry["name"],
-        percent(entry["invalidation"]) + error,
+        percent(entry["invalidation"]),
+        NONE if entry["standard_error"] is None else f"±{100 * entry['standard_error']:.1f}",
         percent(entry["worst_update"]),
+        percent(entry["invalidation_of_promised"]),
         number(entry["mean_cost"]),
         NONE if entry["cost_over_cheapest"] is None else "+" + percent(entry["cost_over_cheapest"]),
-        percent(entry["share_not_advised"]),
+        percent(entry["share_fragile"]) if entry["target"] else NONE,
+        percent(entry["share_without_advice"]),
     ]
 
 
 def _table(summary: Figures) -> list[Block]:
-    rows = []
+    goal = summary["goal"]
+    scale = max(goal, *(each["invalidation"] or 0 for each in summary["entries"]))
+    rows: list[list[str | Bar]] = []
     for entry in summary["entries"]:
-        name, _, *others = entry_cells(entry)
-        cell: str | Bar = NONE
-        if (lost := entry["invalidation"]) is not None:
-            cell = Bar(lost, percent(lost), "good" if lost <= summary["goal"] else "warn", mark=summary["goal"])
-        error = NONE if entry["standard_error"] is None else f"± {100 * entry['standard_error']:.1f}"
-        rows.append([name + (" ★" if name == summary["best"] else ""), cell, error, *others])
+        name, text, *others = entry_cells(entry)
+        lost = entry["invalidation"] or 0
+        bar = Bar(lost / scale, text, "good" if lost <= goal else "warn", mark=goal / scale)
+        rows.append([name + (" ★" if name == summary["best"] else ""), bar, *others])
     caption = (
-        "Loss and cost are over the advised. Not advised are refused people with fragile advice or none. "
-        "Over the cheapest compares with the cheapest advice that any choice found for the same people. "
-        "The standard error is in points, over models."
+        "Lost is the mean share of all advice, fragile included, that a judge refuses, with its standard error in "
+        "points and the worst judge's share. Of promised leaves fragile advice out. Extra cost is over the cheapest "
+        "advice that any choice found for the same people. Fragile and No advice are shares of those refused."
     )
-    return [Table([*COLUMNS[:2], "Error", *COLUMNS[2:]], rows, caption)]
+    return [Table(COLUMNS, rows, caption)]
 
 
 def _draw(summary: Figures, key: str, title: str, axes: "Axes") -> None:
@@ -83,7 +85,7 @@ def _draw(summary: Figures, key: str, title: str, axes: "Axes") -> None:
         own = [each for each in entries if each["method"] == method]
         points = [each["invalidation"] for each in own], [each[key] for each in own]
         axes.plot(*points, color=colour, marker=marker, ls="-" if len(own) > 1 else "", label=method, clip_on=False)
-        for each in own if method == next(iter(methods)) else ():
+        for each in own if method == next(iter(methods)) and key == "cost_over_cheapest" else ():
             label = "no promise" if each["target"] is None else percent(each["target"])
             place = each["invalidation"], each[key]
             axes.annotate(label, place, (4, 5), textcoords="offset points", color=colour, fontsize=9)
@@ -94,18 +96,18 @@ def _draw(summary: Figures, key: str, title: str, axes: "Axes") -> None:
         title=title, xlabel="advice lost to retraining", xlim=(0, 1), xticks=[0, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1]
     )
     axes.minorticks_off()
-    axes.set_ylim(0, 1.12 * max(0.01, *(each[key] for each in entries)))
+    axes.set_ylim(0, 1.15 * max(0.01, *(each[key] for each in entries)))
     as_percent(axes.xaxis)
     as_percent(axes.yaxis)
 
 
 def _plots(summary: Figures) -> Plots:
     cost = partial(_draw, summary, "cost_over_cheapest", "Cost over the cheapest advice")
-    left_out = partial(_draw, summary, "share_not_advised", "Refused people not advised")
+    left_out = partial(_draw, summary, "share_without_advice", "Refused people without advice")
     return Plots(
         [
             plot(cost, "Lower and further left is better. Labels are promises, and the dotted line is the goal."),
-            plot(left_out, "Safer advice may lie beyond the allowed changes, so a low cost can hide people left out."),
+            plot(left_out, "A choice can look cheap or safe by leaving out the hardest cases."),
         ]
     )
 

@@ -23,7 +23,8 @@ _FRESH = {
     "invalid": "whom the new model cannot score",
 }
 _KINDS = {
-    "promised": "Advised with a promise",
+    "promised": "Promised for this update",
+    "other_update": "Promised for another update",
     "unpromised": "Advised without a promise",
     "fragile": "Fragile",
     "alternative": "Alternatives",
@@ -62,13 +63,11 @@ def finding(summary: Figures) -> str:
 def headline(summary: Figures) -> list[Stat]:
     """The few figures that the report and the terminal lead with."""
     pieces = counted(summary["pieces"], "piece", "pieces")
-    stats = [Stat(percent(summary["invalidation_rate"]), "All advice lost", f"{summary['lost']:,} of {pieces}")]
+    stats = [Stat(percent(summary["invalidation_rate"]), "Lost of all advice", f"{summary['lost']:,} of {pieces}")]
     if update := summary["update"]:
         limit = summary["alarm"]["limit"]
         stats += [
-            Stat(
-                percent(update["rate"]), "Promised advice lost", f"against a promise of {percent(update['promised'])}"
-            ),
+            Stat(percent(update["rate"]), "Lost at this update", f"against a promise of {percent(update['promised'])}"),
             Stat(number(update["evidence"]), "Evidence against the promise", f"the alarm goes off at {limit:g}"),
             Stat(number(update["next_margin"]), "Margin for the next advice", f"it was {number(update['margin'])}"),
         ]
@@ -104,7 +103,7 @@ def _cells(each: Figures, scale: float, mark: float | None) -> list[str | Bar]:
     bar = Bar(
         each["rate"] / scale,
         percent(each["rate"]),
-        "muted" if mark is None else "warn" if low > mark else "good",
+        "muted" if mark is None else "warn" if each["rate"] > mark else "good",
         (low / scale, high / scale),
         None if mark is None else mark / scale,
     )
@@ -134,7 +133,7 @@ def _lost(summary: Figures) -> Section:
         latest = list(runs.items())[: -ROWS_SHOWN - 1 : -1]
         scale = _scale([each for _, each in latest], None)
         rows = [[name, *_cells(each, scale, None), "yes" if each["judged"] else "no"] for name, each in latest]
-        caption = "Only the advice issued just before this update counts toward the alarm."
+        caption = "A promise is for the next update only, so older advice does not count toward the alarm."
         caption += " summary.json has the earlier runs." if len(runs) > ROWS_SHOWN else ""
         blocks.append(Table(["Run", *_COLUMNS, "Counts toward the alarm"], rows, caption))
     return Section("Which advice was lost", blocks)
@@ -146,7 +145,7 @@ def _by_group(name: str, groups: Mapping[str, Figures], summary: Figures) -> Sec
     shown = promised if mark is not None else groups
     scale = _scale(list(shown.values()), mark)
     rows = [[label, *_cells(each, scale, mark)] for label, each in sorted(shown.items(), key=lambda g: -g[1]["pieces"])]
-    caption = "All advice." if mark is None else "Advice with a promise."
+    caption = "All advice." if mark is None else "Advice promised for this update."
     return Section(f"By {name}", [Table([name, *_COLUMNS], rows, caption)])
 
 

@@ -58,4 +58,4 @@ def judge(outcome: Outcome, before: Verdict | None, watch: Watch) -> Verdict:
     carried = 1.0 if before is None or before.broken else max(before.evidence, 1.0)
     evidence = carried * outcome.rate / outcome.promised
     margin = max(0.0, outcome.margin + watch.step * (outcome.rate - outcome.promised))
-    return Verdict(evidence, evidence * watch.false_alarms >= 1 - 1e-12, round(margin, 6))
+    return Verdict(evidence, evidence * watch.false_alarms >= 1 - 1e-12, round(margin, 4))

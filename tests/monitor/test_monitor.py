@@ -57,8 +57,9 @@ def test_evidence_adds_up_over_updates_each_judged_on_the_advice_just_before_it(
     summary = bank.monitor("2", third)
     assert [name for name, run in summary["runs"].items() if run["judged"]] == ["tuesday"]
     assert [each["evidence"] for each in summary["history"]] == pytest.approx([5, 5 * (6 / 21) / 0.05])
+    assert summary["kinds"]["promised"]["pieces"] == summary["update"]["advised"] == 21
     assert (summary["promise_broken"], summary["already_alarmed"]) == (True, False)
-    assert summary["margin"] == pytest.approx(0.1 + 2 * (6 / 21 - 0.05), abs=1e-6)
+    assert summary["margin"] == pytest.approx(0.1 + 2 * (6 / 21 - 0.05), abs=1e-4)
     assert "after other bad updates" in (bank.folder / "checks/2/report.html").read_text()
 
     again = bank.monitor("3", third)

@@ -70,8 +70,8 @@ def summarise(contest: Contest, trials: Sequence[Trial]) -> dict[str, Any]:
     refused = sum(status not in ("approved", "invalid") for status in trials[0].status)
     entries = [_entry(entry, trial, cheapest, refused) for entry, trial in zip(contest.entries, trials, strict=True)]
     safe = [each for each in entries if each["invalidation"] is not None and each["invalidation"] <= contest.goal]
-    widest = min((each["share_not_advised"] for each in safe), default=0)
-    wide = [each for each in safe if each["share_not_advised"] <= widest + COVERAGE_SLACK]
+    widest = min((each["share_without_advice"] for each in safe), default=0)
+    wide = [each for each in safe if each["share_without_advice"] <= widest + COVERAGE_SLACK]
     judges = Counter[str]()
     for order in contest.unseen:
         judges[order.pool] += order.count
@@ -87,28 +87,30 @@ def summarise(contest: Contest, trials: Sequence[Trial]) -> dict[str, Any]:
 
 
 def _entry(entry: Entry, trial: Trial, cheapest: Floats, refused: int) -> dict[str, Any]:
-    counts, is_advised = Counter(trial.status), np.array(trial.status) == "advised"
-    sources = {source: _loss(losses) for source, losses in trial.losses.items()}
-    worst = max(sources.values(), key=lambda each: each["invalidation"], default=_loss(np.empty(0)))
-    cost, least = float(trial.costs[is_advised].sum()), float(cheapest[is_advised].sum())
+    """Fragile advice counts, or a promise would look better for having set its hardest cases aside."""
+    counts, has_advice = Counter(trial.status), ~np.isnan(trial.costs)
+    sources = {source: _loss(*losses.T) for source, losses in trial.losses.items()}
+    worst = max(sources.values(), key=lambda each: each["invalidation"], default=_loss(np.empty(0), np.empty(0)))
+    cost, least = float(trial.costs[has_advice].sum()), float(cheapest[has_advice].sum())
     return {
         "name": str(entry),
         "method": entry.method_name,
         "target": entry.target,
         **worst,
-        "mean_cost": ratio(cost, counts["advised"]),
+        "mean_cost": ratio(cost, int(has_advice.sum())),
         "cost_over_cheapest": ratio(cost - least, least),
-        "share_not_advised": ratio(refused - counts["advised"], refused),
+        "share_fragile": ratio(counts["fragile"], refused),
         "share_without_advice": ratio(counts["impossible"] + counts["not_found"], refused),
         "status": {status: counts[status] for status in STATUSES},
         "sources": sources,
     }
 
 
-def _loss(losses: Floats) -> dict[str, Any]:
+def _loss(of_all: Floats, of_promised: Floats) -> dict[str, Any]:
     """The error is over models, never over people, whose advice fails together."""
     return {
-        "invalidation": float(losses.mean()) if len(losses) else None,
-        "standard_error": float(losses.std(ddof=1) / np.sqrt(len(losses))) if len(losses) > 1 else None,
-        "worst_update": float(losses.max()) if len(losses) else None,
+        "invalidation": float(of_all.mean()) if len(of_all) else None,
+        "standard_error": float(of_all.std(ddof=1) / np.sqrt(len(of_all))) if len(of_all) > 1 else None,
+        "worst_update": float(of_all.max()) if len(of_all) else None,
+        "invalidation_of_promised": float(of_promised.mean()) if np.isfinite(of_promised).any() else None,
     }

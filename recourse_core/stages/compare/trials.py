@@ -38,7 +38,7 @@ class Trial:
     costs: Floats
     """For each person; NaN without advice."""
     losses: dict[str, Floats]
-    """For each source of judges, the share of the advised that each of its models refuses."""
+    """For each source of judges, a row for each model: the shares that it refuses of all advice, and of `advised`."""
 
 
 def fit_judges(assignment: Assignment, order: RefitOrder) -> list[Scorer]:
@@ -55,10 +55,11 @@ def try_entry(
     result = Adviser(plan, refitted_models(assignment, unwritten) if entry.target else {}).advise(people)
     status, problem = result.advice["status"], plan.problem
     is_advised = (status[status.isin(WITH_ADVICE)] == "advised").to_numpy()
-    rows = encode(problem.schema, result.counterfactuals[is_advised])[0]
+    rows = encode(problem.schema, result.counterfactuals)[0]
 
-    def lost(model: Scorer) -> float:
-        return float(np.mean(~(logits_of(model, rows) >= problem.threshold_logit - TIE)))
+    def lost(model: Scorer) -> tuple[float, float]:
+        is_lost = ~(logits_of(model, rows) >= problem.threshold_logit - TIE)
+        return is_lost.mean(), is_lost[is_advised].mean() if entry.target and is_advised.any() else np.nan
 
     sources = dict(judges.refits)
     if judges.files:

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import pyarrow as pa
@@ -68,6 +69,21 @@ class Inspection:
     advises_again: bool
     watch: Watch
     identity: dict[str, Any]
+
+    @property
+    def judged_until(self) -> str:
+        """The date of the last run that an earlier update was judged on."""
+        return self.history[-1]["issued_until"] if self.history else ""
+
+    @cached_property
+    def judged(self) -> list[Issued]:
+        """The runs whose promise spoke of this update: those made for the model that the new one replaces.
+
+        If none was issued since the last update, the latest advice is judged again.
+        """
+        promised = [each for each in self.issued if each.job["invalidation"] and each.model != self.model]
+        new = [each for each in promised if each.date > self.judged_until]
+        return [each for each in new or promised if each.model == promised[-1].model]
 
 
 def inspect(

@@ -14,7 +14,7 @@ from recourse_core.stages.monitor.issued import Inspection, Issued
 from recourse_core.stages.shards import Assignment, plan_of
 
 INVALIDATION = "invalidation"
-KINDS = ("promised", "unpromised", "fragile", "alternative")
+KINDS = ("promised", "other_update", "unpromised", "fragile", "alternative")
 _BATCH_PARTS, _BATCH_BYTES = 50, 1_000_000
 _OWN_COLUMNS = ("run", "alternative", "status", "new_score", "still_valid")
 
@@ -27,6 +27,8 @@ class Part:
     issued: Issued
     file: str
     threshold: float
+    kind: str
+    """The kind of its `advised` rows."""
     id: str | None
     """The id's name in the output. None where the runs' ids differ in name or type: they become text in `id`."""
 
@@ -59,9 +61,19 @@ def parts_of(inspection: Inspection) -> list[Part]:
     parts: list[Part] = []
     for issued in helping:
         threshold = inspection.job.threshold if inspection.job and inspection.advises_again else issued.job["threshold"]
+        kind = (
+            "promised"
+            if issued in inspection.judged
+            else "other_update"
+            if issued.job["invalidation"]
+            else "unpromised"
+        )
         for file in issued.run.parts("counterfactuals"):
-            id = None if name in _OWN_COLUMNS else name
-            parts.append(Part(len(parts), issued, file.rpartition("/")[2], threshold, id))
+            parts.append(
+                Part(
+                    len(parts), issued, file.rpartition("/")[2], threshold, kind, None if name in _OWN_COLUMNS else name
+                )
+            )
     return parts
 
 
@@ -90,8 +102,7 @@ def _score(assignment: Assignment, part: Part) -> Losses:
     table = pd.DataFrame(rows | {"new_score": scores, "still_valid": valid})
     assignment.folder.write_table(INVALIDATION, table, part.number)
 
-    advised = "unpromised" if issued.job["invalidation"] is None else "promised"
-    kinds = np.select([pieces["alternative"] > 0, pieces["status"] == "fragile"], ["alternative", "fragile"], advised)
+    kinds = np.select([pieces["alternative"] > 0, pieces["status"] == "fragile"], ["alternative", "fragile"], part.kind)
     people = part.read("applicants", list(dict.fromkeys([issued.id, *issued.job["groups"]])))
     owners = pd.Index(people[issued.id]).get_indexer(ids)
     groups = {name: _count(group_labels(people[name].take(owners)), kinds, valid) for name in issued.job["groups"]}

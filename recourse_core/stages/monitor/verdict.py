@@ -11,14 +11,14 @@ from scipy import stats
 
 from recourse_core.report.summary import ratio
 from recourse_core.robustness.alarm import Outcome, Verdict, judge
-from recourse_core.stages.monitor.issued import Inspection, Issued
+from recourse_core.stages.monitor.issued import Inspection
 from recourse_core.stages.monitor.scoring import KINDS, Losses
 
 
 def summarise(inspection: Inspection, losses: Losses) -> dict[str, Any]:
     """The content of summary.json, before any fresh advice."""
-    judged, repeated = _to_judge(inspection)
-    update = _update(inspection, judged, repeated, losses) if judged else None
+    judged = inspection.judged
+    update = _update(inspection, losses) if judged else None
     history = inspection.history + ([update] if update else [])
     everything = sum(losses.runs.values(), Counter[str]())
     overall = _share(everything)
@@ -51,18 +51,9 @@ def _share(counts: Counter[str], kinds: Sequence[str] = KINDS) -> dict[str, Any]
     return {"pieces": pieces, "lost": lost, "rate": ratio(lost, pieces), "interval": interval}
 
 
-def _to_judge(inspection: Inspection) -> tuple[list[Issued], bool]:
-    """The runs whose promise spoke of this update, and whether they were judged before, for want of newer ones.
-
-    A promise is for the next update only, so it is tested on the advice made for the model that this one replaces.
-    """
-    promised = [each for each in inspection.issued if each.job["invalidation"] and each.model != inspection.model]
-    judged_until = inspection.history[-1]["issued_until"] if inspection.history else ""
-    new = [each for each in promised if each.date > judged_until]
-    return [each for each in new or promised if each.model == promised[-1].model], not new
-
-
-def _update(inspection: Inspection, judged: Sequence[Issued], repeated: bool, losses: Losses) -> dict[str, Any]:
+def _update(inspection: Inspection, losses: Losses) -> dict[str, Any]:
+    judged = inspection.judged
+    repeated = judged[-1].date <= inspection.judged_until
     counts = [losses.runs.get(each.name, Counter()) for each in judged]
     advised = [each["promised"] for each in counts]
 
