@@ -1,0 +1,42 @@
+"""ROAR (Upadhyay, Joshi and Lakkaraju 2021): the cheapest advice that every weight vector in a box accepts."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from pydantic import Field
+
+from recourse_core.arrays import Floats, Ints
+from recourse_core.models.trained import design
+from recourse_core.robustness.baselines.easing import Easing
+from recourse_core.robustness.baselines.surrogate import Lines, Surrogated, cheapest_on, design_slots, moved
+from recourse_core.search.task import Proposal, SearchTask
+
+
+class Roar(Surrogated, Easing):
+    radius: float = Field(0.1, ge=0)
+    """How far the bias, and each weight on a standardised number or a level, may move."""
+
+    def solve(self, task: SearchTask, lines: Lines) -> Proposal:
+        return self.eased(task, lambda part, strength: cheapest_on(part, _WorstWeights(lines, strength * self.radius)))
+
+
+@dataclass(frozen=True)
+class _WorstWeights:
+    """w.x + b - radius (|x|_1 + 1)."""
+
+    lines: Lines
+    radius: float
+
+    def _worst(self, who: Ints, columns: Ints, points: Floats) -> tuple[Floats, Floats]:
+        features = design(self.lines.space.schema, moved(self.lines.values, who, columns, points))
+        return self.lines.logits(who, columns, points) - self.radius * (np.abs(features).sum(axis=1) + 1), features
+
+    def logits(self, who: Ints, columns: Ints, points: Floats) -> Floats:
+        return self._worst(who, columns, points)[0]
+
+    def linearised(self, who: Ints, columns: Ints, points: Floats) -> tuple[Floats, Floats]:
+        space, (logits, features) = self.lines.space, self._worst(who, columns, points)
+        slots, scales = design_slots(space)
+        # A switch of level leaves the norm as it is.
+        is_number = np.repeat(space.prices.levels == 0, np.diff(space.first_slopes))
+        return logits, self.lines.slopes[who] - self.radius * np.sign(features.take(slots, axis=1)) * scales * is_number

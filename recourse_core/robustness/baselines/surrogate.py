@@ -1,0 +1,161 @@
+"""Local linear surrogates, for the methods that were published for linear models."""
+
+from abc import abstractmethod
+from dataclasses import dataclass, replace
+
+import numpy as np
+from pydantic import Field
+
+from recourse_core.actions.space import Space
+from recourse_core.arrays import Floats, Ints
+from recourse_core.data.rows import Rows
+from recourse_core.data.schema import Schema
+from recourse_core.job.actions import Strict
+from recourse_core.models.network import Network
+from recourse_core.models.scorer import SmoothSurface
+from recourse_core.robustness.baselines.easing import nothing_found
+from recourse_core.search.last_step import settle
+from recourse_core.search.nearest import Nearest
+from recourse_core.search.task import Proposal, SearchTask
+
+# After each answer that the model refuses, the next aims higher by this share of the miss.
+CATCH_UP = (0.1, 0.3, 1.0, 1.0, 2.0)
+
+
+def moved(values: Floats, who: Ints, columns: Ints, points: Floats) -> Floats:
+    """The whole encoded rows of `who`, with `columns` set to `points`."""
+    rows = values[who]
+    rows[:, columns] = points
+    return rows
+
+
+def expanded(schema: Schema, columns: Ints, rows: Floats) -> Floats:
+    """Encoded rows laid out like slopes: a number is itself, and a category is one-hot."""
+    parts = [
+        rows[:, [at]] if schema.is_number[at] else rows[:, [at]] == np.arange(len(schema.columns[at].levels))
+        for at in columns
+    ]
+    return np.nan_to_num(np.hstack([np.empty((len(rows), 0)), *parts]))
+
+
+def design_slots(space: Space) -> tuple[Ints, Floats]:
+    """For each slope, its place among the features of `design`, and how far one unit moves that feature."""
+    schema = space.schema
+    widths = [max(len(column.levels), column.is_number) + column.has_missing for column in schema.columns]
+    sizes = np.diff(space.first_slopes)
+    owners, within = np.repeat(space.columns, sizes), np.arange(sizes.sum()) - np.repeat(space.first_slopes[:-1], sizes)
+    return np.cumsum([0, *widths])[owners] + within, np.where(schema.is_number[owners], 1 / schema.spreads[owners], 1.0)
+
+
+@dataclass(frozen=True)
+class Lines:
+    """A linear score of the touched columns for each person: a surface, indexed like the task it was fitted to."""
+
+    space: Space
+    values: Floats
+    constants: Floats
+    slopes: Floats
+
+    def logits(self, who: Ints, columns: Ints, points: Floats) -> Floats:
+        features = expanded(self.space.schema, self.space.touched, moved(self.values, who, columns, points))
+        return self.constants[who] + (self.slopes[who] * features).sum(axis=1)
+
+    def linearised(self, who: Ints, columns: Ints, points: Floats) -> tuple[Floats, Floats]:
+        return self.logits(who, columns, points), self.slopes[who]
+
+
+@dataclass(frozen=True)
+class _Fixed:
+    """A scorer for people whose surface is already built."""
+
+    surface: SmoothSurface
+    margin = 0.0
+    is_smooth = True
+
+    def around(self, rows: Rows) -> SmoothSurface:
+        return self.surface
+
+
+def cheapest_on(task: SearchTask, surface: SmoothSurface) -> Proposal:
+    """The default search on a stand-in for the model, which `task.people` index."""
+    return Nearest().propose(replace(task, scorer=_Fixed(surface), surface=surface))
+
+
+def is_linear(task: SearchTask) -> bool:
+    return isinstance(task.scorer, Network) and task.scorer.is_linear
+
+
+class Surrogated(Strict):
+    """A method that solves a linear problem. A linear model is its own surrogate."""
+
+    samples: int = Field(64, ge=2, le=10_000)
+    """The points around a person that the surrogate is fitted to. At least four for each number are used."""
+    width: float = Field(1, gt=0)
+    """Their spread, in standard deviations."""
+
+    @abstractmethod
+    def solve(self, task: SearchTask, lines: Lines) -> Proposal:
+        """The method itself. `task.people` index `lines`."""
+
+    def propose(self, task: SearchTask) -> Proposal:
+        """The surrogate is fitted around the person, as in ROAR's paper. Where that leads to nothing, it is fitted
+        around the nearest accepted point, as in DiRRAc's."""
+        proposal = self._around(task, task.moves.own)
+        if not is_linear(task) and len(who := np.flatnonzero(~proposal.found)):
+            nearest = Nearest().propose(task.take(who))
+            who = who[nearest.found]
+            proposal.put(who, self._around(task.take(who), nearest.points[nearest.found]))
+        return proposal
+
+    def _around(self, task: SearchTask, centres: Floats) -> Proposal:
+        """Where the model refuses the surrogate's answer, a new surrogate is fitted around that answer."""
+        proposal, who, extra = nothing_found(task), task.everyone, np.zeros(len(task))
+        for share in (*CATCH_UP, 0.0):
+            if not len(who) or not len(task.space.columns):
+                break
+            part = task.take(who)
+            lines = self.lines(part, centres)
+            answer = self.solve(replace(part, surface=lines, people=part.everyone, targets=part.targets + extra), lines)
+            settled = settle(part, answer)
+            proposal.put(who, Proposal.unproved(settled.points, settled.found))
+            again = answer.found & (settled.logits < part.targets)
+            extra = extra + share * np.maximum(part.targets - settled.logits, 0.01)
+            who, centres, extra = who[again], answer.points[again], extra[again]
+        return proposal
+
+    def lines(self, task: SearchTask, centres: Floats) -> Lines:
+        """As in LIME: least squares on Gaussian moves of the numbers. Each level's effect is read off directly."""
+        space, schema, values = task.space, task.space.schema, task.moves.rows.values
+        centres = task.moves.complete(task.everyone, centres)[0]
+        here = task.surface.logits(task.people, space.touched, centres)
+
+        def gain(at: Ints | int, new: Floats | int) -> Floats:
+            points = centres.copy()
+            points[:, at] = new
+            return np.nan_to_num(task.surface.logits(task.people, space.touched, points) - here)
+
+        numbers = np.flatnonzero(schema.is_number[space.touched])
+        moves = self._moves(task, len(numbers)) * schema.spreads[space.touched[numbers]]
+        fitted = np.zeros((len(task), len(numbers)))
+        for move, weights in zip(moves, _least_squares(moves), strict=True):
+            rise = gain(numbers, centres[:, numbers] + move) - gain(numbers, centres[:, numbers] - move)
+            fitted += rise[:, None] / 2 * weights
+        by_column = {int(at): [slopes] for at, slopes in zip(numbers, fitted.T, strict=True)}
+        for at in np.flatnonzero(space.prices.levels).tolist():
+            by_column[at] = [gain(at, level) for level in range(space.prices.levels[at])]
+        slopes = np.column_stack([each for at in sorted(by_column) for each in by_column[at]])
+        features = expanded(schema, space.touched, moved(values, task.everyone, space.touched, centres))
+        return Lines(space, values, here - (slopes * features).sum(axis=1), slopes)
+
+    def _moves(self, task: SearchTask, count: int) -> Floats:
+        """Each is also taken in reverse. Everyone gets the same, drawn from the job's seed."""
+        if is_linear(task) or not count:
+            return np.eye(count)
+        random = np.random.default_rng(task.problem.settings.seed)
+        return random.normal(0, self.width, (max(self.samples // 2, 2 * count), count))
+
+
+def _least_squares(moves: Floats) -> Floats:
+    """What the rise along each move adds to the slopes. Columns are scaled first, since their units differ."""
+    sizes = np.linalg.norm(moves, axis=0)
+    return np.linalg.pinv(moves / sizes).T / sizes
