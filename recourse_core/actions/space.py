@@ -121,7 +121,9 @@ def action_space(settings: Settings, train: Rows) -> Space:
 
 
 def _number_defaults(action: Action, column: Column) -> Action:
-    step = action.step or (1.0 if column.whole else None)
+    # Past 2**53, floats are further apart than 1.
+    whole_step = max(1.0, 4 * float(np.spacing(max(abs(column.low), abs(column.high)))))
+    step = action.step or (whole_step if column.whole else None)
     if step and action.max_change and action.max_change < step:
         raise InputError(f"actions.{column.name}: max_change {action.max_change:g} is less than one step of {step:g}")
     # A stated limit beyond the whole training range leaves the other limit no room but itself.

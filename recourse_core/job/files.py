@@ -80,22 +80,24 @@ def suggestion(word: str, known: Iterable[object]) -> str:
 
 def anchored(job: Job, folder: Path) -> Job:
     """`job` with its paths, and modules that lie in `folder`, made absolute."""
+    tables = {
+        key: _anchored_path(place, folder) for key in ("train", "applicants", "recent") if (place := getattr(job, key))
+    }
+    models = {key: anchored_model(place, folder) for key in ("model", "refit") if (place := getattr(job, key))}
+    versions = [anchored_model(place, folder) for place in job.versions]
+    return job.model_copy(update=tables | models | {"versions": versions})
 
-    def table(place: str | None) -> str | None:
-        if place is None or "://" in place or place.startswith("builtin:"):
-            return place
-        return str(folder / Path(place).expanduser())
 
-    def model(place: str | None) -> str | None:
-        if place is None or place in BUILT_IN_MODELS:
-            return place
-        if not (code := CODE_REFERENCE.fullmatch(place)):
-            return table(place)
-        if code["module"].endswith(".py"):
-            return f"{table(code['module'])}:{code['name']}"
-        beside = folder / (code["module"].replace(".", "/") + ".py")
-        return f"{beside}:{code['name']}" if beside.exists() else place
+def anchored_model(place: str, folder: Path) -> str:
+    if place in BUILT_IN_MODELS:
+        return place
+    if not (code := CODE_REFERENCE.fullmatch(place)):
+        return _anchored_path(place, folder)
+    if code["module"].endswith(".py"):
+        return f"{_anchored_path(code['module'], folder)}:{code['name']}"
+    beside = folder / (code["module"].replace(".", "/") + ".py")
+    return f"{beside}:{code['name']}" if beside.exists() else place
 
-    tables = {key: table(getattr(job, key)) for key in ("train", "applicants", "recent")}
-    models = {"model": model(job.model), "refit": model(job.refit), "versions": [model(each) for each in job.versions]}
-    return job.model_copy(update=tables | models)
+
+def _anchored_path(place: str, folder: Path) -> str:
+    return place if "://" in place or place.startswith("builtin:") else str(folder / Path(place).expanduser())

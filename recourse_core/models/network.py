@@ -13,7 +13,7 @@ from recourse_core.data.rows import Rows
 from recourse_core.models.features import FeatureMap
 from recourse_core.models.layers import ROW_WISE, Layers, widened
 from recourse_core.models.scorer import SINGLE_PRECISION_MARGIN
-from recourse_core.products import TILE_ROWS, padded
+from recourse_core.products import TILE_COLUMNS, TILE_ROWS, padded
 
 
 @dataclass(frozen=True)
@@ -44,10 +44,11 @@ class Dense:
                 bias += at_mean
                 table[first + 1] -= at_mean
                 table[first] *= column.spread
-        if len(weights) == 1:
-            return Network(table, bias, (), (), "relu")
-        single = [[each.astype(np.float32) for each in arrays] for arrays in ([table, bias], weights[1:], biases[1:])]
-        return Network(*single[0], single[1], single[2], "relu" if self.activation == "relu" else "tanh")  # type: ignore[call-arg]
+        activation = "relu" if self.activation == "relu" else "tanh"
+        is_tiny = activation == "relu" and sum(map(len, weights[1:])) <= TILE_COLUMNS
+        precision = np.float64 if len(weights) == 1 or is_tiny else np.float32
+        weights, biases = ([each.astype(precision) for each in arrays] for arrays in (weights, biases))
+        return Network(table.astype(precision), bias.astype(precision), weights[1:], biases[1:], activation)
 
 
 @dataclass(frozen=True)
@@ -68,7 +69,7 @@ class Network:
 
     @property
     def margin(self) -> float:
-        return 0.0 if self.is_linear else SINGLE_PRECISION_MARGIN
+        return 0.0 if self.table.dtype == np.float64 else SINGLE_PRECISION_MARGIN
 
     @cached_property
     def layers(self) -> Layers:
@@ -108,7 +109,7 @@ class NetworkSurface:
         if self.network.is_linear:
             return self.logits(who, columns, points), np.ascontiguousarray(rates.T)
         slopes = np.empty((len(who), len(rates)))
-        return self._run(who, columns, points, (rates.astype(np.float32), slopes)), slopes
+        return self._run(who, columns, points, (rates.astype(self.inputs.dtype), slopes)), slopes
 
     def _run(self, who: Ints, columns: Ints, points: Floats, slopes: tuple[Floats, Floats] | None) -> Floats:
         if self.network.is_linear:
@@ -220,7 +221,7 @@ def _moved_inputs(
 def _project(gradients: Floats, rates: Floats, slopes: Floats) -> None:
     for row in range(len(slopes)):
         for at in range(len(rates)):
-            total = np.float32(0)
+            total = rates.dtype.type(0)
             for unit in range(rates.shape[1]):
                 total += gradients[row, unit] * rates[at, unit]
             slopes[row, at] = total

@@ -11,7 +11,7 @@ from recourse_core.data.rows import Rows
 # Scores of exactly 0 and 1 become finite log-odds.
 CERTAINTY = 1e-15
 # Log-odds by which advice must clear the threshold where a model computes in single precision.
-SINGLE_PRECISION_MARGIN = 1e-4
+SINGLE_PRECISION_MARGIN = 2e-5
 
 
 class Surface(Protocol):

@@ -14,7 +14,7 @@ from recourse_core.data.rows import Rows
 from recourse_core.models.adapter import Adapter, Head, as_matrix
 from recourse_core.models.features import CannotOpen, FeatureMap, Transform
 from recourse_core.models.network import Dense
-from recourse_core.models.scorer import CERTAINTY, SINGLE_PRECISION_MARGIN, sigmoid
+from recourse_core.models.scorer import CERTAINTY, sigmoid
 
 BLOCK_ROWS = 512
 _ACTIVATIONS = {nn.ReLU: "relu", nn.Tanh: "tanh", nn.Sigmoid: "logistic"}
@@ -105,7 +105,7 @@ class Autograd:
     gives_scores: bool
     sign: float = 1.0
     features: FeatureMap | None = None
-    margin = SINGLE_PRECISION_MARGIN
+    margin = 0.0
     is_smooth = True
 
     def flipped(self) -> "Autograd":

@@ -1,6 +1,7 @@
 """A table's own past as evidence of drift: its latest rows, and earlier moments to backtest the promise at."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -47,7 +48,7 @@ def history_of(train: Labelled, column: str) -> History:
     cuts = sorted({until(share, dates) for share in BACKTEST_CUTS} - {-1})
     moments = [
         Moment(between(-1, cut), latest(cut), between(cut, following), between(-1, following))
-        for cut, following in zip(cuts, cuts[1:], strict=False)
+        for cut, following in pairwise(cuts)
     ]
     moments = [moment for moment in moments if moment.latest.is_enough]
     if not moments or not latest(cuts[-1]).is_enough:

@@ -17,6 +17,8 @@ KEPT_RAYS = 14
 ROUNDS = 3
 PRICES = 12
 SMALL_GRID = 256
+# The grid of someone who is still without advice is tried in full up to this size, to prove that there is none.
+LARGE_GRID = 6_000
 _FIRST_LOOK = np.array([1 / 128, 1 / 64, 1 / 32, 1 / 16, 3 / 32, 1 / 8, 3 / 16, 1 / 4, 3 / 8, 1 / 2, 3 / 4, 1])
 _FINE = np.arange(1, 17) / 16
 _COARSE = np.array([0.2, 0.4, 0.6, 0.8, 1])
@@ -127,23 +129,12 @@ class _Search:
             logits = _steady(self.best.offer(owners, points, costs)[0])
             is_lacking = np.isinf(self.best.costs[owners]) & (logits > self.own_logits[owners])
             self._beam(owners[is_lacking], points[is_lacking], logits[is_lacking])
-            self.best.try_every_point(self.best.lacking)
+            self.best.try_every_point(self.best.lacking, LARGE_GRID)
 
     def trade(self, who: Ints) -> None:
         """Gives back part or all of one column's change, and spends the saving on another."""
-        own, current = self.moves.own[who], self.best.points[who]
-        costs = self.moves.column_costs(who, current)
-        rows, columns = np.nonzero(costs > 0)
-        dearest = best_of_each(rows, costs[rows, columns], 4)
-        rows, columns = np.repeat(rows[dearest], 3), np.repeat(columns[dearest], 3)
-        shares = np.tile([0, 0.5, 0.85], len(dearest))
-        is_useful = (shares == 0) | (self.task.space.prices.levels[columns] == 0)
-        rows, columns, shares = rows[is_useful], columns[is_useful], shares[is_useful]
-        points = current[rows]
-        start = own[rows, columns]
-        points[np.arange(len(rows)), columns] = start + shares * (current[rows, columns] - start)
-        points = self.moves.snap(who[rows], points, outward=False)
-        found, logits = self._scored((who[rows], points), self.rays[who[rows]], np.array([0.5, 1]))
+        origins = self.best.given_back(who, np.array([1, 0.5, 0.15]))
+        found, logits = self._scored(origins, self.rays[origins[0]], np.array([0.5, 1]))
         self._beam(found.who, found.points, logits, depth=1)
 
 

@@ -4,21 +4,26 @@ import numpy as np
 
 from recourse_core.arrays import Floats, Ints
 from recourse_core.models.network import NetworkSurface
+from recourse_core.search.beam import search_beam
 from recourse_core.search.incumbents import Incumbents, best_of_each
 from recourse_core.search.knapsack import FOUND
 from recourse_core.search.linear import linearised, solve_line
-from recourse_core.search.sweeps import all_rays, scattered, sweep
+from recourse_core.search.sweeps import all_rays, sweep
 from recourse_core.search.task import Proposal, SearchTask
 
 MAX_STEPS = 12
 NODES = 12
 # A walk ends once the linear problem promises to save less than this share of the cost.
 SETTLED = 0.004
-# Steps aim past the target by this share of the person's shortfall, so that they tend to land on the valid side.
-OVERSHOOT = 0.002
+# Later steps aim past the target by this share of the last miss, so that they tend to land on the valid side.
+OVERSHOOT = 0.03
 # A column is worth a walk of its own if it gains at least this share of the incumbent's gain for its cost.
 PROMISING = 0.7
-EXTRA_STARTS = 2
+EXTRA_STARTS = 3
+# What budget that a sweep leaves unspent is worth, against the incumbent's gain for its cost.
+LEFTOVER = 0.8
+TRADES = 3
+_GIVEN_BACK = np.array([1.0, 0.4])
 _WHOLE_WAY = np.array([1.0])
 _SPREAD = np.array([0.12, 0.3, 0.6, 1.0])
 
@@ -27,8 +32,18 @@ def search_gradient(task: SearchTask) -> Proposal:
     search = _Search(task)
     search.walk(task.everyone, task.moves.own, np.full(len(task), np.inf))
     search.rescue()
-    search.challenge()
-    return search.best.proposal()
+    best = search.best
+    who = np.flatnonzero(np.isfinite(best.costs) & ~best.proved)
+    before = best.costs[who]
+    search.challenge(who, task.moves.own[who], _WHOLE_WAY)
+    # Advice of one column that no other column beat has nothing to trade.
+    who = who[(best.costs[who] < before) | (task.moves.changed(who, best.points[who]).sum(axis=1) > 1)]
+    for _ in range(max(1, round(TRADES * task.effort))):
+        who = search.trade(who)
+    proposal = best.proposal()
+    if task.effort >= 1 and len(who := best.lacking):
+        proposal.put(who, search_beam(task.take(who)))
+    return proposal
 
 
 class _Search:
@@ -36,7 +51,6 @@ class _Search:
         self.task, self.best = task, Incumbents(task)
         self.own_logits = task.own_logits()
         self.shortfall = task.targets - self.own_logits
-        self.aim = task.targets + OVERSHOOT * np.clip(self.shortfall, 0.01, 4)
 
     def walk(self, who: Ints, points: Floats, radius: Floats) -> None:
         """Sequential linear programming in a trust region that halves whenever a step turns back."""
@@ -48,7 +62,9 @@ class _Search:
             logits, slopes = linearised(task, who, points)
             is_valid = task.reaches(who, logits)
             best.record(who, points, costs, is_valid)
-            proposed, outcomes = solve_line(task, who, (points, slopes, self.aim[who] - logits), radius, NODES)
+            miss = task.targets[who] - logits
+            needs = miss + (OVERSHOOT * np.minimum(np.abs(miss), 0.5) if step else 0) + task.scorer.margin / 4
+            proposed, outcomes = solve_line(task, who, (points, slopes, needs), radius, NODES)
             stride = task.moves.longest_stride(points, proposed)
             new_costs = task.moves.cost(who, proposed)
             is_solved = outcomes >= FOUND
@@ -69,26 +85,27 @@ class _Search:
         if not len(who := best.lacking):
             return
         found = sweep(moves, (who, moves.own[who]), all_rays(moves), np.full(len(who), np.inf), _SPREAD)
-        self._walk_from_best(found.who, found.points, found.costs, 2)
-        if len(who := best.lacking) and task.effort >= 1:
-            self._walk_from_best(*scattered(task, who, 24), 3)
-            best.try_every_point(best.lacking)
-
-    def _walk_from_best(self, who: Ints, points: Floats, costs: Floats, count: int) -> None:
-        logits, is_valid = self.best.offer(who, points, costs)
-        starts = best_of_each(who, np.where(is_valid, 1e6 - costs, logits), count)
-        self.walk(who[starts], points[starts], costs[starts] / 2)
-
-    def challenge(self) -> None:
-        """Spends the incumbent's cost on each single column, and walks from those that do nearly as well."""
-        task, best, moves = self.task, self.best, self.task.moves
-        who = np.flatnonzero(np.isfinite(best.costs) & ~best.proved)
-        budgets, used = best.costs[who], moves.changed(who, best.points[who])
-        found = sweep(moves, (who, moves.own[who]), all_rays(moves), budgets * (1 - SETTLED), _WHOLE_WAY)
         logits, is_valid = best.offer(found.who, found.points, found.costs)
-        merit = (logits - self.own_logits[found.who]) / self.shortfall[found.who] * budgets[found.origin] / found.costs
-        is_new = ~used[found.origin, task.space.rays[0][found.ray]]
-        starts = best_of_each(
-            found.who, np.where(is_valid | (is_new & (merit > PROMISING)), merit, -np.inf), EXTRA_STARTS
+        starts = best_of_each(found.who, np.where(is_valid, 1e6 - found.costs, logits), 2)
+        self.walk(found.who[starts], found.points[starts], found.costs[starts] / 2)
+
+    def challenge(self, who: Ints, origins: Floats, shares: Floats) -> None:
+        """From each origin, spends the rest of the incumbent's cost on one column, and walks on where that does well."""
+        task, best, moves = self.task, self.best, self.task.moves
+        budgets = best.costs[who]
+        found = sweep(moves, (who, origins), all_rays(moves), budgets * (1 - SETTLED), shares)
+        is_new = ~moves.changed(who, best.points[who])[found.origin, task.space.rays[0][found.ray]]
+        logits, is_valid = best.offer(found.who, found.points, found.costs)
+        progress = (logits - self.own_logits[found.who]) / self.shortfall[found.who]
+        merit = progress + LEFTOVER * (1 - found.costs / budgets[found.origin])
+        merit = np.where(
+            is_valid | (is_new & (progress * budgets[found.origin] > PROMISING * found.costs)), merit, -np.inf
         )
+        starts = best_of_each(found.who, merit, EXTRA_STARTS)
         self.walk(found.who[starts], found.points[starts], budgets[found.origin[starts]] / 2)
+
+    def trade(self, who: Ints) -> Ints:
+        """Challenges advice of several columns with each of them given back. Gives those whose advice got cheaper."""
+        before = self.best.costs[who]
+        self.challenge(*self.best.given_back(who, _GIVEN_BACK), _WHOLE_WAY)
+        return who[self.best.costs[who] < before * (1 - SETTLED)]

@@ -6,7 +6,7 @@ from numba import njit
 from recourse_core.arrays import Bools, Floats, Ints
 from recourse_core.search.task import Proposal, SearchTask
 
-GRID_LIMIT = 1024
+DEAREST = 4
 
 
 class Incumbents:
@@ -31,7 +31,19 @@ class Incumbents:
         self.record(who, points, self.task.moves.cost(who, points) if costs is None else costs, is_valid)
         return logits, is_valid
 
-    def try_every_point(self, who: Ints, limit: int = GRID_LIMIT) -> None:
+    def given_back(self, who: Ints, shares: Floats) -> tuple[Ints, Floats]:
+        """Owners and points: each incumbent less these shares of one of its dearest changes. A level goes back whole."""
+        moves = self.task.moves
+        costs = moves.column_costs(who, self.points[who])
+        rows, columns = np.nonzero(costs > 0)
+        dearest = best_of_each(rows, costs[rows, columns], DEAREST)
+        picks, share = np.nonzero((shares == 1) | (moves.space.prices.levels[columns[dearest], None] == 0))
+        owners, columns = who[rows[dearest[picks]]], columns[dearest[picks]]
+        points, own = self.points[owners], moves.own[owners, columns]
+        points[np.arange(len(owners)), columns] = own + (1 - shares[share]) * (self.points[owners, columns] - own)
+        return owners, moves.snap(owners, points, outward=False)
+
+    def try_every_point(self, who: Ints, limit: int) -> None:
         """Settles, with proof, those of `who` who have at most `limit` points to choose from."""
         moves, prices = self.task.moves, self.task.space.prices
         spans = np.nan_to_num(moves.high[who] - moves.low[who])
@@ -40,7 +52,7 @@ class Incumbents:
             sizes = np.where(spans > 0, np.rint(spans / steps) + 1, 1)
             is_small = sizes.prod(axis=1) <= limit
         who, sizes = who[is_small], sizes[is_small].astype(np.int64)
-        for start in range(0, len(who), block := max(1, 200_000 // limit)):
+        for start in range(0, len(who), block := max(1, 600_000 // limit)):
             counts = sizes[start : start + block].prod(axis=1)
             owner = start + np.repeat(np.arange(len(counts)), counts)
             number = np.arange(counts.sum()) - np.repeat(np.cumsum(counts) - counts, counts)

@@ -44,7 +44,7 @@ def cheapest_gains(
     max_changes, max_nodes = limits
     width = owns.shape[1]
     points, outcomes = np.empty((len(who), width)), np.empty(len(who), dtype=np.int8)
-    curves, knots = np.zeros((width, 16)), np.empty((3 * width + levels.sum() + cost_knots.shape[1], 4))
+    curves, knots = np.zeros((width, 16)), np.empty((3 * width + levels.sum() + 2 * cost_knots.shape[1], 4))
     stack, trail = np.empty((max_nodes + 3, 4)), np.empty((max_nodes + 3, 3))
     for row in range(len(who)):
         person, line_row = who[row], row if len(slopes) > 1 else 0
@@ -96,12 +96,13 @@ def cheapest_gains(
                     _set_knot(knots, used, 0.0, 0.0, 0.0, 0)
                     used += 1
                     for index in range(hi - lo):
-                        value = cost_knots[0, lo + index if slope > 0 else hi - 1 - index]
-                        passed = (value - start) / unit
-                        if 0 < passed < amount:
-                            cost = move_cost(cost_knots, lo, hi, rate[column], start, value)
-                            _set_knot(knots, used, passed, slope * (value - start), cost, 0)
-                            used += 1
+                        exact = (cost_knots[0, lo + index if slope > 0 else hi - 1 - index] - start) / unit
+                        # With steps, the curve bends at the steps on either side, so that every corner is allowed.
+                        for passed in (np.floor(exact), np.ceil(exact)) if step[column] else (exact, exact):
+                            if knots[used - 1, _AMOUNT] < passed < amount:
+                                cost = move_cost(cost_knots, lo, hi, rate[column], start, start + passed * unit)
+                                _set_knot(knots, used, passed, slope * unit * passed, cost, 0)
+                                used += 1
                     cost = move_cost(cost_knots, lo, hi, rate[column], start, end)
                     _set_knot(knots, used, amount, slope * unit * amount, cost, 0)
                     used += 1
@@ -239,8 +240,7 @@ def _solve(
 ) -> int:
     """Leaves the best amounts in `_BEST`. `stack` holds the nodes to visit, and `trail` the limits to restore."""
     best, waiting, depth, nodes = np.inf, 0, 0, 0
-    for curve in range(count):
-        curves[curve, _BEST] = curves[curve, _HIGH]
+    _go_all_out(curves, count, knots, spare)
     while True:
         nodes += 1
         bound, partial, rest = _relax(curves, count, knots, need, spare)
@@ -285,6 +285,17 @@ def _solve(
         trail[depth, 0], trail[depth, 1], trail[depth, 2] = curve, curves[curve, _LOW], curves[curve, _HIGH]
         curves[curve, _LOW], curves[curve, _HIGH] = stack[waiting, 2], stack[waiting, 3]
         depth += 1
+
+
+@njit(cache=True, error_model="numpy")
+def _go_all_out(curves: Floats, count: int, knots: Floats, spare: int) -> None:
+    """The most gain that the cap on changes allows: the answer until a node gains enough."""
+    for curve in range(count):
+        better, gain = 0, knots[int(curves[curve, _END]) - 1, _KNOT_GAIN]
+        for other in range(count if spare < count and not curves[curve, _CHANGED] else 0):
+            its_gain = knots[int(curves[other, _END]) - 1, _KNOT_GAIN]
+            better += not curves[other, _CHANGED] and (its_gain > gain or (its_gain == gain and other < curve))
+        curves[curve, _BEST] = curves[curve, _HIGH] if better < spare or curves[curve, _CHANGED] else 0
 
 
 @njit(cache=True, error_model="numpy")

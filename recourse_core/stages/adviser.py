@@ -11,7 +11,7 @@ from recourse_core.arrays import Bools, Floats, Ints
 from recourse_core.data.rows import Rows, encode
 from recourse_core.errors import InputError
 from recourse_core.models.model import AGREEMENT
-from recourse_core.models.scorer import SINGLE_PRECISION_MARGIN, logit, sigmoid
+from recourse_core.models.scorer import logit, sigmoid
 from recourse_core.robustness.promise import Refits
 from recourse_core.search.last_step import real_scores, settle
 from recourse_core.search.nearest import Nearest, engine_for
@@ -24,6 +24,7 @@ from recourse_core.stages.result_tables import ResultTables
 
 # People worked on at once, which bounds memory. A ladder takes some twenty times the room of one piece of advice.
 BLOCK_CELLS, LADDER_CELLS = 1_000_000, 100_000
+RETRY_MARGIN = 2e-4
 NO_PROMISE = "nothing: no promise was asked for"
 
 
@@ -105,7 +106,7 @@ class Adviser:
             again = task.take(who)
             again = replace(again, scorer=scorer, surface=scorer.around(again.moves.rows), people=again.everyone)
             found, is_refused = self._attempt(
-                again.aiming(again.targets + SINGLE_PRECISION_MARGIN), None if offsets is None else offsets[who]
+                again.aiming(again.targets + RETRY_MARGIN), None if offsets is None else offsets[who]
             )
             outcomes.put(who, replace(found, proved=np.zeros(len(who), dtype=bool)))
             who = who[is_refused]
@@ -116,7 +117,8 @@ class Adviser:
         advice = settle(task, proposal)
         outcomes = Outcomes.of_search(advice)
         who = np.flatnonzero(advice.found)
-        least = np.full(len(who), self.plan.settings.threshold)
+        threshold, margin = self.plan.settings.threshold, self.problem.model.margin
+        least = np.full(len(who), threshold + threshold * (1 - threshold) * margin / 2)
         if self.promise is not None and len(who):
             pirr = self.promise.pirr
             promised = pirr.secure(

@@ -1,0 +1,109 @@
+"""The rules and costs of a job, written again from the manual in plain Python, and brute force on top of them."""
+
+import itertools
+import math
+
+import numpy as np
+import pandas as pd
+
+
+def is_category(train, name, action):
+    return "order" in action or "values" in action or train[name].dtype.kind not in "iuf"
+
+
+def step_of(train, name, action):
+    return action.get("step") or (1 if (train[name].dropna() % 1 == 0).all() else None)
+
+
+def span(train, name, action, own):
+    low = max(min(action.get("min", train[name].min()), own), own - action.get("max_change", math.inf))
+    high = min(max(action.get("max", train[name].max()), own), own + action.get("max_change", math.inf))
+    return own if action.get("direction") == "up" else low, own if action.get("direction") == "down" else high
+
+
+def choices(train, name, action, own):
+    """Every value that the column may end at. A number needs a step."""
+    if pd.isna(own):
+        return [own]
+    if "order" in action:
+        order = action["order"]
+        if own not in order:
+            return [own]
+        signs = {"up": (0, 1), "down": (-1, 0), "any": (-1, 0, 1)}[action.get("direction", "any")]
+        moves = {level: at - order.index(own) for at, level in enumerate(order)}
+        return [k for k, move in moves.items() if np.sign(move) in signs and abs(move) <= action.get("max_change", 1e9)]
+    if is_category(train, name, action):
+        return list(dict.fromkeys([own, *action.get("values", train[name].dropna().unique())]))
+    (low, high), step = span(train, name, action, own), step_of(train, name, action)
+    counts = range(-math.floor((own - low) / step + 1e-9), math.floor((high - own) / step + 1e-9) + 1)
+    return [round(own + count * step, 10) if count else own for count in counts]
+
+
+def is_allowed(train, name, action, own, value):
+    if pd.isna(own) or pd.isna(value):
+        return pd.isna(own) and pd.isna(value)
+    if is_category(train, name, action):
+        return value in choices(train, name, action, own)
+    (low, high), step = span(train, name, action, own), step_of(train, name, action)
+    is_on_step = step is None or abs((value - own) / step - round((value - own) / step)) < 1e-6
+    return low - 1e-9 <= value <= high + 1e-9 and is_on_step
+
+
+def price(train, name, action, own, value, cost="l1"):
+    if pd.isna(own) or value == own:
+        return 0.0
+    if "order" in action:
+        size = abs(action["order"].index(value) - action["order"].index(own))
+    elif is_category(train, name, action):
+        size = 1
+    elif cost == "percentile":
+        known = np.sort(train[name].dropna().to_numpy(float))
+        knots = np.unique(np.quantile(known, np.linspace(0, 1, 101), method="inverted_cdf"))
+        shares = [(known <= knot).mean() for knot in knots]
+        size = abs(np.interp(value, knots, shares) - np.interp(own, knots, shares))
+    else:
+        mad = (train[name] - train[name].median()).abs().median()
+        size = abs(value - own) / (mad if cost == "mad" and mad else train[name].std())
+    return size * action.get("weight", 1)
+
+
+def brute_force(score, train, person, actions, threshold=0.5, cost="l1", max_changes=None, rules=None):
+    """The least cost of an accepted point, or inf. `rules` completes a table of points and drops those that break one."""
+    options = [choices(train, name, action, person[name]) for name, action in actions.items()]
+    prices = [
+        [price(train, name, action, person[name], value, cost) for value in values]
+        for (name, action), values in zip(actions.items(), options, strict=True)
+    ]
+    costs = np.array(list(itertools.product(*prices)))
+    grid = pd.DataFrame(itertools.product(*options), columns=list(actions))
+    grid = grid.assign(**{name: value for name, value in person.items() if name not in actions})[list(person.index)]
+    grid = grid.astype({name: train[name].dtype for name in grid if train[name].dtype == "category"})
+    if rules is not None:
+        grid = rules(grid, person)
+    costs = costs[grid.index][score(grid) >= threshold]
+    return costs[(costs > 0).sum(axis=1) <= (max_changes or len(actions))].sum(axis=1).min(initial=math.inf)
+
+
+def check_result(result, score, train, people, actions, threshold=0.5, cost="l1", max_changes=None):
+    """Every row is there, and all advice is accepted, allowed, priced rightly, and leaves the rest bit for bit."""
+    advice, after = result.advice, result.counterfactuals
+    assert advice["row"].tolist() == list(range(len(people)))
+    has_advice = advice["status"].isin(["advised", "fragile"])
+    assert after["row"].tolist() == advice["row"][has_advice].tolist()
+    assert advice["cost"].notna().tolist() == has_advice.tolist()
+    if not len(after):
+        return
+    before = people.iloc[after["row"]].reset_index(drop=True)
+    after = after.drop(columns="row")
+    assert (score(after) >= threshold).all()
+    np.testing.assert_allclose(advice["advised_score"][has_advice], score(after), atol=1e-6)
+    fixed = [name for name in after if name not in actions]
+    pd.testing.assert_frame_equal(after[fixed], before[fixed], check_exact=True)
+    assert after.dtypes.equals(before[after.columns].dtypes)
+    for at, row in enumerate(advice[has_advice].itertuples()):
+        moves = [(name, action, before[name][at], after[name][at]) for name, action in actions.items()]
+        assert all(is_allowed(train, *move) for move in moves), moves
+        assert math.isclose(row.cost, sum(price(train, *move, cost) for move in moves), rel_tol=1e-6)
+        changed = {name for name, _, old, new in moves if old != new and not pd.isna(old)}
+        assert {change["column"] for change in row.changes} == changed
+        assert len(changed) <= (max_changes or len(actions))
