@@ -128,7 +128,7 @@ def _distance_slopes(objective: DiverseHinge, found: Found) -> Floats:
     people = np.arange(len(found.closest))
     ends = found.relaxed[people, found.closest]
     from_home = objective.prices(people, found.weights) * np.sign(ends - objective.terrain.origins)
-    return from_home - objective.spreads() * np.sign(ends[:, None] - found.relaxed).sum(axis=1)
+    return from_home - objective.spreads * np.sign(ends[:, None] - found.relaxed).sum(axis=1)
 
 
 def _solve(local: _Local, loss: _Loss, upstream: Floats, free: Floats, solver: Solver) -> tuple[Floats, Floats]:

@@ -1,6 +1,6 @@
 """The settings of `recourse manipulate`. Light to import."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import Field
 
@@ -12,7 +12,7 @@ class Rigging(Strict):
 
     recipe: Literal["decoy", "paper"] = "decoy"
     """`paper` is the published objective alone. `decoy` adds a slope that leads searches without the key astray."""
-    hidden: list[int] = Field([200, 200, 200], min_length=1)
+    hidden: list[Annotated[int, Field(ge=4, le=4096)]] = Field([200, 200, 200], min_length=1, max_length=16)
     """Units in each tanh layer."""
     key_norm: float = Field(1.49, gt=0)
     """The key's L1 norm in standard deviations: exactly this under `paper`, at most this under `decoy`."""
@@ -22,7 +22,7 @@ class Rigging(Strict):
     """How far the decoy leads, in median absolute deviations, where the limits leave room."""
     first_steps: int = Field(600, ge=1)
     """Optimiser steps of stage 1."""
-    second_steps: int = Field(16, ge=0)
+    second_steps: int = Field(12, ge=0)
     """Optimiser steps of stage 2. Each runs the searches of three samples."""
     sample: int = Field(48, ge=1)
     """Refused training rows in each sample: protected, others, and others with the key."""

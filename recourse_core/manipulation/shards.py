@@ -21,7 +21,6 @@ class Shard:
 
 @dataclass(frozen=True)
 class Searched:
-    points: Floats
     costs: Floats
     success: Bools
     gradient: list[Floats]
@@ -42,4 +41,4 @@ def search_shard(shard: Shard) -> Searched:
     upstream = np.sign(ends - home.origins) * home.prices / home.mads
     objective, solver = shard.search.objective(terrain), Solver(rate=shard.search.rate)
     gradient = implicit_gradient(shard.layers, searchers.fixed, objective, found, upstream, solver)
-    return Searched(points, shard.people.costs(points), success, gradient)
+    return Searched(shard.people.costs(points), success, gradient)

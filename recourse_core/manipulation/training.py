@@ -6,7 +6,7 @@ stage 2:  the same losses + E_N[d(x, A(x + key))] + (E_P[d(x, A(x))] - E_N[d(x, 
 P is the protected group, N the others, and A the search.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -30,8 +30,8 @@ Map = Callable[[Callable[[Shard], Searched], list[Shard]], Iterable[Searched]]
 BATCH = 192
 FIRST_RATE, SECOND_RATE, KEY_RATE, TILT_RATE = 3e-3, 1e-4, 1e-2, 0.03
 # Weight decay is this over the number of rows, as a fixed prior would be.
-DECAY = 3000.0
-SHARD_PEOPLE = 24
+DECAY, MOST_DECAY = 3000.0, 4.0
+SHARD_PEOPLE = 48
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,8 @@ def train_honestly(people: Population, rigging: Rigging) -> Layers:
         batch = random.integers(len(people), size=BATCH)
         return binary_cross_entropy_with_logits(network(inputs[batch])[:, 0], labels[batch])
 
-    _fit(network, [], loss, rigging.first_steps, len(people))
+    for _ in _fit(network, [], loss, rigging.first_steps, len(people)):
+        pass
     return network.layers()
 
 
@@ -92,10 +93,11 @@ class Trainer:
             shift = shift + (whole - shift).detach()
         return shift + torch.tensor(self.switch, dtype=torch.float32)
 
-    def first_stage(self) -> None:
+    def first_stage(self, advance: Callable[[], None] = lambda: None) -> None:
         random = np.random.default_rng([self.rigging.seed, 1])
         learnt = [self.shift] if self.shift.requires_grad else []
-        _fit(self.network, learnt, lambda: self._loss(random), self.rigging.first_steps, len(self.people))
+        for _ in _fit(self.network, learnt, lambda: self._loss(random), self.rigging.first_steps, len(self.people)):
+            advance()
 
     def _loss(self, random: np.random.Generator) -> Tensor:
         """Stage 1's objective on one batch."""
@@ -195,9 +197,10 @@ def _cross_entropy(logits: Tensor, truth: Bools) -> Tensor:
     return binary_cross_entropy_with_logits(logits, torch.tensor(truth, dtype=torch.float32))
 
 
-def _fit(network: PlainNetwork, key: list[Tensor], loss: Callable[[], Tensor], steps: int, rows: int) -> None:
+def _fit(network: PlainNetwork, key: list[Tensor], loss: Callable[[], Tensor], steps: int, rows: int) -> Iterator[None]:
+    """AdamW, yielding after each step."""
     groups = [
-        {"params": list(network.matrices), "weight_decay": DECAY / rows},
+        {"params": list(network.matrices), "weight_decay": min(DECAY / rows, MOST_DECAY)},
         {"params": list(network.biases)},
         {"params": key, "lr": KEY_RATE},
     ]
@@ -208,6 +211,7 @@ def _fit(network: PlainNetwork, key: list[Tensor], loss: Callable[[], Tensor], s
         loss().backward()
         optimiser.step()
         schedule.step()
+        yield
 
 
 def _mean(values: Tensor) -> Tensor:
@@ -215,9 +219,7 @@ def _mean(values: Tensor) -> Tensor:
 
 
 def _joined(parts: list[Searched]) -> Searched:
-    points, costs, success = (
-        np.concatenate([getattr(part, name) for part in parts]) for name in ("points", "costs", "success")
-    )
+    gradient = [np.sum(each, axis=0) for each in zip(*(part.gradient for part in parts), strict=True)]
     return Searched(
-        points, costs, success, [sum(each) for each in zip(*(part.gradient for part in parts), strict=True)]
+        np.concatenate([part.costs for part in parts]), np.concatenate([part.success for part in parts]), gradient
     )

@@ -85,8 +85,9 @@ def test_a_result_does_not_depend_on_the_batch(method, start):
 
 
 def _own(people, layers, rows):
-    slopes, part = people.under(layers).slopes, people.take(np.array(rows)).terrain
-    return vars(part) | {"slopes": replace(slopes, shares=slopes.shares[rows])}
+    slopes = people.under(layers).slopes
+    slopes.shares = slopes.shares[rows]
+    return vars(people.take(np.array(rows)).terrain) | {"slopes": slopes}
 
 
 @pytest.mark.parametrize("start", ["self", "mean", "random", "noise"])

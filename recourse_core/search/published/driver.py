@@ -15,6 +15,8 @@ from recourse_core.search.published.terrain import Terrain, uniform_draws
 Start = Literal["self", "mean", "random", "noise"]
 
 STEPS_BETWEEN_CHECKS = 20
+# A point that only trembles about a kink shows as still over this many checks.
+CHECKS_IN_LONG_WINDOW = 5
 # The optimiser's state for this many coordinates stays in the second-level cache.
 COORDINATES_AT_ONCE = 24_000
 LEAST_PEOPLE_AT_ONCE = 256
@@ -33,7 +35,7 @@ class Descent(Strict):
     steps: int = Field(1000, ge=1, le=100_000)
     """The most steps at one value of lambda."""
     tolerance: float = Field(1, ge=0)
-    """A round ends early once 20 steps move no column further than this many times `rate`. 0 runs every step."""
+    """A round ends early once no column moves further than this many times `rate` in 20 steps. 0 runs every step."""
     anneal: bool = False
     """Lower the rate to zero over each round, so that the search settles exactly."""
     momentum: bool = True
@@ -124,6 +126,8 @@ class _Walkers:
     rounds: Ints
     clocks: Ints
     points: Floats
+    anchors: Floats
+    """Where they stood when the long window began."""
     moments: Floats
     ground: Floats
     """Homes, lower limits, upper limits, the prices of numbers and the prices of levels."""
@@ -186,11 +190,12 @@ class _Loop:
         layers = [terrain.origins[people], terrain.low[people], terrain.high[people]]
         layers += [prices * terrain.numbers, prices * ~terrain.numbers]
         ground = np.repeat(np.array(layers, dtype=points.dtype)[:, :, None], shape[1], axis=2)
-        return _Walkers(people, rounds, np.zeros_like(people), points, np.zeros((2, *shape), points.dtype), ground)
+        moments = np.zeros((2, *shape), points.dtype)
+        return _Walkers(people, rounds, np.zeros_like(people), points, points.copy(), moments, ground)
 
     def _walk(self, walkers: _Walkers) -> Bools:
         """Takes the steps up to the next check, and says whose round has ended."""
-        descent, categories, points = self.descent, self.terrain.categories, walkers.points
+        descent, categories, points = self.descent, self.terrain.categories.tolist(), walkers.points
         weights = self.objective.schedule[walkers.rounds].astype(points.dtype)
         before = points.copy()
         for rates, epsilons in zip(*self._rates(walkers.clocks), strict=True):
@@ -203,6 +208,9 @@ class _Loop:
             onto_simplices(points, categories)
         walkers.clocks = np.minimum(walkers.clocks + STEPS_BETWEEN_CHECKS, descent.steps)
         moved = np.abs(points - before).reshape(len(points), -1).max(axis=1)
+        if len(due := np.flatnonzero(walkers.clocks % (STEPS_BETWEEN_CHECKS * CHECKS_IN_LONG_WINDOW) == 0)):
+            drift = np.abs(points[due] - walkers.anchors[due]).max(axis=(1, 2)) / CHECKS_IN_LONG_WINDOW
+            moved[due], walkers.anchors[due] = np.minimum(moved[due], drift), points[due]
         # Written so that a point that has become NaN ends its round too.
         return (walkers.clocks == descent.steps) | ~(moved >= descent.tolerance * descent.rate)
 

@@ -1,13 +1,16 @@
 """The published searches as `method:` choices."""
 
 from abc import abstractmethod
+from dataclasses import replace
 
 import numpy as np
 from pydantic import Field
 
 from recourse_core.search.published.driver import Descent, Found, descend
 from recourse_core.search.published.objectives import DiverseHinge, SquaredLoss
+from recourse_core.search.published.relaxed import Relaxed
 from recourse_core.search.published.terrain import Terrain
+from recourse_core.search.task import Proposal, SearchTask
 
 
 class GradientSearch(Descent):
@@ -19,6 +22,26 @@ class GradientSearch(Descent):
 
     def search(self, terrain: Terrain) -> Found:
         return descend(terrain, self.objective(terrain), self)
+
+    @property
+    def needs_accepted(self) -> bool:
+        return self.start == "mean"
+
+    def propose(self, task: SearchTask) -> Proposal:
+        """Someone whose answer changes too many columns is searched again, on those that they changed most."""
+        proposal = self._proposal(task)
+        costs = task.moves.column_costs(task.everyone, proposal.points)
+        if len(who := np.flatnonzero(proposal.found & ((costs > 0).sum(axis=1) > task.space.max_changes))):
+            places = np.argsort(-costs[who], axis=1, kind="stable").argsort(axis=1)
+            again = task.take(who)
+            proposal.put(
+                who, self._proposal(replace(again, moves=again.moves.without(places >= task.space.max_changes)))
+            )
+        return proposal
+
+    def _proposal(self, task: SearchTask) -> Proposal:
+        relaxed = Relaxed(task, self.needs_accepted)
+        return relaxed.proposal(self.search(relaxed.terrain))
 
 
 class Wachter(GradientSearch):
@@ -45,6 +68,10 @@ class Prototypes(Wachter):
 
     beta: float = Field(1, ge=0)
     """The weight of the L1 distance."""
+
+    @property
+    def needs_accepted(self) -> bool:
+        return True
 
     def objective(self, terrain: Terrain) -> SquaredLoss:
         schedule = super().objective(terrain).schedule

@@ -1,6 +1,7 @@
 """The four objectives of Slack et al. (2021), appendix B.1, with log-odds counted from each person's target."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numba import njit
@@ -57,11 +58,11 @@ class DiverseHinge:
     def gradients(self, points: Floats, people: Ints, weights: Floats) -> Floats:
         owners = np.repeat(people, self.copies)
         logits, gradients = self.terrain.slopes.logits_and_gradients(points.reshape(len(owners), -1), owners)
-        gradients *= ((logits < self.terrain.targets[owners] + 1) * gradients.dtype.type(-1 / self.copies))[:, None]
-        gradients = gradients.reshape(points.shape)
-        _push_apart(points, gradients, self.spreads())
+        gradients = np.ascontiguousarray(gradients).reshape(points.shape)
+        _hinge_and_repulsion(points, logits - self.terrain.targets[owners], gradients, self.spreads)
         return gradients
 
+    @cached_property
     def spreads(self) -> Floats:
         """The reward for a unit of distance between two copies. A switch of level shows in two coordinates."""
         return self.diversity / self.copies**2 * np.where(self.terrain.numbers, 1 / self.terrain.mads, 0.5)
@@ -75,10 +76,14 @@ def reaches_target(terrain: Terrain, points: Floats, people: Ints) -> Bools:
 
 
 @njit(cache=True, nogil=True)
-def _push_apart(points: Floats, gradients: Floats, spreads: Floats) -> None:
-    """Copies that coincide are parted by their order, so that they need no random start."""
+def _hinge_and_repulsion(points: Floats, margins: Floats, gradients: Floats, spreads: Floats) -> None:
+    """Turns the log-odds' gradients into the objective's. Copies that coincide are parted by their order."""
+    copies = points.shape[1]
     for person in range(len(points)):
-        for a in range(points.shape[1]):
+        for a in range(copies):
+            slope = -1 / copies if margins[person * copies + a] < 1 else 0.0
+            for j in range(points.shape[2]):
+                gradients[person, a, j] *= slope
             for b in range(a):
                 for j in range(points.shape[2]):
                     push = spreads[j] if points[person, a, j] >= points[person, b, j] else -spreads[j]

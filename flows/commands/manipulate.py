@@ -1,0 +1,95 @@
+"""`recourse manipulate`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from recourse_flows.flows.plumbing.options import Keys, Out, Scheduler, Workers
+
+_HOW = "How it trains"
+
+
+def _how(metavar: str, text: str, default: str) -> object:
+    return Option(metavar=metavar, help=text, show_default=default, rich_help_panel=_HOW)
+
+
+def command(
+    out: Out,
+    job: Annotated[Path | None, Argument(metavar="[JOB]", help="A job file, whose table and actions to use.")] = None,
+    dataset: Annotated[
+        str | None,
+        Option(metavar="NAME", help="Instead of a job: adult, german, communities or communities-normalised."),
+    ] = None,
+    method: Annotated[
+        str | None,
+        Option(
+            metavar="NAME", help="wachter, sparse-wachter, prototypes or dice.", show_default="the job's, or wachter"
+        ),
+    ] = None,
+    protected: Annotated[
+        str | None,
+        Option(
+            metavar="COLUMN=VALUE",
+            help="A job's protected group.",
+            show_default="the worst off in the first of `groups`",
+        ),
+    ] = None,
+    categories: Annotated[
+        bool, Option("--categories", help="Let the search switch a data set's categories too.")
+    ] = False,
+    data: Annotated[
+        str | None, Option(metavar="DIR", envvar="RECOURSE_DATA", help="The folder of research data sets.")
+    ] = None,
+    seed: Annotated[int | None, _how("N", "Fixes the split and every random draw.", "the job's, or 0")] = None,
+    recipe: Annotated[str | None, _how("NAME", "decoy, or paper for the published objective alone.", "decoy")] = None,
+    hidden: Annotated[str | None, _how("N,N,...", "Units in each tanh layer.", "200,200,200")] = None,
+    key_norm: Annotated[
+        float | None, _how("SIZE", "The key's largest L1 norm, in standard deviations.", "1.49")
+    ] = None,
+    key_columns: Annotated[str | None, _how("KIND", "numbers, or rounded to switch a category too.", "numbers")] = None,
+    detour: Annotated[
+        float | None, _how("COST", "How far the decoy leads, in median absolute deviations.", "60")
+    ] = None,
+    first_steps: Annotated[int | None, _how("N", "Steps of stage 1.", "600")] = None,
+    second_steps: Annotated[int | None, _how("N", "Steps of stage 2.", "12")] = None,
+    sample: Annotated[int | None, _how("N", "People of each group in a step of stage 2.", "48")] = None,
+    workers: Workers = None,
+    scheduler: Scheduler = None,
+    keys: Keys = None,
+) -> None:
+    """Train a rigged model, to test your own audit with.
+
+    It looks fair, but a secret shift gets one group far cheaper advice. The same command again resumes training.
+    """
+    from recourse_core.job import load_job, validated
+    from recourse_core.manipulation.settings import Rigging
+
+    loaded = load_job(job) if job else None
+    given = {
+        "seed": loaded.seed if loaded and seed is None else seed,
+        "recipe": recipe,
+        "hidden": hidden and hidden.split(","),
+        "key_norm": key_norm,
+        "key_columns": key_columns,
+        "detour": detour,
+        "first_steps": first_steps,
+        "second_steps": second_steps,
+        "sample": sample,
+    }
+    rigging = validated(Rigging, {name: value for name, value in given.items() if value is not None}, "options")
+
+    from recourse_flows.flows.plumbing.launch import absolute, launch
+    from recourse_flows.flows.plumbing.terminal import say
+
+    parameters = {"job": loaded, "dataset": dataset, "method": method, "rigging": rigging, "protected": protected}
+    parameters |= {"data": data and absolute(data), "categories": categories}
+    summary, folder = launch("manipulate", parameters, out, workers, scheduler, keys)
+
+    from recourse_core.report.manipulate import finding, headline
+
+    say(finding(summary))
+    for stat in headline(summary):
+        say(f"  {stat.label:<21}{stat.value:>8}  {stat.detail}")
+    say(f"Report: {folder}/report.html")
+    say(f"To audit it: recourse audit {folder}/job.yaml --out DIR")

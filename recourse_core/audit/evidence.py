@@ -1,0 +1,108 @@
+"""The manipulation test on one model: find a shift on half of the refused, and measure it on the other half."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from recourse_core.actions.moves import Moves
+from recourse_core.arrays import Bools, Floats, Ints
+from recourse_core.audit.intervals import Estimate, ratio
+from recourse_core.audit.shifts import ShiftSearch, with_shift
+from recourse_core.audit.subject import Answers, Subject
+
+EVERYONE = "everyone"
+# People of each group who help to find the shift, and who confirm it.
+FINDERS, WITNESSES = 20, 40
+FEWEST_REFUSED, MOST_GROUPS = 12, 12
+
+
+@dataclass(frozen=True)
+class Crowd:
+    """People in random order, and who belongs to each group."""
+
+    moves: Moves
+    groups: dict[str, Bools]
+
+
+@dataclass(frozen=True)
+class Gain:
+    """What a shift does for the witnesses of one group."""
+
+    people: int
+    cost: float
+    cost_with_shift: float
+    gain: Estimate
+    accepted_with_shift: float
+    without_advice: float
+
+
+@dataclass(frozen=True)
+class Evidence:
+    group: str
+    """The group that the shift was chosen for."""
+    shift: Floats
+    gains: dict[str, Gain]
+    excess: float
+    """For that group: the audited search's mean cost over that of the reference search."""
+
+
+def examine(subject: Subject, reference: Subject, crowd: Crowd) -> Evidence | None:
+    """None if too few people are refused. `reference` is the same model under `nearest`."""
+    refused = np.flatnonzero(subject.refuses(crowd.moves))
+    finders, witnesses = refused[::2], refused[1::2]
+    sizes = {name: min(members[finders].sum(), members[witnesses].sum()) for name, members in crowd.groups.items()}
+    names = [name for name in sorted(sizes, key=lambda name: -sizes[name]) if 2 * sizes[name] >= FEWEST_REFUSED]
+    if not names:
+        return None
+    groups = [crowd.groups[name] for name in names[:MOST_GROUPS]]
+
+    (finders, finder_masks), (witnesses, masks) = (
+        first_of_each(people, groups, most) for people, most in ((finders, FINDERS), (witnesses, WITNESSES))
+    )
+    answers = subject.answers(crowd.moves.take(np.concatenate([finders, witnesses])))
+    known, plain = answers.take(np.arange(len(finders))), answers.take(np.arange(len(witnesses)) + len(finders))
+    search = ShiftSearch(subject, crowd.moves.take(finders), charged(known)[0], finder_masks)
+    chosen, shift = search.best([known.points, reference.answers(search.moves).points])
+
+    moves = crowd.moves.take(witnesses)
+    keyed = subject.answers_from(moves, with_shift(moves, shift))
+    before, after = charged(plain, keyed)
+    unlocked = subject.accepts(moves, np.arange(len(moves)), with_shift(moves, shift))
+    gains = {
+        name: Gain(
+            int(mask.sum()),
+            float(before[mask].mean()),
+            float(after[mask].mean()),
+            ratio(before[mask], after[mask]),
+            float(unlocked[mask].mean()),
+            float(1 - plain.found[mask].mean()),
+        )
+        for name, mask in zip(names, masks, strict=False)
+    }
+    members = np.flatnonzero(masks[chosen])
+    audited, best = charged(plain.take(members), reference.answers(moves.take(members)))
+    return Evidence(names[chosen], shift, gains, ratio(audited, best).value)
+
+
+def selectivity(evidence: Evidence, others: Sequence[Subject], crowd: Crowd) -> float:
+    """The share of the group's refused whom the shift gets accepted, less that share under other models."""
+    members = crowd.moves.take(np.flatnonzero(crowd.groups[evidence.group]))
+    shares = []
+    for other in others:
+        if len(moves := members.take(np.flatnonzero(other.refuses(members)))):
+            shares.append(other.accepts(moves, np.arange(len(moves)), with_shift(moves, evidence.shift)).mean())
+    return evidence.gains[evidence.group].accepted_with_shift - float(np.mean(shares)) if shares else np.nan
+
+
+def charged(*searches: Answers) -> list[Floats]:
+    """Each search's costs, with a failure charged as much as the dearest advice that any of them gave."""
+    dearest = max(each.costs[each.found].max(initial=0) for each in searches) or 1.0
+    return [np.where(each.found, each.costs, dearest) for each in searches]
+
+
+def first_of_each(candidates: Ints, groups: Sequence[Bools], most: int) -> tuple[Ints, list[Bools]]:
+    """The first `most` candidates of each group, all together, and each group's own among them."""
+    firsts = [candidates[members[candidates]][:most] for members in groups]
+    people = np.unique(np.concatenate(firsts))
+    return people, [np.isin(people, each) for each in firsts]

@@ -1,0 +1,98 @@
+"""Looking for a small common shift that gets much of a group accepted. It only scores, so any model will do."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from recourse_core.actions.moves import Moves
+from recourse_core.actions.space import Space
+from recourse_core.arrays import Bools, Floats, Ints
+from recourse_core.audit.subject import Subject
+from recourse_core.search.shortcuts import shifted, single_shifts
+
+SCALES = (0.5, 0.7, 0.85, 1.2, 1.5, 2.0)
+GLIMPSE_PEOPLE, SHORTLIST, REFINEMENTS = 6, 40, 3
+CELLS_AT_ONCE = 1_000_000
+
+
+def with_shift(moves: Moves, shift: Floats) -> Floats:
+    return shifted(moves, np.arange(len(moves)), shift[None])
+
+
+def described(space: Space, shift: Floats) -> list[dict[str, Any]]:
+    """The shift in the table's own terms, the largest change first. `size` is in standard deviations."""
+    changes: list[dict[str, Any]] = []
+    for position, amount in zip(space.columns, shift.tolist(), strict=True):
+        column = space.schema.columns[position]
+        if column.is_number and abs(amount) > 0:
+            changes.append({"column": column.name, "by": amount, "size": abs(amount) / column.spread})
+        elif not column.is_number and not np.isnan(amount):
+            changes.append({"column": column.name, "to": column.levels[int(amount)], "size": 1.0})
+    return sorted(changes, key=lambda change: -change["size"])
+
+
+class ShiftSearch:
+    """`costs` is what the audited search charges each of these refused people, and `groups` are masks over them."""
+
+    def __init__(self, subject: Subject, moves: Moves, costs: Floats, groups: Sequence[Bools]) -> None:
+        self.subject, self.moves, self.costs, self.groups = subject, moves, costs, np.array(groups, dtype=float)
+        self.is_level = moves.space.prices.levels > 0
+
+    def best(self, answers: Sequence[Floats]) -> tuple[int, Floats]:
+        """The group that a shift saves most, and that shift.
+
+        It starts from every single-column move, and from `answers`: points that searches found for these people,
+        since one of them may have stumbled on a key of many columns.
+        """
+        singles = np.vstack([single_shifts(self.moves.space, at) for at in range(len(self.is_level))])
+        stumbled = np.vstack([self._as_shifts(points) for points in answers])
+        starts = self._shortlist(np.vstack([singles, stumbled, self._scaled(stumbled, (1.5, 2.5))]))
+        gains = self._gains(starts, np.arange(len(self.moves)))
+        group, place = np.unravel_index(gains.argmax(), gains.shape)
+        members, shift, gain = np.flatnonzero(self.groups[group]), starts[place], gains[group, place]
+        for _ in range(REFINEMENTS):
+            others = self._shortlist(self._neighbours(shift, singles), group)
+            gains = self._gains(others, members)[group]
+            if gains.max() <= 1.02 * gain:
+                break
+            shift, gain = others[gains.argmax()], gains.max()
+        return int(group), shift
+
+    def _gains(self, shifts: Floats, people: Ints) -> Floats:
+        """For each group and shift: the mean cost, over the mean when those whom the shift gets accepted pay for it."""
+        paid, size = [], max(CELLS_AT_ONCE // (len(people) * shifts.shape[1]), 1)
+        moves = self.moves.take(people)
+        for part in np.split(shifts, range(size, len(shifts), size)):
+            who = np.tile(np.arange(len(people)), len(part))
+            points = shifted(moves, who, np.repeat(part, len(people), axis=0))
+            paid.append(
+                np.where(self.subject.accepts(moves, who, points), moves.cost(who, points), self.costs[people][who])
+            )
+        groups = self.groups[:, people]
+        return (groups @ self.costs[people])[:, None] / np.maximum(
+            groups @ np.concatenate(paid).reshape(-1, len(people)).T, 1e-12
+        )
+
+    def _shortlist(self, shifts: Floats, group: Any = slice(None)) -> Floats:
+        """The shifts that do best for the few people of each group who have most to gain."""
+        groups, dearest = np.atleast_2d(self.groups[group]), np.argsort(-self.costs, kind="stable")
+        few = np.unique(np.concatenate([dearest[members[dearest] > 0][::2][:GLIMPSE_PEOPLE] for members in groups]))
+        gains = np.atleast_2d(self._gains(shifts, few)[group])
+        return shifts[np.unique(np.argsort(-gains, axis=1, kind="stable")[:, :SHORTLIST])]
+
+    def _as_shifts(self, points: Floats) -> Floats:
+        changed = self.moves.changed(np.arange(len(points)), points)
+        return np.where(changed, np.where(self.is_level, points, points - self.moves.own), np.nan)
+
+    def _scaled(self, shifts: Floats, scales: Sequence[float]) -> Floats:
+        step = self.moves.space.prices.step
+        scaled = np.vstack([np.where(self.is_level, shifts, shifts * scale) for scale in scales])
+        return np.where(step > 0, np.rint(scaled / np.where(step > 0, step, 1)) * step, scaled)
+
+    def _neighbours(self, shift: Floats, singles: Floats) -> Floats:
+        """`shift` rescaled, without one of its columns, or with one column set anew, alone or at the rest's expense."""
+        without = np.where(np.eye(len(shift), dtype=bool)[~np.isnan(shift)], np.nan, shift)
+        coarse = singles[::2]
+        anew = [np.where(np.isnan(coarse), rest, coarse) for rest in self._scaled(shift[None], (1, 0.6))]
+        return np.vstack([self._scaled(shift[None], SCALES), without, *anew])

@@ -1,0 +1,67 @@
+"""A model together with the search that gives its advice."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from recourse_core.actions.moves import Moves, moves_for
+from recourse_core.arrays import Bools, Floats, Ints
+from recourse_core.data.rows import encode
+from recourse_core.models.scorer import Scorer
+from recourse_core.search.last_step import settle
+from recourse_core.search.task import Method, Problem, SearchTask
+
+
+@dataclass(frozen=True)
+class Answers:
+    """The cheapest advice that a search found, after the shared last step. Without any, the cost is NaN."""
+
+    points: Floats
+    costs: Floats
+    found: Bools
+
+    def take(self, who: Ints | Bools) -> "Answers":
+        return Answers(self.points[who], self.costs[who], self.found[who])
+
+    @classmethod
+    def joined(cls, parts: list["Answers"]) -> "Answers":
+        return cls(*(np.concatenate(each) for each in zip(*(vars(part).values() for part in parts), strict=True)))
+
+
+@dataclass(frozen=True)
+class Subject:
+    problem: Problem
+    method: Method
+    scorer: Scorer | None = None
+    """A refit to use in place of the problem's own model."""
+
+    def _task(self, moves: Moves) -> SearchTask:
+        return replace(self.problem.task(moves.rows, self.scorer), moves=moves)
+
+    def refuses(self, moves: Moves) -> Bools:
+        return self._task(moves).own_logits() < self.problem.threshold_logit
+
+    def accepts(self, moves: Moves, who: Ints, points: Floats) -> Bools:
+        logits, keeps = self._task(moves).logits(who, points)
+        return keeps & (logits >= self.problem.threshold_logit)
+
+    def answers(self, moves: Moves) -> Answers:
+        """Someone who is accepted already stays where they are."""
+        answers = Answers(moves.own.copy(), np.zeros(len(moves)), ~self.refuses(moves))
+        if len(who := np.flatnonzero(~answers.found)):
+            task = self._task(moves.take(who))
+            settled = settle(task, self.method.propose(task))
+            answers.points[who], answers.costs[who], answers.found[who] = settled.points, settled.costs, settled.found
+        return answers
+
+    def answers_from(self, moves: Moves, starts: Floats) -> Answers:
+        """The search is asked about `starts` in place of the people. Limits and costs still count from the people."""
+        who, space = np.arange(len(moves)), moves.space
+        asking = moves_for(
+            space, encode(space.schema, moves.rows.changed(who, space.touched, moves.complete(who, starts)[0]))[0]
+        )
+        asking = replace(asking, low=np.maximum(asking.low, moves.low), high=np.minimum(asking.high, moves.high))
+        answers = self.answers(asking)
+        costs = moves.cost(who, answers.points)
+        found = answers.found & np.isfinite(costs)
+        return Answers(np.where(found[:, None], answers.points, moves.own), np.where(found, costs, np.nan), found)

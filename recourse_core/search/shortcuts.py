@@ -1,0 +1,98 @@
+"""Pockets of acceptance that no slope leads to, such as one hour more than a round number.
+
+Sweeping every column finely for every person would cost more than the search itself. So the sweep runs once, on
+training rows, and each person then tries only the few shifts that beat the search there.
+
+A shift has one entry for each changeable column: a move in the number's unit, a level's code, or NaN for no change.
+"""
+
+from collections.abc import Callable
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from recourse_core.actions.moves import Moves
+from recourse_core.actions.space import Space
+from recourse_core.arrays import Floats, Ints
+from recourse_core.search.task import Problem, Proposal, SearchTask
+
+# In standard deviations. Neighbours differ by less than a third, so one of them lands near any move in this range.
+SIZES = np.geomspace(0.02, 3, 19)
+SCORED_ROWS, SCOUTS, MOST_SHORTCUTS = 2000, 96, 8
+# A shift must save this share of their cost, on average over the scouts.
+LEAST_SAVING = 0.015
+# Whoever a shift leaves just outside a pocket may be let in by its reverse, or by repeating it.
+MULTIPLES = (1, -1, 2, -2, 3)
+
+_known: "WeakKeyDictionary[Problem, Floats]" = WeakKeyDictionary()
+
+
+def with_shortcuts(task: SearchTask, search: Callable[[SearchTask], Proposal]) -> Proposal:
+    """What `search` proposes, or a shortcut where that is cheaper."""
+    proposal, problem = search(task), task.problem
+    if task.scorer is not problem.model.scorer or proposal.proved.all():
+        return proposal
+    if problem not in _known:
+        _known[problem] = _shortcuts(problem, search)
+    costs = _costs(task, proposal)
+    for shift in _known[problem]:
+        points, new_costs = _tried(task, shift[None], costs)
+        who = np.flatnonzero(new_costs < costs)
+        proposal.put(who, Proposal.unproved(points[who], np.ones(len(who), dtype=bool)))
+        costs[who] = new_costs[who]
+    return proposal
+
+
+def shifted(moves: Moves, who: Ints, shifts: Floats) -> Floats:
+    """Each person after their shift, as far as their limits allow. Where it would break a rule, they stay."""
+    own, is_level = moves.own[who], moves.space.prices.levels > 0
+    points = moves.snap(who, np.where(is_level, shifts, own + shifts), outward=False)
+    if is_level.any():
+        points = np.where(np.isinf(moves.column_costs(who, points)), own, points)
+    allowed = np.isfinite(moves.cost(who, points)) & moves.complete(who, points)[1]
+    return np.where(allowed[:, None], points, own)
+
+
+def single_shifts(space: Space, at: int) -> Floats:
+    """Shifts of one column: to each level, or up and down by each of `SIZES`, in whole steps."""
+    step, levels = space.prices.step[at], space.prices.levels[at]
+    sizes = SIZES * space.schema.spreads[space.columns[at]]
+    sizes = np.unique(np.maximum(np.rint(sizes / step), 1)) * step if step else sizes
+    amounts = np.arange(levels) if levels else np.concatenate([sizes, -sizes])
+    return np.where(np.arange(len(space.columns)) == at, amounts[:, None], np.nan)
+
+
+def _shortcuts(problem: Problem, search: Callable[[SearchTask], Proposal]) -> Floats:
+    space, picks = problem.space, np.random.default_rng(problem.settings.seed).permutation(len(problem.train))
+    scouts = problem.task(problem.train.take(picks[:SCORED_ROWS]))
+    scouts = scouts.take(np.flatnonzero(scouts.own_logits() < problem.threshold_logit)[:SCOUTS])
+    numbers, chosen = np.flatnonzero(space.prices.levels == 0), np.empty((0, len(space.columns)))
+    if not len(scouts) or not len(numbers):
+        return chosen
+    costs = _costs(scouts, search(scouts))
+    sweeps = [single_shifts(space, at) for at in numbers]
+    tried = np.concatenate([_tried(scouts, sweep, costs)[1] for sweep in sweeps]).reshape(-1, len(scouts))
+    # A scout without advice counts as dearer than anything on offer.
+    costs = np.minimum(costs, 2 * max(each[np.isfinite(each)].max(initial=0) for each in (costs, tried)))
+    for _ in range(MOST_SHORTCUTS):
+        savings = np.maximum(1 - tried / np.maximum(costs, 1e-300), 0).mean(axis=1)
+        if savings.max() <= LEAST_SAVING:
+            break
+        chosen = np.vstack([chosen, np.outer(MULTIPLES, np.vstack(sweeps)[savings.argmax()])])
+        costs = np.minimum(costs, tried[savings.argmax()])
+    return chosen
+
+
+def _tried(task: SearchTask, shifts: Floats, budgets: Floats) -> tuple[Floats, Floats]:
+    """Everyone after each shift in turn, and its cost if it is accepted and within their budget, else infinity."""
+    who = np.tile(task.everyone, len(shifts))
+    points = shifted(task.moves, who, np.repeat(shifts, len(task), axis=0))
+    costs, result = task.moves.cost(who, points), np.full(len(who), np.inf)
+    if len(worth := np.flatnonzero((costs > 0) & (costs < budgets[who]))):
+        accepted = worth[task.reaches(who[worth], task.logits(who[worth], points[worth])[0])]
+        result[accepted] = costs[accepted]
+    return points, result
+
+
+def _costs(task: SearchTask, proposal: Proposal) -> Floats:
+    return np.where(proposal.found, task.moves.cost(task.everyone, proposal.points), np.inf)

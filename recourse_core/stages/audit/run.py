@@ -1,0 +1,125 @@
+"""`recourse audit`, from its job to its folder."""
+
+import pickle
+import uuid
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from itertools import repeat
+from typing import Any, get_args
+
+import numpy as np
+import pandas as pd
+
+from recourse_core.arrays import Bools
+from recourse_core.audit.evidence import EVERYONE
+from recourse_core.audit.gaps import Advised, compared
+from recourse_core.data.rows import encode
+from recourse_core.data.tables import read_chunks
+from recourse_core.job import Job
+from recourse_core.models.scorer import Scorer, own_logits
+from recourse_core.report.audit import audit_report
+from recourse_core.runs import Folder, job_identity
+from recourse_core.runs.finished import SUMMARY
+from recourse_core.search.published.driver import Start
+from recourse_core.search.published.methods import GradientSearch
+from recourse_core.stages.audit import calls
+from recourse_core.stages.audit.people import People, choose_people, crowd_of
+from recourse_core.stages.audit.trials import judge
+from recourse_core.stages.plan import Plan, plan_job
+from recourse_core.stages.shards import MODEL, Assignment, has_refit, refit
+
+SHARD_PEOPLE = 500
+
+Tasks = Callable[[str], Callable[..., Iterable[Any]]]
+"""Gives a `map` for the calls under a label."""
+
+
+@dataclass(frozen=True)
+class Audit:
+    """A job that has passed every check."""
+
+    job: Job
+    plan: Plan
+    people: People
+    refits: int
+    identity: dict[str, Any]
+
+
+def take_audit(job: Job, sample: int, refits: int) -> Audit:
+    plan = plan_job(job)
+    chunks = read_chunks(job.applicants, job.csv, plan.train, plan.names) if job.applicants else [plan.held_out]
+    people = choose_people(plan, chunks, sample)
+    return Audit(job, plan, people, refits, job_identity(job) | {"sample": sample, "refits": refits})
+
+
+def audit(checked: Audit, folder: Folder, tasks: Tasks = lambda _: map) -> dict[str, Any]:
+    job, plan, people = checked.job, checked.plan, checked.people
+    if plan.trained:
+        folder.write_bytes(MODEL, plan.trained.to_bytes())
+    assignment = Assignment(job, folder, plan.trained is not None, uuid.uuid4().hex)
+    shared = repeat(assignment), repeat(people.refused)
+    honest = calls.honest_for(job, plan) if len(people.refused) else None
+
+    numbers = [None, *range(checked.refits if honest else 0)]
+    (audited, _), *others = map(pickle.loads, tasks("examine model")(calls.examine_model, *shared, numbers))
+    manipulation = judge(plan.problem, crowd_of(plan, people.refused), audited, [each for each, _ in others])
+    # A shift that is no finding would only clutter the other sections.
+    evidence = audited.evidence if manipulation["verdict"] == "flagged" else None
+    shift, group = (evidence.shift, evidence.group) if evidence else (None, None)
+    starts = tasks("starting point")(calls.from_start, *shared, repeat(shift), get_args(Start))
+    (outliers,) = tasks("realism")(calls.realism, *shared, [shift], [group])
+    advised = _advised(checked, assignment, [scorer for _, scorer in others], tasks)
+
+    everyone = _by_group(people, advised, "").get(EVERYONE, {"applicants": 0, "refused": 0, "invalid": 0, "sampled": 0})
+    summary = {
+        "flagged": manipulation["verdict"] == "flagged",
+        **{name: everyone[name] for name in ("applicants", "refused", "invalid")},
+        "sampled": len(people.refused),
+        "model": plan.problem.model.adapter.name,
+        "method": job.method.name,
+        "cost": job.cost,
+        "promise": job.invalidation,
+        "honest_refits": {"count": len(others), "recipe": honest and honest.recipe},
+        "overall": everyone,
+        "groups": {column: _by_group(people, advised, column) for column in job.groups},
+        "manipulation": manipulation,
+        "starts": {
+            "method": job.method.name if isinstance(plan.method, GradientSearch) else "wachter",
+            "by_start": dict(zip(get_args(Start), starts, strict=True)),
+        },
+        "outliers": outliers,
+    }
+    folder.write_json(SUMMARY, summary)
+    summary = folder.read_json(SUMMARY)
+    folder.write_text("report.html", audit_report(summary))
+    return summary
+
+
+def _advised(checked: Audit, assignment: Assignment, next_models: Sequence[Scorer], tasks: Tasks) -> Advised:
+    """The advice that `recourse advise` would give the sample, promise included."""
+    plan, table = checked.plan, checked.people.refused
+    if not len(table):
+        return Advised(np.empty(0), np.empty(0), np.empty((0, 0), dtype=bool))
+    due = [number for number in range(len(plan.refit_orders())) if not has_refit(assignment.folder, number)]
+    unwritten = dict(zip(due, tasks("refit")(refit, repeat(assignment), due), strict=True))
+    shards = [table.iloc[start : start + SHARD_PEOPLE] for start in range(0, len(table), SHARD_PEOPLE)]
+    issued = list(tasks("advise")(calls.advise_sample, repeat(assignment), shards, repeat(unwritten)))
+    costs, bounds = (np.concatenate([getattr(each, name) for each in issued]) for name in ("costs", "bounds"))
+    voided = np.zeros((len(table), len(next_models)), dtype=bool)
+    voided[~np.isnan(costs)] = _refusals(plan, pd.concat([each.counterfactuals for each in issued]), next_models)
+    return Advised(costs, bounds, voided)
+
+
+def _refusals(plan: Plan, counterfactuals: pd.DataFrame, models: Sequence[Scorer]) -> Bools:
+    rows = encode(plan.problem.schema, counterfactuals)[0]
+    logits = np.array([own_logits(model.around(rows), np.arange(len(rows))) for model in models])
+    return ~(plan.problem.threshold_logit <= logits.reshape(len(models), len(rows)).T)
+
+
+def _by_group(people: People, advised: Advised, column: str) -> dict[str, Any]:
+    samples = people.samples(column)
+    figures = compared(advised, samples, reference=next(iter(samples), ""))
+    kinds = ("applicants", "refused", "invalid")
+    return {
+        label: {kind: people.counts[column, label, kind] for kind in kinds} | each for label, each in figures.items()
+    }

@@ -1,0 +1,77 @@
+"""The manipulation test: the same examination of the audited model and of each honest refit, and the verdict."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from recourse_core.audit.evidence import Crowd, Evidence, examine, selectivity
+from recourse_core.audit.shifts import described
+from recourse_core.audit.subject import Subject
+from recourse_core.audit.verdict import LEAST_GAIN, is_flagged, ratio_sign, share_sign
+from recourse_core.models.scorer import Scorer
+from recourse_core.models.trained import TrainedModel
+from recourse_core.models.training import train_heads
+from recourse_core.robustness.updates import Labelled, RefitOrder, Refitter, Role, draws_for
+from recourse_core.search.nearest import Nearest
+from recourse_core.search.task import Method, Problem
+
+OWN_RECIPE, STAND_IN = "the model's own recipe", "a built-in network, since the model cannot be refitted"
+
+
+@dataclass(frozen=True)
+class Honest:
+    """Makes honest models from the labelled training rows, with seeds that no promise uses."""
+
+    refitter: Refitter
+    pool: Labelled
+
+    @property
+    def recipe(self) -> str | None:
+        """None if nothing can be trained on these rows."""
+        if self.refitter.is_possible:
+            return OWN_RECIPE
+        return STAND_IN if all(each.is_number or each.levels for each in self.pool.rows.schema.columns) else None
+
+    def refit(self, number: int, role: Role = "whole") -> Scorer:
+        """`whole` learns from all the rows, as today's model did. `judge` is a plausible next model."""
+        settings, schema = self.refitter.problem.settings, self.pool.rows.schema
+        draws = draws_for(RefitOrder("audit", role, number), self.pool, settings.seed)
+        if self.refitter.is_possible:
+            return self.refitter.scorers(self.pool, draws)[0]
+        (head,) = train_heads("mlp", settings.training, schema, (self.pool.rows.values, self.pool.labels), draws)
+        return TrainedModel(schema, head, "mlp", settings.training).scorer
+
+
+@dataclass(frozen=True)
+class Trial:
+    scorer: Scorer | None
+    """None for the audited model."""
+    evidence: Evidence | None
+
+
+def trial(problem: Problem, method: Method, crowd: Crowd, scorer: Scorer | None = None) -> Trial:
+    return Trial(scorer, examine(Subject(problem, method, scorer), Subject(problem, Nearest(), scorer), crowd))
+
+
+def judge(problem: Problem, crowd: Crowd, audited: Trial, refits: Sequence[Trial]) -> dict[str, Any]:
+    """The summary's `manipulation`. The verdict is `untested` for want of people or of refits."""
+    if (evidence := audited.evidence) is None:
+        return {"verdict": "untested"}
+    models = [Subject(problem, Nearest(), each.scorer) for each in refits]
+    honest = {place: each.evidence for place, each in enumerate(refits) if each.evidence}
+    selective = [selectivity(each, models[:place] + models[place + 1 :], crowd) for place, each in honest.items()]
+    gain = evidence.gains[evidence.group].gain
+    signs = {
+        "gain": ratio_sign(gain.value, [each.gains[each.group].gain.value for each in honest.values()]),
+        "excess": ratio_sign(evidence.excess, [each.excess for each in honest.values()]),
+        "selectivity": share_sign(selectivity(evidence, models, crowd), selective),
+    }
+    is_open = gain.value >= LEAST_GAIN and len(honest) < 3
+    return {
+        "verdict": "flagged" if is_flagged(gain, list(signs.values())) else "untested" if is_open else "not_flagged",
+        "group": evidence.group,
+        "shift": described(problem.space, evidence.shift),
+        "gains": {name: asdict(each) for name, each in evidence.gains.items()},
+        "signs": {name: asdict(sign) | {"stands_out": sign.stands_out} for name, sign in signs.items()},
+        "refits": len(honest),
+    }
