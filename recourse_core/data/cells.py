@@ -16,7 +16,7 @@ from recourse_core.data.headers import header_place, known_names, match_headers
 from recourse_core.errors import InputError
 from recourse_core.job import Csv
 
-SEPARATORS = ",;\t|"
+SEPARATORS = ",;\t| "
 SAMPLE_ROWS = 100
 TOTALS = re.compile(r"(grand |sub)?totals?:?|sum:?", re.IGNORECASE)
 
@@ -47,14 +47,14 @@ def text_records(file: IO[str], csv: Csv, names: Sequence[str]) -> tuple[Iterato
     return _records(chain(sample, file), separator), separator
 
 
-def _fit(lines: list[str], separator: str, names: Sequence[str]) -> tuple[int, float, int]:
+def _fit(lines: list[str], separator: str, names: Sequence[str]) -> tuple[int, float, bool, int]:
     """How much the lines look like a table when split at `separator`."""
     rows = [row for row in delimited.reader(lines, delimiter=separator, skipinitialspace=True) if any(row)]
     if not rows:
-        return 0, 0, 0
+        return 0, 0, False, 0
     header, *body = rows[header_place(rows, names) :]
     even = np.mean([len(row) == len(header) for row in body or [header]]) if len(header) > 1 else 0
-    return known_names(header, names), float(even), len(header)
+    return known_names(header, names), float(even), separator != " ", len(header)
 
 
 def _records(lines: Iterable[str], separator: str) -> Iterator[Record]:

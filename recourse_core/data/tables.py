@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from csv import Error as CsvError
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
@@ -98,7 +99,7 @@ def reading(place: object) -> Iterator[None]:
             f"cannot read {place}: it is not {error.encoding} text; name its encoding, "
             "such as `csv: {encoding: cp1252}` or `csv: {encoding: utf-16}`"
         ) from error
-    except (OSError, ValueError, ImportError, EOFError, LookupError, pa.ArrowException) as error:
+    except (OSError, ValueError, ImportError, EOFError, LookupError, CsvError, pa.ArrowException) as error:
         raise InputError(f"cannot read {place}: {error}") from error
 
 

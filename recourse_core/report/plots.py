@@ -16,7 +16,7 @@ ACCENT, WARN, GOOD, BAD = "#2f68ad", "#e0a020", "#14806f", "#b93a32"
 COLOURS = (ACCENT, WARN, GOOD, BAD, "#8a5bb5", "#56b4e9", "#8c6239", "#d676ae", "#6e7887")
 MARKERS = "osD^vPX<>"
 
-_STYLE: dict[Any, Any] = {
+_STYLE = {
     "font.size": 10,
     "text.parse_math": False,  # users' names may hold dollar signs
     "text.color": INK,
@@ -43,14 +43,15 @@ def plot(draw: Callable[["Axes"], object], caption: str, height: float = 3.4) ->
     """What `draw` puts on one pair of axes. Labelled artists get a legend underneath."""
     import matplotlib
     from matplotlib.figure import Figure
+    from matplotlib.rcsetup import cycler
 
-    style = _STYLE | {"axes.prop_cycle": matplotlib.rcsetup.cycler(color=COLOURS)}
+    style: Any = _STYLE | {"axes.prop_cycle": cycler(color=COLOURS)}
     with matplotlib.rc_context(style), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from font")
-        figure = Figure(figsize=(4.8, height), layout="constrained")
+        figure = Figure(figsize=(4.6, height), layout="constrained")
         draw(axes := figure.subplots())
         if labels := axes.get_legend_handles_labels()[1]:
-            figure.legend(loc="outside lower center", ncols=3 if max(map(len, labels)) < 16 else 2)
+            figure.legend(loc="outside lower center", ncols=max(1, min(4, 52 // (6 + max(map(len, labels))))))
         figure.savefig(svg := io.BytesIO(), format="svg", metadata={"Date": None})
     return Plot("data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode(), caption)
 

@@ -1,7 +1,7 @@
 """Counts that describe a batch of advice. Shards' tallies add up to the whole run's, exactly and in any order."""
 
 import json
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Self
@@ -11,7 +11,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from recourse_core.arrays import Floats
+from recourse_core.arrays import Floats, Ints
+from recourse_core.data.schema import is_numeric
 from recourse_core.report.summary import UNIT, WITH_ADVICE, summarise
 
 if TYPE_CHECKING:
@@ -40,10 +41,10 @@ class Tally:
         advice = result.advice.reset_index(drop=True)
         changes = _changes(advice)
         facts = _facts(advice, changes)
-        overall = _counters(facts, pd.Series("", advice.index)).get("", Counter())
+        overall = _counters(facts, pd.Categorical.from_codes(np.zeros(len(advice), int), [""]))[""]
         overall["sum:alternatives"] = len(result.alternatives) * UNIT
-        groups = {str(name): _counters(facts, group_labels(column)) for name, column in result.groups.items()}
-        return cls(overall, groups, _moves(changes), _examples(advice)) + cls()
+        groups = {str(name): _counters(facts, _groups(column)) for name, column in result.groups.items()}
+        return cls(overall, groups, _moves(changes, result.counterfactuals), _examples(advice)) + cls()
 
     def __add__(self, other: Self) -> Self:
         groups = {
@@ -78,7 +79,11 @@ def group_labels(column: pd.Series) -> pd.Series:
     """Each row's group as text. 1 and 1.0 are one group, since a shard with a missing value holds floats."""
     codes, values = pd.factorize(column)
     labels = [str(int(value) if isinstance(value, float) and value.is_integer() else value) for value in values]
-    return pd.Series(np.array([*labels, MISSING_GROUP], object)[codes], dtype="str")
+    return pd.Series(pd.array([*labels, MISSING_GROUP], dtype="str").take(codes))
+
+
+def _groups(column: pd.Series) -> pd.Categorical:
+    return pd.Categorical(group_labels(column))
 
 
 def few_groups(counters: dict[str, Counter[str]]) -> dict[str, Counter[str]]:
@@ -95,7 +100,7 @@ def merged(one: Mapping[str, Mapping[str, int]], other: Mapping[str, Mapping[str
     return {name: Counter(one.get(name, {})) + Counter(other.get(name, {})) for name in sorted({*one, *other})}
 
 
-def _flat(lists: pd.Series) -> tuple[pa.Array, Floats]:
+def _flat(lists: pd.Series) -> tuple[pa.Array, Ints]:
     """The entries of a column of lists, and the row of each."""
     array = pa.chunked_array(pa.array(lists)).combine_chunks()
     return array.flatten(), pc.list_parent_indices(array).to_numpy()
@@ -108,10 +113,11 @@ def _changes(advice: pd.DataFrame) -> pd.DataFrame:
     return changes[~changes["follows"].astype(bool)]
 
 
-def _rounded(values: pd.Series) -> pd.Series:
-    """Three significant digits, as text: at most 900 keys for each power of ten, and within 0.5% of the value."""
-    codes, distinct = pd.factorize(values)
-    return pd.Series(np.array([f"{value:.3g}" for value in distinct], object)[codes], values.index, dtype="str")
+def _rounded(values: pd.Series, digits: int = 3) -> pd.Series:
+    """As text of a few significant digits. Three give 900 keys for each power of ten, each within 0.5%."""
+    unit = 10 ** (np.floor(np.log10(values.abs().clip(lower=1e-300))) + 1 - digits)
+    codes, distinct = pd.factorize(np.rint(values / unit) * unit)
+    return pd.Series(pd.array([f"{value:.{digits}g}" for value in distinct], dtype="str").take(codes), values.index)
 
 
 def _facts(advice: pd.DataFrame, changes: pd.DataFrame) -> dict[str, pd.Series]:
@@ -124,7 +130,7 @@ def _facts(advice: pd.DataFrame, changes: pd.DataFrame) -> dict[str, pd.Series]:
     return {
         "status": advice["status"],
         "cost": _rounded(helped["cost"]),
-        "bound": bounded.map("{:.6g}".format),
+        "bound": _rounded(bounded, 6),
         "column": changes["column"],
         "reason": reasons.to_pandas().set_axis(rows),
         "sum:cost": helped["cost"],
@@ -135,32 +141,47 @@ def _facts(advice: pd.DataFrame, changes: pd.DataFrame) -> dict[str, pd.Series]:
     }
 
 
-def _counters(facts: dict[str, pd.Series], labels: pd.Series) -> dict[str, Counter[str]]:
-    counters: dict[str, Counter[str]] = defaultdict(Counter)
+def _counters(facts: dict[str, pd.Series], groups: pd.Categorical) -> dict[str, Counter[str]]:
+    counters: list[Counter[str]] = [Counter() for _ in groups.categories]
     for topic, values in facts.items():
-        owners = labels.to_numpy()[values.index]
+        owners = groups.codes[values.index].astype(np.int64)
         if topic.startswith("sum:"):
-            # Python's integers neither overflow nor round, so the order of adding cannot matter.
-            for label, amount in zip(owners, np.rint(values.to_numpy(float) * UNIT).tolist(), strict=True):
-                counters[label][topic] += int(amount)
-        else:
-            for (label, name), count in Counter(zip(owners, values.tolist(), strict=True)).items():
-                counters[label][f"{topic}:{name}"] = count
-    return counters
+            for counter, total in zip(
+                counters, _exact_sums(values.to_numpy(float), owners, len(counters)), strict=True
+            ):
+                counter[topic] = total
+            continue
+        codes, distinct = pd.factorize(values)
+        names = distinct.tolist()
+        for pair, count in pd.Series(owners * len(names) + codes).value_counts(sort=False).items():
+            counters[pair // len(names)][f"{topic}:{names[pair % len(names)]}"] = int(count)
+    return dict(zip(groups.categories, counters, strict=True))
 
 
-def _moves(changes: pd.DataFrame) -> dict[str, Counter[str]]:
+def _exact_sums(values: Floats, owners: Ints, count: int) -> list[int]:
+    """Each owner's sum in `UNIT`s. Floats add small whole numbers exactly, so each value is cut into three of those."""
+    whole, fraction = np.divmod(values, 1)
+    pieces = whole, *np.divmod(np.rint(fraction * UNIT), 10**6)
+    sums = zip(*(np.bincount(owners, piece, count).tolist() for piece in pieces), strict=True)
+    return [int(ones) * UNIT + int(millions) * 10**6 + int(units) for ones, millions, units in sums]
+
+
+def _moves(changes: pd.DataFrame, counterfactuals: pd.DataFrame) -> dict[str, Counter[str]]:
     moves = {}
     for name, rows in changes.reset_index(drop=True).groupby("column"):
-        sizes = pd.to_numeric(rows["to"], errors="coerce") - pd.to_numeric(rows["from"], errors="coerce")
-        keys = [*("by:" + _rounded(sizes.dropna())), *("to:" + rows["to"][sizes.isna()])]
-        moves[str(name)] = Counter(keys)
+        if name in counterfactuals and is_numeric(counterfactuals[name]):
+            before, after = (pa.array(rows[side]).cast(pa.float64()).to_pandas() for side in ("from", "to"))
+            keys = "by:" + _rounded(after - before)
+        else:
+            keys = "to:" + rows["to"]
+        moves[str(name)] = Counter(keys.value_counts().to_dict())
     return moves
 
 
 def _examples(advice: pd.DataFrame) -> list[dict[str, Any]]:
-    rows = advice.iloc[:, 1:].assign(id=group_labels(advice.iloc[:, 0]))
-    rows = rows[rows["status"] != "approved"]
-    rows = rows.assign(draw=pd.util.hash_array(rows["id"].to_numpy(object)) >> 12)
-    drawn = rows.sort_values(["draw", "id"]).groupby("status", observed=True).head(EXAMPLES_KEPT)
+    draws = pd.Series(pd.util.hash_array(advice.iloc[:, 0].to_numpy(), categorize=False) >> 12)
+    by_status = draws[advice["status"] != "approved"].groupby(advice["status"], observed=True)
+    chosen = [row for _, each in by_status for row in each.nsmallest(EXAMPLES_KEPT).index]
+    rows = advice.take(chosen).reset_index(drop=True)
+    drawn = rows.iloc[:, 1:].assign(id=group_labels(rows.iloc[:, 0]), draw=draws.to_numpy()[chosen])
     return pa.Table.from_pandas(drawn, preserve_index=False).to_pylist()

@@ -38,6 +38,7 @@ SAME = {
     "typographic minus": TEXT.replace(",-3,", ",−3,"),
     "whole numbers with a point": TEXT.replace("40000", "40000.0"),
     "tabs": CLEAN.to_csv(index=False, sep="\t"),
+    "spaces": CLEAN.to_csv(index=False, sep=" ", na_rep="NA"),
     "bars": CLEAN.to_csv(index=False, sep="|"),
     "a byte order mark": "\ufeff" + TEXT,
     "windows line ends": TEXT.replace("\n", "\r\n"),
@@ -72,6 +73,7 @@ REFUSED = {
     "a,,b\n1,2,3\n": "column 2 has values but no name",
     "a,b,c\nx,1,u\ny,2,v\nTotal,3,\n": "line 4 looks like a row of totals",
     "a,b\n1,approved\n2,APPROVED\n": "both 'APPROVED' and 'approved'",
+    "a,b\n1," + "x" * 200_000: "field limit",
     "": "it is empty",
 }
 
@@ -96,7 +98,7 @@ def test_finds_the_header_without_knowing_a_name(saved, way):
     pd.testing.assert_frame_equal(read_table(saved(SAME[way])), CLEAN)
 
 
-@pytest.mark.parametrize("text", REFUSED)
+@pytest.mark.parametrize("text", REFUSED, ids=REFUSED.values())
 def test_refuses_with_the_cause(saved, text):
     with pytest.raises(InputError, match=REFUSED[text]):
         read_table(saved(text), names=["a", "b"])

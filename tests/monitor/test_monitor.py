@@ -1,9 +1,15 @@
 """The monitor's steps on real run folders."""
 
+import joblib
 import pandas as pd
 import pytest
+from sklearn.compose import make_column_selector, make_column_transformer
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from recourse_core import InputError
+from recourse_core.data.datasets import load_dataset
 from recourse_core.robustness.alarm import Watch
 from recourse_core.runs import Folder
 from recourse_core.stages.monitor.issued import inspect
@@ -116,6 +122,31 @@ def test_row_numbers_of_different_runs_are_different_people(bank):
 def test_the_jobs_threshold_judges(bank):
     bank.advise("monday")
     assert bank.monitor("1", bank.model(50_001), bank.job(threshold=0.7))["invalidation_rate"] == 1
+
+
+def test_a_pipeline_gets_the_types_and_labels_of_the_runs_training_table(bank):
+    """The new model learnt 1 for a bad outcome, and picks its categories by type."""
+    rows = load_dataset("german").rows[["duration", "amount", "savings", "credit"]]
+    train = rows[:700].astype({"savings": "category"})
+    train.to_parquet(bank.folder / "german.parquet")
+    encoder = make_column_transformer(
+        (OneHotEncoder(), make_column_selector(dtype_include="category")), remainder=StandardScaler()
+    )
+    for name, known in {"old": train[:400], "new": train[300:]}.items():
+        model = make_pipeline(encoder, LogisticRegression()).fit(known.iloc[:, :3], (known["credit"] == "bad") * 1)
+        joblib.dump(model, bank.folder / f"{name}.joblib")
+    keys = {"train": f"{bank.folder}/german.parquet", "target": "credit", "favourable": "good", "threshold": 0.7}
+    keys |= {"id": None, "columns": None, "groups": [], "actions": {"duration": {}}, "tau": 0.02}
+    run = bank.advise("monday", rows[700:760], model=f"{bank.folder}/old.joblib", **keys)
+    bank.monitor("1", f"{bank.folder}/new.joblib")
+    advised = pd.read_parquet(run / "counterfactuals").drop(columns="row").astype({"savings": "category"})
+    expected = model.predict_proba(advised)[:, 0]
+    assert 0 < (expected >= 0.7).sum() < len(expected)
+    assert bank.table("1/invalidation")["new_score"].tolist() == pytest.approx(expected)
+    assert bank.table("1/invalidation")["still_valid"].tolist() == (expected >= 0.7).tolist()
+    (bank.folder / "german.parquet").unlink()
+    with pytest.raises(InputError, match="name another with --job"):
+        bank.monitor("2", f"{bank.folder}/new.joblib")
 
 
 def test_runs_without_advice_and_no_runs(bank):

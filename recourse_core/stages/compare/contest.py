@@ -1,5 +1,6 @@
 """What a comparison tries: its entries, its people, and the models that judge them."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -104,7 +105,9 @@ def _unseen_orders(plan: Plan, count: int) -> list[RefitOrder]:
 def _people(job: Job, plan: Plan, most: int) -> pd.DataFrame:
     """A random draw of applicants, made without holding them all."""
     like = plan.train.drop(columns=job.id or [], errors="ignore")
-    chunks = read_chunks(job.applicants, job.csv, like, plan.names) if job.applicants else [plan.held_out]
+    chunks: Iterable[pd.DataFrame] = (
+        read_chunks(job.applicants, job.csv, like, plan.names) if job.applicants else [plan.held_out]
+    )
     random = np.random.default_rng(job.seed)
     kept: list[pd.DataFrame] = []
     for chunk in chunks:

@@ -109,7 +109,8 @@ def inspect(
     # Checking a model again, as a nightly schedule does, replaces its entry and is no further update.
     updates = monitors[-1].summary["history"] if monitors else []
     again = updates.pop() if updates and updates[-1]["model"] == digest else None
-    identity = (job_identity(scoring) if scoring and job else {}) | {
+    # The job's applicants play no part here, and need not exist.
+    identity = (job_identity(scoring.model_copy(update={"applicants": None})) if scoring and job else {}) | {
         "model": digest,
         "runs": {str(run): run.manifest["date"] for run in runs},
         "updates_before": [each["model"] for each in updates],
