@@ -56,3 +56,32 @@ deployments:
         parameters:
           finding: "{{ event.payload.finding }}"
           report: "{{ event.payload.report }}"
+
+  - name: on-demand
+    entrypoint: recourse_flows.flows.compare.compare
+    work_pool: *pool
+    parameters:
+      job: *job
+      out: "{{ $RECOURSE_RUNS }}/compare/{run}"
+
+  - name: on-demand
+    entrypoint: recourse_flows.flows.audit.audit
+    work_pool: *pool
+    parameters:
+      job: *job
+      out: "{{ $RECOURSE_RUNS }}/audit/{run}"
+
+  - name: on-demand
+    entrypoint: recourse_flows.flows.manipulate.manipulate
+    work_pool: *pool
+    parameters:
+      dataset: german
+      method: wachter
+      out: "{{ $RECOURSE_RUNS }}/manipulate/{run}"
+
+  - name: on-demand
+    entrypoint: recourse_flows.flows.reproduce.reproduce
+    work_pool: *pool
+    parameters:
+      paper: robust-recourse
+      out: "{{ $RECOURSE_RUNS }}/reproduce/{run}"

@@ -17,13 +17,12 @@ from recourse_core.errors import RunError
 POOL = "recourse"
 
 
-def deployments_for(job: Mapping[str, Any] | None, crons: Mapping[str, str | None]) -> dict[str, Any]:
+def deployments_for(job: Mapping[str, Any], crons: Mapping[str, str | None]) -> dict[str, Any]:
     """prefect.yaml with `job` for its example, and with the schedules in `crons`, by flow, where they are given."""
     project = yaml.safe_load((files("recourse_flows.infra") / "prefect.yaml").read_text())
     for deployment in project["deployments"]:
         parameters = deployment.get("parameters", {})
-        if job:
-            parameters |= {key: value for key, value in (("job", job), ("model", job["model"])) if key in parameters}
+        parameters |= {key: value for key, value in (("job", job), ("model", job["model"])) if key in parameters}
         for schedule in deployment.get("schedules", []):
             schedule["cron"] = crons.get(deployment["entrypoint"].rpartition(".")[2]) or schedule["cron"]
     return project
@@ -41,7 +40,7 @@ def register(project: Mapping[str, Any], runs: str) -> None:
     with suppress(ObjectAlreadyExists):
         get_client(sync_client=True).create_work_pool(pool)
     with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "prefect.yaml").write_text(yaml.safe_dump(dict(project)))
+        Path(folder, "prefect.yaml").write_text(yaml.safe_dump(dict(project), sort_keys=False))
         command = [sys.executable, "-m", "prefect", "--no-prompt", "deploy", "--all"]
         done = subprocess.run(
             command, cwd=folder, env=os.environ | {"RECOURSE_RUNS": runs}, capture_output=True, text=True

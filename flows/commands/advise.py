@@ -1,19 +1,15 @@
 """`recourse advise`."""
 
-from importlib.resources import files
-from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Option
 
-from recourse_flows.flows.plumbing.options import Keys, Out, Scheduler, Workers
+from recourse_flows.flows.plumbing.options import EXAMPLE_JOB, JobFile, Keys, Out, Scheduler, Workers
 
 
 def command(
     out: Out,
-    job: Annotated[
-        Path | None, Argument(metavar="[JOB]", help="A job file. Default: the built-in Adult example.")
-    ] = None,
+    job: JobFile = None,
     shard_rows: Annotated[
         int | None, Option(min=1, metavar="N", help="Applicants in one task.", show_default="an even split")
     ] = None,
@@ -27,7 +23,7 @@ def command(
     """
     from recourse_core.job import load_job
 
-    parameters = {"job": load_job(job or example_job()), "shard_rows": shard_rows}
+    parameters = {"job": load_job(job or EXAMPLE_JOB), "shard_rows": shard_rows}
 
     from recourse_flows.flows.plumbing.launch import launch
     from recourse_flows.flows.plumbing.terminal import say
@@ -44,7 +40,3 @@ def command(
     if summary["with_advice"]:
         say(drift_note(summary).title)
     say(f"Report: {folder}/report.html")
-
-
-def example_job() -> Path:
-    return Path(str(files("recourse_core") / "data" / "builtin" / "adult.yaml"))

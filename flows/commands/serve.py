@@ -2,10 +2,11 @@
 
 import os
 from contextlib import ExitStack
-from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, BadParameter, Option
+from typer import BadParameter, Option
+
+from recourse_flows.flows.plumbing.options import EXAMPLE_JOB, JobFile
 
 _RUNS_AT_A_TIME = 2
 
@@ -16,16 +17,15 @@ def _cron(expression: str | None) -> str | None:
     from cronsim import CronSim, CronSimError
 
     try:
-        return expression and CronSim(expression, datetime.now()).expr
+        CronSim(expression or "* * * * *", datetime.now())
     except CronSimError as error:
         raise BadParameter(f"{error}; a cron expression looks like '0 2 * * *'") from error
+    return expression
 
 
 def command(
     runs: Annotated[str, Option(envvar="RECOURSE_RUNS", metavar="DIR", help="The folder or URL under which runs go.")],
-    job: Annotated[
-        Path | None, Argument(metavar="[JOB]", help="A job file. Default: the built-in Adult example.")
-    ] = None,
+    job: JobFile = None,
     advise_at: Annotated[
         str | None, Option(metavar="CRON", callback=_cron, help="When to advise, in UTC.", show_default="02:00 daily")
     ] = None,
@@ -46,8 +46,8 @@ def command(
     from recourse_flows.infra.deployments import POOL, deployments_for, register
     from recourse_flows.infra.local_server import local_server
 
-    keys = job and load_job(job).model_dump(mode="json")
-    project = deployments_for(keys or None, {"advise": advise_at, "monitor": monitor_at})
+    keys = load_job(job or EXAMPLE_JOB).model_dump(mode="json")
+    project = deployments_for(keys, {"advise": advise_at, "monitor": monitor_at})
     with ExitStack() as stack:
         server = None if os.environ.get("PREFECT_API_URL") else stack.enter_context(local_server(port, with_ui=True))
         server.wait_until_ready() if server else check_server()

@@ -1,11 +1,16 @@
 """The options of every command that runs a flow."""
 
+from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import Argument, Option
 
+import recourse_core
+
+EXAMPLE_JOB = Path(recourse_core.__file__).parent / "data" / "builtin" / "adult.yaml"
 _WHERE = "Where it runs"
 
+JobFile = Annotated[Path | None, Argument(metavar="[JOB]", help="A job file. Default: the built-in Adult example.")]
 Out = Annotated[str, Option(metavar="DIR", help="The run's folder or URL. {run} in it becomes a new dated name.")]
 Workers = Annotated[
     int | None,

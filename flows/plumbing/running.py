@@ -56,7 +56,8 @@ def _run_name() -> str:
     return f"{flow_run.flow_name} {_out().rstrip('/').rpartition('/')[2]}"
 
 
-recourse_flow = flow(flow_run_name=_run_name, persist_result=False)
+# Prefect stores a failed run's exception whatever `persist_result` says. As a pickle it would bring its hidden cause.
+recourse_flow = flow(flow_run_name=_run_name, persist_result=False, result_serializer="json")
 
 
 @contextmanager

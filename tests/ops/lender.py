@@ -73,9 +73,10 @@ class Lender:
             "favourable": True,
             "model": "model.py:score",
             "refit": "model.py:fit",
-            "refits": 19,
+            "invalidation": 0.25,
+            "refits": 3,
             "columns": ["income", "debt", "tripwire"],
-            "actions": {"income": {"direction": "up", "step": 100}, "debt": {"direction": "down", "step": 100}},
+            "actions": {"income": {"direction": "up", "step": 500}},
             "groups": ["region"],
         }
         (folder / "job.yaml").write_text(yaml.safe_dump(job | changes))

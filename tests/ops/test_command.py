@@ -22,7 +22,8 @@ HEAVY = {"numpy", "pandas", "prefect", "distributed", "fsspec", "torch"}
 
 @pytest.mark.parametrize("arguments", [["--help"], ["advise", "--help"], ["advise", "no.yaml", "--out", "run"]])
 def test_help_and_a_bad_job_file_import_nothing_heavy(arguments, tmp_path):
-    code = "import atexit, sys; atexit.register(lambda: print(*sys.modules)); from recourse_flows.flows.cli import main; main()"
+    code = "import atexit, sys; atexit.register(lambda: print(*sys.modules))\n"
+    code += "from recourse_flows.flows.cli import main; main()"
     done = subprocess.run([sys.executable, "-c", code, *arguments], cwd=tmp_path, capture_output=True, text=True)
     assert "typer" in done.stdout.split() and not HEAVY & set(done.stdout.splitlines()[-1].split())
 
@@ -89,7 +90,9 @@ def test_the_same_command_again_does_nothing(recourse, prefect, lender, clean):
 @pytest.mark.processes
 def test_shards_on_a_cluster_give_what_one_call_in_process_does(lender, clean):
     job = load_job(lender.folder / "job.yaml")
-    settings = job.model_dump(include={"id", "target", "favourable", "refits", "columns", "actions", "groups"})
+    settings = job.model_dump(
+        include={"id", "target", "favourable", "invalidation", "refits", "columns", "actions", "groups"}
+    )
     fit = sys.modules[(model := load_model(job.model)).__module__].fit
     result = advise(model, pd.read_parquet(job.applicants), train=pd.read_csv(job.train), refit=fit, **settings)
     assert (result.advice["status"] == "advised").sum() > 50
