@@ -8,10 +8,9 @@ from pydantic import Field
 
 from recourse_core.arrays import Floats, Ints
 from recourse_core.errors import InputError
-from recourse_core.models.trained import design
 from recourse_core.models.training import Draw, train_heads
 from recourse_core.robustness.baselines.easing import Easing
-from recourse_core.robustness.baselines.surrogate import Lines, Surrogated, cheapest_on, design_slots, moved
+from recourse_core.robustness.baselines.surrogate import Lines, Surrogated, cheapest_on
 from recourse_core.robustness.updates import MIN_ROWS
 from recourse_core.search.task import Problem, Proposal, SearchTask
 
@@ -130,8 +129,7 @@ class _Safety:
 
     def _moments(self, who: Ints, columns: Ints, points: Floats) -> tuple[Floats, Floats, Floats]:
         """-A, B and C, stacked, for each point and component; the features; and the roots times the features."""
-        features = design(self.lines.space.schema, moved(self.lines.values, who, columns, points))
-        features = np.column_stack([features, np.ones(len(who))])
+        features = self.lines.features(who, columns, points)
         today = self.lines.logits(who, columns, points) - self.bars[who]
         means = today[:, None] + np.einsum("pf,cf->pc", features, self.mixture.means)
         deviations = np.einsum("pf,crf->pcr", features, self.mixture.roots)
@@ -140,8 +138,8 @@ class _Safety:
 
     def _value(self, who: Ints, moments: Floats) -> Floats:
         (means, spreads, radii), shares = moments, self.mixture.shares
-        chance = np.clip((shares * worst_refusal(means, spreads, radii)).sum(axis=1), 1e-12, 1)
-        gap, scale = (means - radii).min(axis=1), (shares * (spreads + radii)).sum(axis=1)
+        chance = np.clip((shares * worst_refusal(means, spreads, radii)).sum(axis=-1), 1e-12, 1)
+        gap, scale = (means - radii).min(axis=-1), (shares * (spreads + radii)).sum(axis=-1)
         return np.minimum(gap, scale * (np.sqrt(1 / chance - 1) - self.levels[who]) + np.minimum(gap, 0))
 
     def logits(self, who: Ints, columns: Ints, points: Floats) -> Floats:
@@ -150,21 +148,17 @@ class _Safety:
     def linearised(self, who: Ints, columns: Ints, points: Floats) -> tuple[Floats, Floats]:
         moments, features, deviations = self._moments(who, columns, points)
         value, (by_mean, by_spread, by_radius) = self._value(who, moments), self._partials(who, moments)
-        space, mixture = self.lines.space, self.mixture
-        slots, scales = design_slots(space)
-        is_number = np.repeat(space.prices.levels == 0, np.diff(space.first_slopes))
+        layout, slots, mixture = self.lines.layout, self.lines.layout.slots, self.mixture
         pulls = deviations * (by_spread / np.maximum(moments[1], 1e-300))[:, :, None]
-        outward = features.take(slots, axis=1) * is_number / np.linalg.norm(features, axis=1, keepdims=True)
+        outward = features.take(slots, axis=1) * layout.is_number / np.linalg.norm(features, axis=1, keepdims=True)
         slopes = np.einsum("pc,cs->ps", by_mean, mixture.means.take(slots, axis=1))
         slopes += np.einsum("pcr,crs->ps", pulls, mixture.roots.take(slots, axis=2))
         slopes += self.radius * by_radius.sum(axis=1, keepdims=True) * outward
-        return value, slopes * scales + by_mean.sum(axis=1, keepdims=True) * self.lines.slopes[who]
+        return value, slopes * layout.scales + by_mean.sum(axis=1, keepdims=True) * self.lines.slopes[who]
 
     def _partials(self, who: Ints, moments: Floats) -> Floats:
         """The value's derivative by each moment, by differences."""
-        partials, value = np.empty(moments.shape), self._value(who, moments)
-        for kind, component in np.ndindex(3, moments.shape[2]):
-            nudged = moments.copy()
-            nudged[kind, :, component] += _NUDGE
-            partials[kind, :, component] = (self._value(who, nudged) - value) / _NUDGE
-        return partials
+        count = 3 * moments.shape[2]
+        nudges = _NUDGE * np.eye(count).reshape(count, 3, 1, -1).swapaxes(0, 1)
+        rises = self._value(who, moments[:, None] + nudges) - self._value(who, moments)
+        return rises.reshape(3, -1, len(who)).swapaxes(1, 2) / _NUDGE

@@ -6,9 +6,8 @@ import numpy as np
 from pydantic import Field
 
 from recourse_core.arrays import Floats, Ints
-from recourse_core.models.trained import design
 from recourse_core.robustness.baselines.easing import Easing
-from recourse_core.robustness.baselines.surrogate import Lines, Surrogated, cheapest_on, design_slots, moved
+from recourse_core.robustness.baselines.surrogate import Lines, Surrogated, cheapest_on
 from recourse_core.search.task import Proposal, SearchTask
 
 
@@ -28,15 +27,14 @@ class _WorstWeights:
     radius: float
 
     def _worst(self, who: Ints, columns: Ints, points: Floats) -> tuple[Floats, Floats]:
-        features = design(self.lines.space.schema, moved(self.lines.values, who, columns, points))
-        return self.lines.logits(who, columns, points) - self.radius * (np.abs(features).sum(axis=1) + 1), features
+        features = self.lines.features(who, columns, points)
+        return self.lines.logits(who, columns, points) - self.radius * np.abs(features).sum(axis=1), features
 
     def logits(self, who: Ints, columns: Ints, points: Floats) -> Floats:
         return self._worst(who, columns, points)[0]
 
     def linearised(self, who: Ints, columns: Ints, points: Floats) -> tuple[Floats, Floats]:
-        space, (logits, features) = self.lines.space, self._worst(who, columns, points)
-        slots, scales = design_slots(space)
+        layout, (logits, features) = self.lines.layout, self._worst(who, columns, points)
         # A switch of level leaves the norm as it is.
-        is_number = np.repeat(space.prices.levels == 0, np.diff(space.first_slopes))
-        return logits, self.lines.slopes[who] - self.radius * np.sign(features.take(slots, axis=1)) * scales * is_number
+        outward = np.sign(features.take(layout.slots, axis=1)) * layout.scales * layout.is_number
+        return logits, self.lines.slopes[who] - self.radius * outward

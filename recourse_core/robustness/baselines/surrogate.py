@@ -2,17 +2,18 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from pydantic import Field
 
 from recourse_core.actions.space import Space
-from recourse_core.arrays import Floats, Ints
+from recourse_core.arrays import Bools, Floats, Ints
 from recourse_core.data.rows import Rows
-from recourse_core.data.schema import Schema
 from recourse_core.job.actions import Strict
 from recourse_core.models.network import Network
 from recourse_core.models.scorer import SmoothSurface
+from recourse_core.models.trained import design
 from recourse_core.robustness.baselines.easing import nothing_found
 from recourse_core.search.last_step import settle
 from recourse_core.search.nearest import Nearest
@@ -29,39 +30,61 @@ def moved(values: Floats, who: Ints, columns: Ints, points: Floats) -> Floats:
     return rows
 
 
-def expanded(schema: Schema, columns: Ints, rows: Floats) -> Floats:
-    """Encoded rows laid out like slopes: a number is itself, and a category is one-hot."""
-    parts = [
-        rows[:, [at]] if schema.is_number[at] else rows[:, [at]] == np.arange(len(schema.columns[at].levels))
-        for at in columns
-    ]
-    return np.nan_to_num(np.hstack([np.empty((len(rows), 0)), *parts]))
+@dataclass(frozen=True)
+class Layout:
+    """The touched columns laid out like slopes: one entry for a number, and one for each level of a category."""
 
+    owners: Ints
+    """Each entry's column in the schema."""
+    levels: Ints
+    is_number: Bools
+    slots: Ints
+    """Each entry's place among the features of `design`."""
+    scales: Floats
+    """How far one unit moves that feature."""
 
-def design_slots(space: Space) -> tuple[Ints, Floats]:
-    """For each slope, its place among the features of `design`, and how far one unit moves that feature."""
-    schema = space.schema
-    widths = [max(len(column.levels), column.is_number) + column.has_missing for column in schema.columns]
-    sizes = np.diff(space.first_slopes)
-    owners, within = np.repeat(space.columns, sizes), np.arange(sizes.sum()) - np.repeat(space.first_slopes[:-1], sizes)
-    return np.cumsum([0, *widths])[owners] + within, np.where(schema.is_number[owners], 1 / schema.spreads[owners], 1.0)
+    @classmethod
+    def of(cls, space: Space) -> "Layout":
+        schema = space.schema
+        sizes = np.array([max(len(column.levels), column.is_number) for column in schema.columns])
+        first_slots = np.cumsum([0, *(sizes + [column.has_missing for column in schema.columns])])
+        owners = np.repeat(space.touched, sizes[space.touched])
+        levels = np.concatenate([np.arange(size) for size in sizes[space.touched]])
+        is_number = schema.is_number[owners]
+        scales = np.where(is_number, 1 / schema.spreads[owners], 1.0)
+        return cls(owners, levels, is_number, first_slots[owners] + levels, scales)
+
+    def entries(self, rows: Floats) -> Floats:
+        cells = rows.take(self.owners, axis=1)
+        return np.where(self.is_number & (cells == cells), cells, cells == self.levels)
 
 
 @dataclass(frozen=True)
 class Lines:
-    """A linear score of the touched columns for each person: a surface, indexed like the task it was fitted to."""
+    """A linear score of the touched columns for each of some rows. It is a surface."""
 
-    space: Space
-    values: Floats
+    rows: Rows
+    layout: Layout
     constants: Floats
     slopes: Floats
 
     def logits(self, who: Ints, columns: Ints, points: Floats) -> Floats:
-        features = expanded(self.space.schema, self.space.touched, moved(self.values, who, columns, points))
-        return self.constants[who] + (self.slopes[who] * features).sum(axis=1)
+        entries = self.layout.entries(moved(self.rows.values, who, columns, points))
+        return self.constants[who] + (self.slopes[who] * entries).sum(axis=1)
 
     def linearised(self, who: Ints, columns: Ints, points: Floats) -> tuple[Floats, Floats]:
         return self.logits(who, columns, points), self.slopes[who]
+
+    @cached_property
+    def _own_features(self) -> Floats:
+        return np.column_stack([design(self.rows.schema, self.rows.values), np.ones(len(self.rows))])
+
+    def features(self, who: Ints, columns: Ints, points: Floats) -> Floats:
+        """What a linear model's weights multiply: the features of `design`, and then 1."""
+        layout, values, features = self.layout, self.rows.values, self._own_features[who]
+        change = layout.entries(moved(values, who, columns, points)) - layout.entries(values[who])
+        features[:, layout.slots] += change * layout.scales
+        return features
 
 
 @dataclass(frozen=True)
@@ -125,7 +148,7 @@ class Surrogated(Strict):
 
     def lines(self, task: SearchTask, centres: Floats) -> Lines:
         """As in LIME: least squares on Gaussian moves of the numbers. Each level's effect is read off directly."""
-        space, schema, values = task.space, task.space.schema, task.moves.rows.values
+        space, schema, rows = task.space, task.space.schema, task.moves.rows
         centres = task.moves.complete(task.everyone, centres)[0]
         here = task.surface.logits(task.people, space.touched, centres)
 
@@ -144,8 +167,9 @@ class Surrogated(Strict):
         for at in np.flatnonzero(space.prices.levels).tolist():
             by_column[at] = [gain(at, level) for level in range(space.prices.levels[at])]
         slopes = np.column_stack([each for at in sorted(by_column) for each in by_column[at]])
-        features = expanded(schema, space.touched, moved(values, task.everyone, space.touched, centres))
-        return Lines(space, values, here - (slopes * features).sum(axis=1), slopes)
+        layout = Layout.of(space)
+        entries = layout.entries(moved(rows.values, task.everyone, space.touched, centres))
+        return Lines(rows, layout, here - (slopes * entries).sum(axis=1), slopes)
 
     def _moves(self, task: SearchTask, count: int) -> Floats:
         """Each is also taken in reverse. Everyone gets the same, drawn from the job's seed."""

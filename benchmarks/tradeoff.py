@@ -1,0 +1,232 @@
+"""Cost at the same real invalidation: the default promise against each robust baseline with its knob swept.
+
+    python benchmarks/tradeoff.py --data FOLDER --ellice PYTHON --log trials.jsonl --repeats 10
+
+A cell is a data set and a model. Each repeat draws training rows, people and real next models afresh. Every method is
+judged on the same people, and one whom it gives no advice counts with the cheapest advice. The log is resumed, so
+slow baselines can run on fewer repeats through --methods. A baseline's column is its cost over the default's.
+"""
+
+import argparse
+import json
+import subprocess
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtri
+
+from recourse_core.data.datasets import load_dataset
+from recourse_core.data.rows import encode
+from recourse_core.job import MethodChoice, Settings
+from recourse_core.models.scorer import Scorer, logits_of
+from recourse_core.models.trained import design
+from recourse_core.models.training import Draw
+from recourse_core.robustness.baselines.surrogate import Layout
+from recourse_core.robustness.updates import Refitter
+from recourse_core.search.task import Method, Proposal, SearchTask
+from recourse_core.stages.adviser import Adviser
+from recourse_core.stages.methods import method_for
+from recourse_core.stages.plan import Evidence, Plan, plan_for
+from recourse_core.stages.problem import labelled
+from recourse_core.stages.reproduce_robust.cases import free_numbers
+
+DATA = ("adult", "german", "north-carolina", "sba", "students")
+MODELS = ("logistic", "mlp")
+PEOPLE, HELD_OUT, MOST_ROWS, NEXT_MODELS = 24, 120, 4000, 6
+DEFAULT, TARGETS = 0.05, (0.2, 0.1, 0.05)
+SWEEPS = {
+    "roar": ("radius", (0, 0.005, 0.01, 0.02, 0.035, 0.06, 0.1, 0.16, 0.25, 0.4, 0.7, 1.2)),
+    "arar": ("radius", (0, 0.05, 0.1, 0.2, 0.3, 0.45, 0.65, 0.9, 1.3, 2, 3)),
+    "probe": ("variance", (0, 0.02, 0.07, 0.25, 0.6, 1.4, 3, 6, 12, 27, 60)),
+    "dirrac": ("budget", (0, 0.25, 0.6, 1.2, 2.5, 6)),
+}
+EPSILONS = (0.0002, 0.002, 0.01, 0.05)
+BASELINES = (*SWEEPS, "ellice")
+# Rates are compared on the probit scale, where cost is nearly linear. Below this they count as equal.
+LEAST_RATE = 0.002
+
+
+@dataclass(frozen=True)
+class Ellice:
+    """ElliCE's continuous generator at its defaults, on the same weights. Its answer goes through our last step."""
+
+    peer: subprocess.Popen[str]
+    plan: Plan
+    epsilon: float
+
+    def propose(self, task: SearchTask) -> Proposal:
+        problem, head = self.plan.problem, self.plan.trained.head
+        layout = Layout.of(task.space)
+        people = design(problem.schema, task.moves.rows.values)
+        given = {"train": design(problem.schema, problem.train.values), "labels": problem.labels, "people": people}
+        for number, (weights, biases) in enumerate(zip(head.weights, head.biases, strict=True)):
+            given |= {f"weights{number}": weights, f"biases{number}": biases}
+        with tempfile.TemporaryDirectory() as folder:
+            np.savez(f"{folder}/in.npz", layers=len(head.weights), movable=layout.slots, epsilon=self.epsilon, **given)
+            print(f"{folder}/in.npz", file=self.peer.stdin, flush=True)
+            self.peer.stdout.readline()
+            moves = (np.load(f"{folder}/in.npz.npy") - people)[:, layout.slots]
+        # Its single precision must not look like a move.
+        points = task.moves.own + np.where(np.abs(moves) < 1e-5, 0, moves) / layout.scales
+        return Proposal.unproved(points, np.ones(len(task), dtype=bool))
+
+
+@dataclass(frozen=True)
+class World:
+    plan: Plan
+    recent: pd.DataFrame | None
+    people: pd.DataFrame
+    next_models: list[Scorer]
+
+
+def draw_world(name: str, model: str, repeat: int, folder: str | None) -> World:
+    """With a real shift, `recent` is half of the later rows, and the next model learns from the other half.
+    Otherwise it learns from as many fresh rows as today's did."""
+    data, random = load_dataset(name, folder), np.random.default_rng(repeat)
+    rows = data.rows.sample(frac=1, random_state=random, ignore_index=True)
+    held, rows = rows[:HELD_OUT], rows[HELD_OUT:]
+    recent, size = None, min(MOST_ROWS, len(rows) // (2 if data.shifted is None else 1))
+    train, later = rows[:size], rows[size : size * (1 + NEXT_MODELS)]
+    if data.shifted is not None:
+        shifted = data.shifted.sample(frac=1, random_state=random, ignore_index=True)
+        recent, later = shifted[: len(shifted) // 2], shifted[len(shifted) // 2 :]
+        if data.accumulates:
+            recent, later = pd.concat([train, recent]), pd.concat([train, later])
+        size = len(later)
+    keys = {"target": data.target, "favourable": data.favourable, "columns": data.columns, "seed": repeat}
+    plan = plan_for(model, train, Settings(actions=free_numbers(data), **keys), Evidence(recent), held)
+    draws = [Draw(random.permutation(len(later))[:size], 1000 + number) for number in range(NEXT_MODELS)]
+    next_models = Refitter(plan.problem, None).scorers(labelled(plan.problem, later, "later"), draws)
+    status = Adviser(replace(plan, sources=None), {}).advise(held).advice["status"]
+    return World(plan, recent, held[(status == "advised").to_numpy()][:PEOPLE], next_models)
+
+
+def advisers(world: World, methods: set[str], peer: subprocess.Popen[str]) -> Iterator[tuple[str, float, Adviser]]:
+    plan = world.plan
+
+    def unpromised(method: Method) -> Adviser:
+        return Adviser(replace(plan, method=method, sources=None), {})
+
+    yield "cheapest", 0, unpromised(plan.method)
+    refits = {order.name: plan.refit(order) for order in plan.refit_orders() if "default" in methods}
+    for target in TARGETS if "default" in methods else ():
+        settings = plan.settings.model_copy(update={"invalidation": target})
+        problem = replace(plan.problem, settings=settings)
+        sources = replace(plan.sources, refitter=replace(plan.sources.refitter, problem=problem))
+        yield "default", target, Adviser(replace(plan, problem=problem, sources=sources), refits)
+    for name, (knob, values) in SWEEPS.items():
+        for value in values if name in methods else ():
+            yield name, value, unpromised(method_for(MethodChoice(name=name, options={knob: value})))
+    for epsilon in EPSILONS if "ellice" in methods else ():
+        yield "ellice", epsilon, unpromised(Ellice(peer, plan, epsilon))
+
+
+def trials(world: World, methods: set[str], peer: subprocess.Popen[str]) -> Iterator[dict[str, object]]:
+    problem, cheapest = world.plan.problem, None
+    for method, knob, adviser in advisers(world, methods, peer):
+        start = time.process_time()
+        result = adviser.advise(world.people)
+        rows, has = encode(problem.schema, result.counterfactuals)[0], result.advice["cost"].notna().to_numpy()
+        figures = np.full((2, len(has)), np.nan) if cheapest is None else cheapest.copy()
+        figures[0, has] = result.advice["cost"][has]
+        figures[1, has] = np.mean([logits_of(each, rows) < problem.threshold_logit for each in world.next_models], 0)
+        cheapest = figures if cheapest is None else cheapest
+        cost, rate = figures.mean(axis=1)
+        yield {
+            "method": method,
+            "knob": knob,
+            "cost": cost,
+            "rate": rate,
+            "without": 1 - has.mean(),
+            "seconds": time.process_time() - start,
+        }
+
+
+def cost_at(rate: float, costs: np.ndarray, rates: np.ndarray) -> float:
+    """The least cost of a rate this low, at a knob or between two; infinite if no knob gets there."""
+    safety, wanted = (-ndtri(np.clip(each, LEAST_RATE, 1 - LEAST_RATE)) for each in (rates, rate))
+    above, below = safety >= wanted, safety < wanted
+    share = (wanted - safety[below, None]) / (safety[above] - safety[below, None])
+    between = costs[below, None] + share * (costs[above] - costs[below, None])
+    return min(costs[above].min(initial=np.inf), between.min(initial=np.inf))
+
+
+def duel(cell: pd.DataFrame, baseline: str, target: float) -> tuple[float, float, float]:
+    """On the repeats that both ran: the baseline's cost over the default's at the default's real rate, the share of
+    resamples of those repeats in which that is below 1, and the default's added cost over the baseline's."""
+    cell = cell[cell["method"].isin(["cheapest", "default", baseline])]
+    costs, rates = (
+        cell.pivot(index="repeat", columns=["method", "knob"], values=each).dropna() for each in ("cost", "rate")
+    )
+    theirs, ours = costs.columns.get_level_values(0) == baseline, costs.columns.get_loc(("default", target))
+
+    def matched(picks: np.ndarray) -> tuple[float, float]:
+        cost, rate = (each.to_numpy()[picks].mean(axis=0) for each in (costs, rates))
+        return cost[ours], cost_at(rate[ours], cost[theirs], rate[theirs])
+
+    (own, other), least = matched(np.arange(len(costs))), costs["cheapest", 0].mean()
+    resamples = map(matched, np.random.default_rng(0).integers(len(costs), size=(400, len(costs))))
+    return other / own, np.mean([other < own for own, other in resamples]), (own - least) / (other - least)
+
+
+def verdict(cell: pd.DataFrame, target: float) -> dict[str, object]:
+    """Within noise: no baseline is the cheaper in 95% of resamples."""
+    duels = {name: duel(cell, name, target) for name in BASELINES if name in set(cell["method"])}
+    ours = cell[(cell["method"] == "default") & (cell["knob"] == target)]
+    winners = [name for name, (_, beaten, _) in duels.items() if beaten >= 0.95]
+    is_cheapest = all(ratio >= 1 for ratio, _, _ in duels.values())
+    return {
+        "repeats": len(ours),
+        "rate %": 100 * ours["rate"].mean(),
+        "error": 100 * ours["rate"].sem(),
+        "cheapest": cell[cell["method"] == "cheapest"]["cost"].mean(),
+        "default": ours["cost"].mean(),
+        **{name: ratio for name, (ratio, _, _) in duels.items()},
+        "verdict": f"loses to {', '.join(winners)}" if winners else "cheapest" if is_cheapest else "within noise",
+        "added / ROAR's": duels["roar"][2] if "roar" in duels else np.nan,
+    }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--data", help="the folder of research data sets")
+    parser.add_argument("--ellice", help="the Python of an environment that has ellice")
+    parser.add_argument("--log", type=Path, required=True)
+    parser.add_argument("--repeats", type=int, default=10)
+    parser.add_argument("--datasets", nargs="+", default=DATA)
+    parser.add_argument("--models", nargs="+", default=MODELS)
+    parser.add_argument("--methods", nargs="+", default=("default", *BASELINES))
+    parser.add_argument("--target", type=float, default=DEFAULT, choices=TARGETS, help="the promise to compare at")
+    options = parser.parse_args()
+
+    log = [json.loads(line) for line in options.log.read_text().splitlines()] if options.log.exists() else []
+    done = {(row["data"], row["model"], row["repeat"], row["method"]) for row in log}
+    chosen = [method for method in options.methods if method != "ellice" or options.ellice]
+    due = [(data, model, n) for n in range(options.repeats) for data in options.datasets for model in options.models]
+    with ExitStack() as stack:
+        command, pipes = [options.ellice, Path(__file__).with_name("ellice_peer.py")], subprocess.PIPE
+        peer = options.ellice and stack.enter_context(subprocess.Popen(command, stdin=pipes, stdout=pipes, text=True))
+        for data, model, repeat in due:
+            if not (methods := {method for method in chosen if (data, model, repeat, method) not in done}):
+                continue
+            world = draw_world(data, model, repeat, options.data)
+            found = trials(world, methods, peer) if len(world.people) else ()
+            log += (rows := [{"data": data, "model": model, "repeat": repeat} | row for row in found])
+            with options.log.open("a") as file:
+                file.writelines(json.dumps(row) + "\n" for row in rows)
+
+    cells = pd.DataFrame(log).drop_duplicates(["data", "model", "repeat", "method", "knob"])
+    cells = cells.groupby(["data", "model"], sort=False)
+    table = pd.DataFrame({name: verdict(cell, options.target) for name, cell in cells}).T.infer_objects()
+    print(table.round(2).to_string())
+    print(f"cheapest or within noise in {(~table['verdict'].str.startswith('loses')).sum()} of {len(table)} cells")
+
+
+if __name__ == "__main__":
+    main()
