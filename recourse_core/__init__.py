@@ -9,10 +9,17 @@ if TYPE_CHECKING:
     from recourse_core.models.files import load_model
     from recourse_core.stages.api import advise, prepare
     from recourse_core.stages.result import Result
+    from recourse_core.stages.tau import measure_tau
 
-__all__ = ["InputError", "Result", "advise", "load_model", "prepare"]
+__all__ = ["InputError", "Result", "advise", "load_model", "measure_tau", "prepare"]
 
-_HOMES = {"advise": "stages.api", "prepare": "stages.api", "Result": "stages.result", "load_model": "models.files"}
+_HOMES = {
+    "advise": "stages.api",
+    "prepare": "stages.api",
+    "Result": "stages.result",
+    "load_model": "models.files",
+    "measure_tau": "stages.tau",
+}
 
 
 def __getattr__(name: str) -> Any:

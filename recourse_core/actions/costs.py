@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
 from recourse_core.arrays import Bools, Floats, Ints
+from recourse_core.compiled import helper, kernel
 from recourse_core.data.schema import Column
 from recourse_core.errors import InputError
 from recourse_core.job import Comparison
@@ -32,7 +32,7 @@ class Prices(NamedTuple):
     """Values and their cumulative costs, in two rows, for numbers whose cost is not proportional to the move."""
 
 
-@njit(cache=True)
+@helper
 def _curve_at(knots: Floats, first: int, end: int, rate: float, value: float) -> float:
     """The cumulative cost at `value`: moving between two values costs the difference."""
     if value <= knots[0, first]:
@@ -44,7 +44,7 @@ def _curve_at(knots: Floats, first: int, end: int, rate: float, value: float) ->
     return knots[1, right - 1] + share * (knots[1, right] - knots[1, right - 1])
 
 
-@njit(cache=True)
+@helper
 def move_cost(knots: Floats, first: int, end: int, rate: float, start: float, value: float) -> float:
     """The cost of moving a number, whose knots, if it has any, run from `first` to `end`."""
     if first == end:
@@ -52,7 +52,7 @@ def move_cost(knots: Floats, first: int, end: int, rate: float, start: float, va
     return abs(_curve_at(knots, first, end, rate, value) - _curve_at(knots, first, end, rate, start))
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def column_costs(prices: Prices, owns: Floats, who: Ints, points: Floats) -> Floats:
     _, rate, levels, first_switch, switches, first_knot, knots = prices
     costs = np.zeros(points.shape)
@@ -72,7 +72,7 @@ def column_costs(prices: Prices, owns: Floats, who: Ints, points: Floats) -> Flo
     return costs
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def total_costs(costs: Floats, max_changes: int) -> Floats:
     """The cost of each point; infinite if it changes too many columns."""
     totals = np.empty(len(costs))

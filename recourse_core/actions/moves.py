@@ -4,11 +4,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
-from numba import njit
 
 from recourse_core.actions.costs import Prices, column_costs, move_cost, total_costs
 from recourse_core.actions.space import Space
 from recourse_core.arrays import Bools, Floats, Ints
+from recourse_core.compiled import helper, kernel
 from recourse_core.data.rows import Rows, differs
 
 # A count of steps may be off a whole number by this much through rounding alone.
@@ -109,7 +109,7 @@ def moves_for(space: Space, rows: Rows) -> Moves:
     return Moves(space, rows, own, *_ranges(space.prices.step, space.prices.levels, bounds, own))
 
 
-@njit(cache=True, inline="always")
+@helper
 def stepped(own: float, steps: float, step: float) -> float:
     """`own + steps * step`, without the rounding dust that would make 0.4 - 0.11 into 0.29000000000000004."""
     value = own + steps * step
@@ -119,7 +119,7 @@ def stepped(own: float, steps: float, step: float) -> float:
     return np.rint(value * scale) / scale if 1 <= scale <= 1e22 else value
 
 
-@njit(cache=True)
+@kernel
 def _ranges(step: Floats, levels: Ints, bounds: Floats, own: Floats) -> tuple[Floats, Floats]:
     low, high = own.copy(), own.copy()
     for row in range(own.shape[0]):
@@ -140,7 +140,7 @@ def _ranges(step: Floats, levels: Ints, bounds: Floats, own: Floats) -> tuple[Fl
     return low, high
 
 
-@njit(cache=True, error_model="numpy")
+@helper
 def snapped(own: float, value: float, step: float, outward: bool) -> float:
     """`value` on the grid of steps from `own`, rounded away from it or toward it."""
     if not step:
@@ -151,7 +151,7 @@ def snapped(own: float, value: float, step: float, outward: bool) -> float:
     return stepped(own, count if value > own else -count, step)
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _snap(step: Floats, own: Floats, low: Floats, high: Floats, who: Ints, points: Floats, outward: bool) -> Floats:
     result = np.empty(points.shape)
     for row in range(len(who)):
@@ -166,7 +166,7 @@ def _snap(step: Floats, own: Floats, low: Floats, high: Floats, who: Ints, point
     return result
 
 
-@njit(cache=True, error_model="numpy")
+@helper
 def reach(knots: Floats, first: int, end: int, rate: float, own: float, far: float, budget: float) -> float:
     """How far toward `far` a number can move at a cost of at most `budget`."""
     if first == end:
@@ -180,7 +180,7 @@ def reach(knots: Floats, first: int, end: int, rate: float, own: float, far: flo
     return near
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _longest_stride(prices: Prices, points: Floats, others: Floats) -> Floats:
     rate, levels, first_switch, switches = prices.rate, prices.levels, prices.first_switch, prices.switches
     strides = np.zeros(len(points))

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
 from recourse_core.arrays import Bools, Floats, Ints
+from recourse_core.compiled import helper, kernel
 from recourse_core.data.rows import Rows
 from recourse_core.models.scorer import logit, sigmoid
 
@@ -81,7 +81,7 @@ class ForestSurface:
         return logit(totals) if self.forest.sums_scores else totals
 
 
-@njit(cache=True, inline="always")
+@helper
 def goes_left(nodes: Nodes, split: int, value: float) -> bool:
     if value != value:
         return nodes.missing_left[split]
@@ -90,7 +90,7 @@ def goes_left(nodes: Nodes, split: int, value: float) -> bool:
     return nodes.level_left[nodes.first_level[split] + int(value)]
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _leaf_totals(nodes: Nodes, values: Floats, who: Ints, columns: Ints, points: Floats) -> Floats:
     """Up to 63 points of one person go down each tree together, as bits, and part only at the given columns."""
     branches, leaves, column_of = nodes.branches, nodes.leaves, nodes.column

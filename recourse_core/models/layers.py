@@ -6,6 +6,7 @@ import numpy as np
 from numba import njit
 
 from recourse_core.arrays import Floats
+from recourse_core.compiled import kernel
 from recourse_core.products import TILE_COLUMNS, TILE_ROWS, packed, padded, product
 
 # Sums may be reordered, the same way for every row, but NaN must survive.
@@ -49,7 +50,7 @@ class Layers:
         return outputs[0]
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@kernel
 def _activate(values: Floats, bias: Floats, is_tanh: bool) -> None:
     real = values.dtype.type
     for i in range(len(values)):
@@ -79,7 +80,7 @@ def _read_out(values: Floats, weights: Floats, bias: float) -> Floats:
     return logits
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _through_activation(outputs: Floats, upstream: Floats, is_tanh: bool) -> None:
     """Overwrites a layer's outputs with the gradient at its inputs. `upstream` may be one row for everyone."""
     zero, one = outputs.dtype.type(0), outputs.dtype.type(1)

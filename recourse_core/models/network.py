@@ -9,6 +9,7 @@ import numpy as np
 from numba import njit
 
 from recourse_core.arrays import Bools, Floats, Ints
+from recourse_core.compiled import kernel
 from recourse_core.data.rows import Rows
 from recourse_core.models.features import FeatureMap
 from recourse_core.models.layers import ROW_WISE, Layers, widened
@@ -153,7 +154,7 @@ class NetworkSurface:
         return upper[:, 0] + self.network.margin
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _slope_rows(entry: _Entry, columns: Ints) -> Floats:
     """What one unit of each number, and each level of each category, adds to the first layer."""
     count = 0
@@ -169,7 +170,7 @@ def _slope_rows(entry: _Entry, columns: Ints) -> Floats:
     return rates
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@kernel
 def _own_inputs(entry: _Entry, bias: Floats, means: Floats, values: Floats) -> Floats:
     table, first_slots, is_number, spreads = entry
     inputs = np.empty((len(values), len(bias)), dtype=table.dtype)
@@ -189,7 +190,7 @@ def _own_inputs(entry: _Entry, bias: Floats, means: Floats, values: Floats) -> F
     return inputs
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@kernel
 def _moved_inputs(
     entry: _Entry, values: Floats, own: Floats, who: Ints, columns: Ints, points: Floats, size: int
 ) -> Floats:

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
-from numba import njit
 
 from recourse_core.arrays import Bools, Floats, Ints
+from recourse_core.compiled import kernel
 from recourse_core.models.scorer import Scorer, logit
 from recourse_core.robustness.ladder import Ladder
 from recourse_core.search.task import TIE
@@ -83,7 +83,7 @@ class Conformal:
         return values
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _note_needs(highest: Ints, who: Ints, rungs: Ints, is_refused: Bools) -> Ints:
     """Adds one model's needs to each person's highest few, which fall along a row. Gives the rungs that still matter:
     no later model can bring the answer below the last of those few."""

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from numba import njit
 
 from recourse_core.arrays import Bools, Floats, Ints
+from recourse_core.compiled import kernel
 from recourse_core.models.scorer import Scorer, Shifted, Surface
 from recourse_core.robustness.guides import Forecast
 from recourse_core.search.last_step import Candidates, settle
@@ -160,7 +160,7 @@ class _Pool:
         return Ladder(self.task, owners[kept], rungs.take(kept), self.offsets)
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _frontier(order: Ints, who: Ints, costs: Floats, safety: Floats) -> Ints:
     """By person and cost, the candidates that are at least as safe as every cheaper one. `order` sorts by person."""
     for at in range(1, len(order)):

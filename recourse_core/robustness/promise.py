@@ -10,6 +10,7 @@ import numpy as np
 
 from recourse_core.errors import InputError
 from recourse_core.job.settings import refits_needed
+from recourse_core.models.network import Network
 from recourse_core.models.scorer import Scorer, logits_of
 from recourse_core.robustness.bounds import Bound, Conformal, WithinTau
 from recourse_core.robustness.guides import blend
@@ -111,6 +112,8 @@ class Sources:
             cause = "refits need a `target`" if self.refitter.is_possible else "this model cannot be refitted"
         if drift:
             raise InputError(f"`{drift[0]}` is used through refits, but {cause}")
+        if settings.bound != "conformal" and self.versions:
+            raise InputError(f"`versions` go with the default bound, and not with `bound: {settings.bound}`")
         if settings.tau is None and not self.versions:
             raise InputError(
                 f"a promise needs plausible next models, but {cause}. Give `refit` (a function of rows and a seed that "
@@ -250,4 +253,7 @@ class Sources:
 
 
 def guides_for(today: Scorer, designs: Sequence[Sequence[Scorer]]) -> list[Scorer]:
-    return [blend(today, source, 0.75 if number == 0 else 0.5) for number, source in enumerate(designs)]
+    """Blends of today's model and each source's design refits: advice sought on them shuns today's quirks."""
+    guides = [blend(today, source, 0.5 if number else 0.75) for number, source in enumerate(designs)]
+    # A linear model is the mean of its own resampled refits already.
+    return guides[1:] if isinstance(today, Network) and today.is_linear else guides

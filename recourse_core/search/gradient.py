@@ -3,7 +3,7 @@
 import numpy as np
 
 from recourse_core.arrays import Floats, Ints
-from recourse_core.models.network import NetworkSurface
+from recourse_core.models.network import Network, NetworkSurface
 from recourse_core.search.beam import search_beam
 from recourse_core.search.incumbents import Incumbents, best_of_each
 from recourse_core.search.knapsack import FOUND
@@ -23,6 +23,8 @@ EXTRA_STARTS = 3
 # What budget that a sweep leaves unspent is worth, against the incumbent's gain for its cost.
 LEFTOVER = 0.8
 TRADES = 3
+# Trades save about 1% of the cost, and are left out where one sweep takes more multiply-adds than this.
+TRADE_WORK = 1_000_000
 _GIVEN_BACK = np.array([1.0, 0.4])
 _WHOLE_WAY = np.array([1.0])
 _SPREAD = np.array([0.12, 0.3, 0.6, 1.0])
@@ -38,7 +40,8 @@ def search_gradient(task: SearchTask) -> Proposal:
     search.challenge(who, task.moves.own[who], _WHOLE_WAY)
     # Advice of one column that no other column beat has nothing to trade.
     who = who[(best.costs[who] < before) | (task.moves.changed(who, best.points[who]).sum(axis=1) > 1)]
-    for _ in range(max(1, round(TRADES * task.effort))):
+    size = sum(each.size for each in task.scorer.weights) if isinstance(task.scorer, Network) else 0
+    for _ in range(max(1, round(TRADES * task.effort)) if size * len(task.space.rays[0]) <= TRADE_WORK else 0):
         who = search.trade(who)
     proposal = best.proposal()
     if task.effort >= 1 and len(who := best.lacking):
@@ -90,7 +93,7 @@ class _Search:
         self.walk(found.who[starts], found.points[starts], found.costs[starts] / 2)
 
     def challenge(self, who: Ints, origins: Floats, shares: Floats) -> None:
-        """From each origin, spends the rest of the incumbent's cost on one column, and walks on where that does well."""
+        """From each origin, spends the rest of the incumbent's cost on one column, and walks on if that does well."""
         task, best, moves = self.task, self.best, self.task.moves
         budgets = best.costs[who]
         found = sweep(moves, (who, origins), all_rays(moves), budgets * (1 - SETTLED), shares)

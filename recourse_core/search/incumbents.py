@@ -1,9 +1,9 @@
 """The cheapest valid point seen so far for each person: the memory of every search that cannot prove its answer."""
 
 import numpy as np
-from numba import njit
 
 from recourse_core.arrays import Bools, Floats, Ints
+from recourse_core.compiled import kernel
 from recourse_core.search.task import Proposal, SearchTask
 
 DEAREST = 4
@@ -32,7 +32,7 @@ class Incumbents:
         return logits, is_valid
 
     def given_back(self, who: Ints, shares: Floats) -> tuple[Ints, Floats]:
-        """Owners and points: each incumbent less these shares of one of its dearest changes. A level goes back whole."""
+        """Owners and points: each incumbent less these shares of one of its dearest changes; a level goes whole."""
         moves = self.task.moves
         costs = moves.column_costs(who, self.points[who])
         rows, columns = np.nonzero(costs > 0)
@@ -68,7 +68,7 @@ class Incumbents:
         return Proposal(self.points, np.isfinite(self.costs), self.proved)
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _keep_cheapest(best: Floats, best_costs: Floats, who: Ints, points: Floats, costs: Floats, is_valid: Bools) -> None:
     for row in range(len(who)):
         if is_valid[row] and costs[row] < best_costs[who[row]]:
@@ -77,7 +77,7 @@ def _keep_cheapest(best: Floats, best_costs: Floats, who: Ints, points: Floats, 
                 best[who[row], column] = points[row, column]
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def best_of_each(groups: Ints, merits: Floats, count: int) -> Ints:
     """The indices of the `count` highest finite merits in each run of equal `groups`, best first, earlier on a tie."""
     chosen, taken, found, start = np.empty(len(groups), dtype=np.int64), np.zeros(len(groups), dtype=np.bool_), 0, 0

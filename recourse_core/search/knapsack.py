@@ -6,11 +6,11 @@ the curves' convex hulls, cheapest gain first.
 """
 
 import numpy as np
-from numba import njit
 
 from recourse_core.actions.costs import Prices, move_cost
 from recourse_core.actions.moves import STEP_SLACK, stepped
 from recourse_core.arrays import Floats, Ints
+from recourse_core.compiled import helper, kernel
 
 OUT_OF_REACH, GAVE_UP, FOUND, PROVED = range(4)
 # Log-odds by which a move without steps clears its target, so that rounding cannot undo it.
@@ -19,11 +19,11 @@ _TIE = 1e-10
 
 # Fields of a curve, and of a knot on one.
 _COLUMN, _FIRST, _END, _WHOLE, _START, _UNIT, _GAIN, _COST, _CHANGED = range(9)
-_LOW, _HIGH, _AT, _NEXT, _RISE, _PRICE, _BEST = range(9, 16)
+_LOW, _HIGH, _AT, _NEXT, _RISE, _PRICE, _BEST, _SPARE_GAIN = range(9, 17)
 _AMOUNT, _KNOT_GAIN, _KNOT_COST, _LEVEL = range(4)
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@kernel
 def cheapest_gains(
     prices: Prices,
     ranges: tuple[Floats, Floats, Floats],
@@ -44,7 +44,7 @@ def cheapest_gains(
     max_changes, max_nodes = limits
     width = owns.shape[1]
     points, outcomes = np.empty((len(who), width)), np.empty(len(who), dtype=np.int8)
-    curves, knots = np.zeros((width, 16)), np.empty((3 * width + levels.sum() + 2 * cost_knots.shape[1], 4))
+    curves, knots = np.zeros((width, 17)), np.empty((3 * width + levels.sum() + 2 * cost_knots.shape[1], 4))
     stack, trail = np.empty((max_nodes + 3, 4)), np.empty((max_nodes + 3, 3))
     for row in range(len(who)):
         person, line_row = who[row], row if len(slopes) > 1 else 0
@@ -128,7 +128,7 @@ def cheapest_gains(
     return points, outcomes
 
 
-@njit(cache=True, inline="always")
+@helper
 def _set_knot(knots: Floats, knot: int, amount: float, gain: float, cost: float, level: int) -> None:
     knots[knot, _AMOUNT], knots[knot, _KNOT_GAIN], knots[knot, _KNOT_COST], knots[knot, _LEVEL] = (
         amount,
@@ -138,7 +138,7 @@ def _set_knot(knots: Floats, knot: int, amount: float, gain: float, cost: float,
     )
 
 
-@njit(cache=True, error_model="numpy")
+@helper
 def _open_curve(curves: Floats, curve: int, knots: Floats, first: int, end: int) -> None:
     """Measures gain and cost from the first knot. `_GAIN` and `_COST` are by unit, and hold where it has two knots."""
     for knot in range(end - 1, first - 1, -1):
@@ -150,7 +150,7 @@ def _open_curve(curves: Floats, curve: int, knots: Floats, first: int, end: int)
     curves[curve, _COST] = knots[end - 1, _KNOT_COST] / amount
 
 
-@njit(cache=True, error_model="numpy")
+@helper
 def _between(knots: Floats, first: int, end: int, known: int, value: float, wanted: int) -> float:
     """Reads one field of a curve at a value of another."""
     knot = first + 1
@@ -160,7 +160,7 @@ def _between(knots: Floats, first: int, end: int, known: int, value: float, want
     return knots[knot - 1, wanted] * (1 - share) + knots[knot, wanted] * share
 
 
-@njit(cache=True, error_model="numpy")
+@helper
 def _gain_and_cost(curves: Floats, curve: int, knots: Floats, amount: float) -> tuple[float, float]:
     first, end = int(curves[curve, _FIRST]), int(curves[curve, _END])
     if end - first == 2:
@@ -170,12 +170,16 @@ def _gain_and_cost(curves: Floats, curve: int, knots: Floats, amount: float) -> 
     )
 
 
-@njit(cache=True, error_model="numpy")
+@helper
 def _next_edge(curves: Floats, curve: int, knots: Floats) -> None:
     """The next edge of the convex hull, from `_AT`."""
     at, high = curves[curve, _AT], curves[curve, _HIGH]
     curves[curve, _PRICE] = np.inf
     if at >= high:
+        return
+    if curves[curve, _END] - curves[curve, _FIRST] == 2:
+        curves[curve, _NEXT], curves[curve, _RISE] = high, (high - at) * curves[curve, _GAIN]
+        curves[curve, _PRICE] = curves[curve, _COST] / curves[curve, _GAIN]
         return
     gain, cost = _gain_and_cost(curves, curve, knots, at)
     for knot in range(int(curves[curve, _FIRST]) + 1, int(curves[curve, _END])):
@@ -190,7 +194,7 @@ def _next_edge(curves: Floats, curve: int, knots: Floats) -> None:
             break
 
 
-@njit(cache=True, error_model="numpy")
+@helper
 def _relax(curves: Floats, count: int, knots: Floats, need: float, spare: int) -> tuple[float, int, float]:
     """The node's bound, the curve that it leaves part-way along an edge or -1, and the gain still needed there."""
     cost = 0.0
@@ -217,24 +221,25 @@ def _relax(curves: Floats, count: int, knots: Floats, need: float, spare: int) -
     return cost, -1, 0.0
 
 
-@njit(cache=True, error_model="numpy")
+@helper
 def _within_cap(curves: Floats, count: int, knots: Floats, need: float, spare: int) -> bool:
     """Whether `spare` more columns could gain enough. With none to spare, it shuts the unused ones."""
-    gains = np.zeros(count)
     for curve in range(count):
-        gain = _gain_and_cost(curves, curve, knots, curves[curve, _HIGH])[0]
+        curves[curve, _SPARE_GAIN] = _gain_and_cost(curves, curve, knots, curves[curve, _HIGH])[0]
         if curves[curve, _LOW] > 0 or curves[curve, _CHANGED]:
-            need -= gain - _gain_and_cost(curves, curve, knots, curves[curve, _LOW])[0]
-        else:
-            gains[curve] = gain
-            curves[curve, _PRICE] = curves[curve, _PRICE] if spare > 0 else np.inf
+            need -= curves[curve, _SPARE_GAIN] - _gain_and_cost(curves, curve, knots, curves[curve, _LOW])[0]
+            curves[curve, _SPARE_GAIN] = 0
+        elif spare <= 0:
+            curves[curve, _PRICE] = np.inf
     for _ in range(spare):
-        need -= gains.max()
-        gains[gains.argmax()] = 0
+        largest = 0
+        for curve in range(count):
+            largest = curve if curves[curve, _SPARE_GAIN] > curves[largest, _SPARE_GAIN] else largest
+        need, curves[largest, _SPARE_GAIN] = need - curves[largest, _SPARE_GAIN], 0
     return spare >= 0 and need <= _TIE
 
 
-@njit(cache=True, error_model="numpy")
+@helper
 def _solve(
     curves: Floats, count: int, knots: Floats, need: float, spare: int, max_nodes: int, stack: Floats, trail: Floats
 ) -> int:
@@ -287,7 +292,7 @@ def _solve(
         depth += 1
 
 
-@njit(cache=True, error_model="numpy")
+@helper
 def _go_all_out(curves: Floats, count: int, knots: Floats, spare: int) -> None:
     """The most gain that the cap on changes allows: the answer until a node gains enough."""
     for curve in range(count):
@@ -298,11 +303,11 @@ def _go_all_out(curves: Floats, count: int, knots: Floats, spare: int) -> None:
         curves[curve, _BEST] = curves[curve, _HIGH] if better < spare or curves[curve, _CHANGED] else 0
 
 
-@njit(cache=True, error_model="numpy")
+@helper
 def _finish_edge(
     curves: Floats, curve: int, knots: Floats, bound: float, rest: float
 ) -> tuple[float, int, float, float]:
-    """Moves the last curve to an allowed amount that gains `rest`. Gives the real cost, and where to branch if at all."""
+    """Moves the last curve to an allowed amount that gains `rest`. Gives the real cost, and where to branch."""
     first, end, at = int(curves[curve, _FIRST]), int(curves[curve, _END]), curves[curve, _AT]
     gain, cost = _gain_and_cost(curves, curve, knots, at)
     wanted = gain + rest + (-_TIE if curves[curve, _WHOLE] else CLEARANCE)
@@ -325,7 +330,7 @@ def _finish_edge(
     )
 
 
-@njit(cache=True, error_model="numpy")
+@helper
 def _drop_dear_steps(curves: Floats, count: int, price: float, gap: float) -> None:
     """Reduced-cost fixing: at the root's price of gain, a column's steps must not waste more than the gap."""
     for curve in range(count):

@@ -1,11 +1,11 @@
 """A tree ensemble as one person can reach it: the leaves that some allowed change lands in, and on what conditions."""
 
 import numpy as np
-from numba import njit
 
 from recourse_core.actions.costs import Prices, move_cost
 from recourse_core.actions.moves import stepped
 from recourse_core.arrays import Floats, Ints
+from recourse_core.compiled import helper, kernel
 from recourse_core.models.forest import Nodes, goes_left
 
 MAX_LEVELS = 62
@@ -17,7 +17,7 @@ COLUMN, MASK = range(2)
 TREE, FIRST, END = range(3)
 
 
-@njit(cache=True)
+@helper
 def cheapest_level(prices: Prices, column: int, own: float, mask: int) -> tuple[float, float]:
     """The cost and the code of the cheapest level in `mask`."""
     if (mask >> int(own)) & 1:
@@ -30,7 +30,7 @@ def cheapest_level(prices: Prices, column: int, own: float, mask: int) -> tuple[
     return cost, nearest
 
 
-@njit(cache=True)
+@kernel
 def whole_box(prices: Prices, own: Floats, low: Floats, high: Floats) -> tuple[Floats, Ints]:
     box, masks = np.zeros((len(own), 4)), np.full(len(own), -1)
     for column in range(len(own)):
@@ -45,7 +45,7 @@ def whole_box(prices: Prices, own: Floats, low: Floats, high: Floats) -> tuple[F
     return box, masks
 
 
-@njit(cache=True, error_model="numpy")
+@helper
 def _sides(nodes: Nodes, prices: Prices, split: int, column: int, own: float, sides: Floats) -> int:
     """Fills in a number's last allowed value on the left, its first on the right, and their costs; or gives a
     category's mask of the levels that go left."""
@@ -70,7 +70,7 @@ def _sides(nodes: Nodes, prices: Prices, split: int, column: int, own: float, si
     return -1
 
 
-@njit(cache=True, error_model="numpy")
+@kernel
 def reachable_leaves(
     nodes: Nodes,
     prices: Prices,

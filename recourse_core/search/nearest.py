@@ -14,6 +14,7 @@ from recourse_core.search.beam import search_beam
 from recourse_core.search.gradient import search_gradient
 from recourse_core.search.linear import search_linear
 from recourse_core.search.program import is_linear_program, search_program
+from recourse_core.search.shortcuts import with_shortcuts
 from recourse_core.search.task import Proposal, SearchTask
 from recourse_core.search.trees import search_trees
 
@@ -30,6 +31,10 @@ BLOCK_CELLS = 4_000_000
 
 class Nearest(Strict):
     def propose(self, task: SearchTask) -> Proposal:
+        is_exact = engine_for(task.scorer, task.space) in ("linear", "program", "trees")
+        return self._search(task) if is_exact else with_shortcuts(task, self._search)
+
+    def _search(self, task: SearchTask) -> Proposal:
         engine = engine_for(task.scorer, task.space)
         proposal = _in_blocks(engine, task)
         if engine not in ("beam", "program") and task.space.rules.inequalities:

@@ -3,11 +3,11 @@
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
 from recourse_core.actions.costs import Prices, move_cost
 from recourse_core.actions.moves import Moves, reach, snapped
 from recourse_core.arrays import Floats, Ints
+from recourse_core.compiled import kernel
 from recourse_core.search.task import SearchTask
 
 
@@ -44,7 +44,7 @@ def all_rays(moves: Moves) -> Ints:
     return np.arange(len(moves.space.rays[0]))[None]
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _sweep(
     prices: Prices,
     ranges: tuple[Floats, Floats, Floats],

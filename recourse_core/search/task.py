@@ -110,6 +110,10 @@ class Proposal:
 
 
 class Method(Protocol):
-    """A search. It may also have `check(problem)`, to raise InputError before a run starts."""
+    """A search.
+
+    It may also have `check(problem)`, to raise InputError before a run starts, and `adapted(problem)`, to return the
+    problem with rules of its own added.
+    """
 
     def propose(self, task: SearchTask) -> Proposal: ...

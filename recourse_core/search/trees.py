@@ -5,10 +5,10 @@ fall short of the target, the box is dropped. If the box's cheapest point reache
 """
 
 import numpy as np
-from numba import njit
 
 from recourse_core.actions.costs import Prices
 from recourse_core.arrays import Bools, Floats, Ints
+from recourse_core.compiled import helper, kernel
 from recourse_core.models.forest import Forest, Nodes
 from recourse_core.search.incumbents import Incumbents, best_of_each
 from recourse_core.search.leaves import (
@@ -64,7 +64,7 @@ def improve_on_trees(best: Incumbents, who: Ints) -> None:
     _search_all(forest.nodes, task.space.prices, people, who, limits, (best.points, best.costs, best.proved))
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _search_all(
     nodes: Nodes,
     prices: Prices,
@@ -95,7 +95,7 @@ def _search_all(
             )
 
 
-@njit(cache=True, error_model="numpy")
+@kernel
 def _branch(
     prices: Prices,
     room: tuple[Ints, Floats, Floats, Ints],
@@ -192,11 +192,11 @@ def _branch(
         depth += 1
 
 
-@njit(cache=True, error_model="numpy")
+@helper
 def _half(
     prices: Prices, column: int, own: float, side: Floats, mask: int, cut: tuple[Floats, int, bool], half: Floats
 ) -> int:
-    """Fills `half` with the part of a box's side that reaches a condition, or that stops short of it. Gives its mask."""
+    """Fills `half` with the part of a side that reaches a condition, or that stops short of it. Gives its mask."""
     condition, condition_mask, is_far = cut
     half[LOW], half[HIGH], half[COST], half[NEAREST] = side[LOW], side[HIGH], side[COST], side[NEAREST]
     if prices.levels[column]:

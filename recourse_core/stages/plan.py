@@ -90,6 +90,8 @@ def plan_for(
         raise InputError(f"id: the table has a column {ROW_NUMBER!r}, so the row number needs another name; set `id`")
     if check := getattr(method, "check", None):
         check(problem)
+    if adapted := getattr(method, "adapted", None):
+        problem = adapted(problem)
     sources = None
     if settings.invalidation is not None:
         refitter = Refitter(problem, evidence.refit)

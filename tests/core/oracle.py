@@ -68,7 +68,7 @@ def price(train, name, action, own, value, cost="l1"):
 
 
 def brute_force(score, train, person, actions, threshold=0.5, cost="l1", max_changes=None, rules=None):
-    """The least cost of an accepted point, or inf. `rules` completes a table of points and drops those that break one."""
+    """The least cost of an accepted point, or inf. `rules` completes a table of points, less any that break one."""
     options = [choices(train, name, action, person[name]) for name, action in actions.items()]
     prices = [
         [price(train, name, action, person[name], value, cost) for value in values]

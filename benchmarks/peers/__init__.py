@@ -1,0 +1,1 @@
+"""`nearest` against the peers, side by side."""

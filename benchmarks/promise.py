@@ -1,0 +1,148 @@
+"""How much promised advice is really lost when the model is retrained.
+
+    python -m benchmarks.promise fresh [MODEL...]     retraining on fresh rows of Adult
+    python -m benchmarks.promise drift                real drift; needs the data folder in RECOURSE_DATA
+
+Every repeat draws everything anew: the training rows, the refits, the people and the next models. The standard error
+is taken over repeats, which go on until it is at most one point.
+"""
+
+import argparse
+import warnings
+from collections.abc import Callable, Iterator
+from itertools import count
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.compose import make_column_transformer
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OrdinalEncoder
+
+from recourse_core import prepare
+from recourse_core.data.datasets import load_dataset
+from recourse_core.job import Settings
+from recourse_core.stages.problem import problem_for
+
+TARGET = 0.05
+LARGEST_ERROR = 0.01
+TRAINING_ROWS = 4_000
+NEXT_MODELS = 8
+ADULT_COLUMNS = ["age", "education_num", "marital_status", "capital_gain", "capital_loss", "hours_per_week"]
+ADULT_ACTIONS = {
+    "loose": {
+        "education_num": {"direction": "up"},
+        "hours_per_week": {"direction": "up", "max": 70},
+        "capital_gain": {"direction": "up", "step": 100, "max": 30_000, "weight": 2},
+    },
+    "tight": {
+        "education_num": {"direction": "up", "max_change": 3},
+        "hours_per_week": {"direction": "up", "max_change": 10},
+        "capital_gain": {"direction": "up", "step": 100, "max_change": 3_000, "weight": 2},
+    },
+}
+DRIFT_ACTIONS = {
+    "sba": {name: {} for name in ("Term", "NoEmp", "CreateJob", "RetainedJob", "Portion")},
+    "north-carolina": {"SCHOOL": {"direction": "up"}, "RULE": {"direction": "down"}, "AGE": {"direction": "up"}},
+}
+Repeat = Callable[[int], dict[str, float]]
+
+
+def fitted(kind: str, rows: pd.DataFrame, keys: dict[str, Any]) -> Any:
+    if kind != "forest":
+        return problem_for(kind, rows, Settings(**keys)).model.adapter.model
+    encoder = OrdinalEncoder(handle_unknown="use_encoded_value", unknown_value=-1)
+    steps = make_column_transformer((encoder, ["marital_status"]), remainder="passthrough")
+    forest = RandomForestClassifier(30, min_samples_leaf=10, random_state=keys["seed"])
+    return make_pipeline(steps, forest).fit(rows[ADULT_COLUMNS], rows[keys["target"]])
+
+
+def losses(result: Any, next_models: list[Any]) -> dict[str, float]:
+    advice = result.advice.set_index("row")
+    rows = result.counterfactuals.set_index("row")
+    rows = rows[advice["status"][rows.index] == "advised"]
+    advised, refused = advice.loc[rows.index], advice["status"].isin(["approved", "invalid"]).eq(False).sum()
+    lost = [(~(model.predict_proba(rows)[:, 1] >= 0.5)).sum() if len(rows) else 0 for model in next_models]
+    sums = {"lost": np.mean(lost), "advised": len(rows), "refused": refused}
+    return sums | {"cost": advised["cost"].sum(), "cheapest": advised["cheapest_cost"].sum()}
+
+
+def fresh_rows(kind: str, limits: str, people: int) -> Repeat:
+    adult = load_dataset("adult").rows
+    adult = adult.loc[adult["marital_status"] != "Married-AF-spouse", [*ADULT_COLUMNS, "income"]]
+
+    def repeat(seed: int) -> dict[str, float]:
+        rows = adult.sample(frac=1, random_state=seed)
+        train, *fresh = (rows[at * TRAINING_ROWS : (at + 1) * TRAINING_ROWS] for at in range(NEXT_MODELS + 1))
+        keys = {"target": "income", "favourable": ">50K", "seed": seed, "training": {"trees": 40}}
+        adviser = prepare(fitted(kind, train, keys), train=train, actions=ADULT_ACTIONS[limits], **keys)
+        following = [fitted(kind, part, keys | {"seed": 1000 * seed + at + 500}) for at, part in enumerate(fresh)]
+        return losses(adviser.advise(rows[-people:]), following)
+
+    return repeat
+
+
+def real_drift(name: str, with_recent: bool) -> Repeat:
+    data = load_dataset(name)
+    assert data.shifted is not None
+    earlier, later = (rows[[*data.columns, data.target]].dropna() for rows in (data.rows, data.shifted))
+
+    def repeat(seed: int) -> dict[str, float]:
+        rows = later.sample(frac=1, random_state=seed)
+        recent, rest = rows[: len(rows) // 2], rows[len(rows) // 2 :]
+        keys = {"target": data.target, "favourable": data.favourable, "seed": seed}
+        evidence = {"recent": recent} if with_recent else {}
+        adviser = prepare("logistic", train=earlier, actions=DRIFT_ACTIONS[name], **evidence, **keys)
+        return losses(
+            adviser.advise(earlier.sample(min(len(earlier), 1000), random_state=seed)), [fitted("logistic", rest, keys)]
+        )
+
+    return repeat
+
+
+def measured(repeat: Repeat, least: int, most: int) -> str:
+    runs = []
+    for seed in count():
+        runs.append(repeat(seed))
+        table = pd.DataFrame(runs)
+        sums = table.sum()
+        rate = sums["lost"] / max(sums["advised"], 1)
+        error = (table["lost"] - rate * table["advised"]).sem() / max(table["advised"].mean(), 1)
+        if len(runs) >= most or (len(runs) >= least and error <= LARGEST_ERROR):
+            break
+    shares = f"{sums['lost'] / sums['refused']:.1%} | {1 - sums['advised'] / sums['refused']:.0%}"
+    return f"{rate:.1%} ± {error:.1%} | {shares} | {sums['cost'] / sums['cheapest'] - 1:+.0%} | {len(runs)}"
+
+
+def cases(study: str, kinds: list[str]) -> Iterator[tuple[str, Repeat, int]]:
+    if study == "drift":
+        for name in DRIFT_ACTIONS:
+            yield from (
+                (f"{name}, {'with' if has else 'without'} `recent`", real_drift(name, has), 20) for has in (False, True)
+            )
+        return
+    for kind in kinds or ["logistic", "mlp", "boosted", "forest"]:
+        is_quick = kind == "logistic"
+        for limits in ADULT_ACTIONS:
+            yield f"{kind}, {limits} limits", fresh_rows(kind, limits, 600 if is_quick else 200), 40 if is_quick else 8
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("study", choices=["fresh", "drift"])
+    parser.add_argument("models", nargs="*")
+    parser.add_argument("--most", type=int, default=300, help="the most repeats of a case")
+    arguments = parser.parse_args()
+    warnings.simplefilter("ignore")
+    print(
+        "| case | lost, of those advised | of those refused | without a promise | added cost | repeats |\n"
+        + "|---" * 6
+        + "|"
+    )
+    for name, repeat, least in cases(arguments.study, arguments.models):
+        print(f"| {name} | {measured(repeat, least, arguments.most)} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
