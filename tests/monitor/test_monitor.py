@@ -132,7 +132,7 @@ def test_a_pipeline_gets_the_types_and_labels_of_the_runs_training_table(bank):
     encoder = make_column_transformer(
         (OneHotEncoder(), make_column_selector(dtype_include="category")), remainder=StandardScaler()
     )
-    for name, known in {"old": train[:400], "new": train[300:]}.items():
+    for name, known in {"old": train[300:], "new": train[:400]}.items():
         model = make_pipeline(encoder, LogisticRegression()).fit(known.iloc[:, :3], (known["credit"] == "bad") * 1)
         joblib.dump(model, bank.folder / f"{name}.joblib")
     keys = {"train": f"{bank.folder}/german.parquet", "target": "credit", "favourable": "good", "threshold": 0.7}
