@@ -51,7 +51,7 @@ def advice_report(tally: Tally, about: Mapping[str, Any]) -> str:
     if summary["reasons"]:
         sections.append(_reasons(summary))
     if tally.examples:
-        sections.append(_people(tally, about["id"]))
+        sections.append(_people(tally, about))
     return render_page("Recourse advice", finding(summary), [*sections, _job(about)])
 
 
@@ -188,7 +188,7 @@ def _gaps(groups: Mapping[str, Figures]) -> list[str]:
 
 def _typical(column: Figures) -> str:
     if "levels" in column:
-        return "to " + listed(list(column["levels"])[:2], "or")
+        return "to " + (listed(list(column["levels"])[:2], "or") or "another level")
     change = column["median_change"]
     return f"{'up' if change > 0 else 'down'} by {abs(change):,.12g}"
 
@@ -288,14 +288,15 @@ def _reasons(summary: Figures) -> Section:
     return Section("Why people were refused", [text, Table(["Reason", "Share of refusals that give it"], rows)])
 
 
-def _people(tally: Tally, id_name: str) -> Section:
+def _people(tally: Tally, about: Mapping[str, Any]) -> Section:
     # One person for each status and set of changed columns, so that the cards differ.
     kinds: dict[tuple[str, ...], Mapping[str, Any]] = {}
     for row in tally.examples:
         kinds.setdefault((row["status"], *sorted(change["column"] for change in row["changes"] or [])), row)
     by_status = {status: [row for row in kinds.values() if row["status"] == status] for status in TONES}
     others = [rows[0] for status, rows in by_status.items() if rows and status != "advised"]
-    cards = [person_card(f"{id_name} {row['id']}", row) for row in by_status["advised"][: 6 - len(others)] + others]
+    shown = by_status["advised"][: 6 - len(others)] + others
+    cards = [person_card(f"{about['id']} {row['id']}", row, about) for row in shown]
     return Section(
         "A few people's advice", ["The command “recourse show” prints the same for anyone in the run.", Cards(cards)]
     )

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from recourse_core.report.page import Card, Tone
+from recourse_core.report.summary import categories
 from recourse_core.report.words import listed, number, percent
 
 TONES: dict[str, Tone] = {
@@ -25,7 +26,7 @@ _OUTCOMES = {
 _DECIMAL = re.compile(r"-?(0|[1-9]\d*)(\.\d+)?(e[-+]?\d+)?")
 
 
-def person_card(title: str, row: Mapping[str, Any]) -> Card:
+def person_card(title: str, row: Mapping[str, Any], about: Mapping[str, Any]) -> Card:
     """A row of `advice` or `alternatives` in sentences. Missing values are None."""
     status = row["status"]
     if status == "invalid":
@@ -35,14 +36,15 @@ def person_card(title: str, row: Mapping[str, Any]) -> Card:
     footer = [_result(row), _promise(row)] if status in ("advised", "fragile") else []
     if row["reasons"]:
         footer.append(f"Main reasons for the refusal: {listed(row['reasons'])}.")
-    return Card(title, f"{lead} {_OUTCOMES[status]}", [change_words(each) for each in changes], footer, TONES[status])
+    lines = [_change(each, each["column"] in categories(about)) for each in changes]
+    return Card(title, f"{lead} {_OUTCOMES[status]}", lines, footer, TONES[status])
 
 
-def change_words(change: Mapping[str, Any]) -> str:
+def _change(change: Mapping[str, Any], is_category: bool) -> str:
     """Such as "Raise income from 40,000 to 43,100"."""
     before, after = change["from"], change["to"]
     verb = "Change"
-    if _DECIMAL.fullmatch(before or "") and _DECIMAL.fullmatch(after or ""):
+    if not is_category and _DECIMAL.fullmatch(before or "") and _DECIMAL.fullmatch(after or ""):
         verb = "Raise" if float(after) > float(before) else "Lower"
         before, after = _grouped(before), _grouped(after)
     if change["follows"]:

@@ -14,16 +14,16 @@ from recourse_core.runs import Run
 
 def person_text(run: Run, person: str) -> str:
     """What the run told the person with this id, as plain lines that are safe to print."""
-    summary = run.summary
-    name = summary["job"]["id"]
+    about = run.manifest["about"]
+    name = about["id"]
     if not (rows := _rows(run, "advice", name, person)):
         raise InputError(f"{run} has nobody whose {name} is {person!r}")
     (row,) = rows
-    lines = _lines(person_card(f"{name} {person}: {row['status'].replace('_', ' ')}", row))
+    lines = _lines(person_card(f"{name} {person}: {row['status'].replace('_', ' ')}", row, about))
     for other in _rows(run, "alternatives", name, person):
-        card = person_card("", other | {"reasons": None})
+        card = person_card("", other | {"reasons": None}, about)
         lines += ["", *_lines(Card(f"Alternative {other['alternative']}", "Or, instead:", card.lines, card.footer))]
-    if row["covers"] and summary["invalidation"]["target"]:
+    if row["covers"] and about["invalidation"]:
         lines += ["", f"The promise covers {row['covers']}."]
     return "\n".join(map(printable, lines))
 

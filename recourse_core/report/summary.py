@@ -23,12 +23,17 @@ def summarise(tally: "Tally", about: Mapping[str, Any]) -> dict[str, Any]:
         **{key: about[key] for key in ("covers", "covers_drift", "refits", "backtest")},
     }
     for name, column in summary["columns"].items():
-        column |= _typical_move(tally.moves[name])
+        column |= _typical_move(tally.moves[name], name in categories(about))
     summary["groups"] = {
         name: {label: _figures(counts) for label, counts in groups.items()} for name, groups in tally.groups.items()
     }
     summary["job"] = {key: about[key] for key in ("id", "model", "engine", "method", "cost", "threshold")}
     return summary
+
+
+def categories(about: Mapping[str, Any]) -> set[str]:
+    """The columns that advice switches. Their levels may look like numbers, as postcodes do."""
+    return {action["column"] for action in about["actions"] if not action["is_number"]}
 
 
 def topic(counts: Counter[str], name: str) -> dict[str, int]:
@@ -96,7 +101,7 @@ def _invalidation(counts: Counter[str], status: dict[str, int], refused: int) ->
     }
 
 
-def _typical_move(moves: Counter[str]) -> dict[str, Any]:
-    if levels := topic(moves, "to"):
+def _typical_move(moves: Counter[str], is_category: bool) -> dict[str, Any]:
+    if (levels := topic(moves, "to")) or is_category:
         return {"levels": dict(list(levels.items())[:5])}
     return {"median_change": _quantile(spread(moves, "by"), 0.5)}

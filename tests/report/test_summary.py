@@ -122,6 +122,15 @@ def test_runs_with_nothing_to_say_still_say_it(adviser, people, rows, sentence):
     assert sentence in advice_report(tally, adviser.about())
 
 
+def test_codes_are_switched_and_never_raised():
+    rows = pd.DataFrame({"postcode": [10115, 20095]})
+    keys = {"actions": {"postcode": {"values": [20095]}}, "invalidation": None}
+    adviser = prepare(lambda people: 0.1 + 0.8 * (people["postcode"] == 20095), train=rows, **keys)
+    page = advice_report(Tally.of(adviser.advise(rows)), adviser.about())
+    assert "Change postcode from 10115 to 20095" in page
+    assert "to another level" in page
+
+
 class Page(HTMLParser):
     def __init__(self, html):
         super().__init__()
