@@ -11,11 +11,13 @@ import argparse
 import json
 import subprocess
 import tempfile
-import time
 from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from functools import cache
+from operator import itemgetter
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -24,13 +26,13 @@ from scipy.special import ndtri
 from recourse_core.data.datasets import load_dataset
 from recourse_core.data.rows import encode
 from recourse_core.job import MethodChoice, Settings
-from recourse_core.models.scorer import Scorer, logits_of
+from recourse_core.models.scorer import Scorer
 from recourse_core.models.trained import design
 from recourse_core.models.training import Draw
 from recourse_core.robustness.baselines.surrogate import Layout
 from recourse_core.robustness.updates import Refitter
-from recourse_core.search.task import Method, Proposal, SearchTask
-from recourse_core.stages.adviser import Adviser
+from recourse_core.search.last_step import Candidates, settle
+from recourse_core.search.task import Proposal, SearchTask
 from recourse_core.stages.methods import method_for
 from recourse_core.stages.plan import Evidence, Plan, plan_for
 from recourse_core.stages.problem import labelled
@@ -38,8 +40,8 @@ from recourse_core.stages.reproduce_robust.cases import free_numbers
 
 DATA = ("adult", "german", "north-carolina", "sba", "students")
 MODELS = ("logistic", "mlp")
-PEOPLE, HELD_OUT, MOST_ROWS, NEXT_MODELS = 24, 120, 4000, 6
-DEFAULT, TARGETS = 0.05, (0.2, 0.1, 0.05)
+PEOPLE, HELD_OUT, MOST_ROWS, NEXT_MODELS = 24, 120, 4000, 4
+DEFAULT, TARGETS = 0.05, (0.2, 0.05)
 SWEEPS = {
     "roar": ("radius", (0, 0.005, 0.01, 0.02, 0.035, 0.06, 0.1, 0.16, 0.25, 0.4, 0.7, 1.2)),
     "arar": ("radius", (0, 0.05, 0.1, 0.2, 0.3, 0.45, 0.65, 0.9, 1.3, 2, 3)),
@@ -80,15 +82,19 @@ class Ellice:
 @dataclass(frozen=True)
 class World:
     plan: Plan
-    recent: pd.DataFrame | None
-    people: pd.DataFrame
+    task: SearchTask
+    """Refused people for whom valid advice exists."""
+    cheapest: Candidates
     next_models: list[Scorer]
+
+
+dataset = cache(load_dataset)
 
 
 def draw_world(name: str, model: str, repeat: int, folder: str | None) -> World:
     """With a real shift, `recent` is half of the later rows, and the next model learns from the other half.
     Otherwise it learns from as many fresh rows as today's did."""
-    data, random = load_dataset(name, folder), np.random.default_rng(repeat)
+    data, random = dataset(name, folder), np.random.default_rng(repeat)
     rows = data.rows.sample(frac=1, random_state=random, ignore_index=True)
     held, rows = rows[:HELD_OUT], rows[HELD_OUT:]
     recent, size = None, min(MOST_ROWS, len(rows) // (2 if data.shifted is None else 1))
@@ -101,51 +107,50 @@ def draw_world(name: str, model: str, repeat: int, folder: str | None) -> World:
         size = len(later)
     keys = {"target": data.target, "favourable": data.favourable, "columns": data.columns, "seed": repeat}
     plan = plan_for(model, train, Settings(actions=free_numbers(data), **keys), Evidence(recent), held)
+    problem = plan.problem
     draws = [Draw(random.permutation(len(later))[:size], 1000 + number) for number in range(NEXT_MODELS)]
-    next_models = Refitter(plan.problem, None).scorers(labelled(plan.problem, later, "later"), draws)
-    status = Adviser(replace(plan, sources=None), {}).advise(held).advice["status"]
-    return World(plan, recent, held[(status == "advised").to_numpy()][:PEOPLE], next_models)
-
-
-def advisers(world: World, methods: set[str], peer: subprocess.Popen[str]) -> Iterator[tuple[str, float, Adviser]]:
-    plan = world.plan
-
-    def unpromised(method: Method) -> Adviser:
-        return Adviser(replace(plan, method=method, sources=None), {})
-
-    yield "cheapest", 0, unpromised(plan.method)
-    refits = {order.name: plan.refit(order) for order in plan.refit_orders() if "default" in methods}
-    for target in TARGETS if "default" in methods else ():
-        settings = plan.settings.model_copy(update={"invalidation": target})
-        problem = replace(plan.problem, settings=settings)
-        sources = replace(plan.sources, refitter=replace(plan.sources.refitter, problem=problem))
-        yield "default", target, Adviser(replace(plan, problem=problem, sources=sources), refits)
-    for name, (knob, values) in SWEEPS.items():
-        for value in values if name in methods else ():
-            yield name, value, unpromised(method_for(MethodChoice(name=name, options={knob: value})))
-    for epsilon in EPSILONS if "ellice" in methods else ():
-        yield "ellice", epsilon, unpromised(Ellice(peer, plan, epsilon))
+    next_models = Refitter(problem, None).scorers(labelled(problem, later, "later"), draws)
+    task = problem.task(encode(problem.schema, held)[0])
+    cheapest = settle(task, plan.method.propose(task))
+    who = np.flatnonzero(cheapest.found & (task.own_logits() < problem.threshold_logit))[:PEOPLE]
+    return World(plan, problem.task(task.moves.rows.take(who)), cheapest.take(who), next_models)
 
 
 def trials(world: World, methods: set[str], peer: subprocess.Popen[str]) -> Iterator[dict[str, object]]:
-    problem, cheapest = world.plan.problem, None
-    for method, knob, adviser in advisers(world, methods, peer):
-        start = time.process_time()
-        result = adviser.advise(world.people)
-        rows, has = encode(problem.schema, result.counterfactuals)[0], result.advice["cost"].notna().to_numpy()
-        figures = np.full((2, len(has)), np.nan) if cheapest is None else cheapest.copy()
-        figures[0, has] = result.advice["cost"][has]
-        figures[1, has] = np.mean([logits_of(each, rows) < problem.threshold_logit for each in world.next_models], 0)
-        cheapest = figures if cheapest is None else cheapest
-        cost, rate = figures.mean(axis=1)
-        yield {
-            "method": method,
-            "knob": knob,
-            "cost": cost,
-            "rate": rate,
-            "without": 1 - has.mean(),
-            "seconds": time.process_time() - start,
-        }
+    plan, task = world.plan, world.task
+    judges = [plan.problem.task(task.moves.rows, model) for model in world.next_models]
+
+    def judged(method: str, knob: float, advice: Candidates) -> dict[str, object]:
+        filled = world.cheapest.take(task.everyone)
+        filled.put(np.flatnonzero(advice.found), advice.take(advice.found))
+        refusals = [judge.logits(task.everyone, filled.points)[0] < plan.problem.threshold_logit for judge in judges]
+        return {"method": method, "knob": knob, "costs": filled.costs.tolist(), "rates": np.mean(refusals, 0).tolist()}
+
+    yield judged("cheapest", 0, world.cheapest)
+    refits = {order.name: plan.refit(order) for order in plan.refit_orders() if "default" in methods}
+    for target in TARGETS if "default" in methods else ():
+        problem = replace(plan.problem, settings=plan.settings.model_copy(update={"invalidation": target}))
+        sources = replace(plan.sources, refitter=replace(plan.sources.refitter, problem=problem))
+        promised = sources.promise(plan.method, refits).pirr.secure(plan.method, task, world.cheapest)
+        yield judged("default", target, promised.advice) | {"promised": promised.is_met.tolist()}
+    for name, (knob, values) in SWEEPS.items():
+        for value in values if name in methods else ():
+            method = method_for(MethodChoice(name=name, options={knob: value}))
+            yield judged(name, value, settle(task, method.propose(task)))
+    for epsilon in EPSILONS if "ellice" in methods else ():
+        yield judged("ellice", epsilon, settle(task, Ellice(peer, plan, epsilon).propose(task)))
+
+
+def means(log: list[dict[str, Any]], target: float, promised_only: bool) -> pd.DataFrame:
+    """Each trial's mean cost and rate, over everyone or over those whom the default gave its promise."""
+    trial = itemgetter("data", "model", "repeat")
+    promised = {trial(row): row["promised"] for row in log if (row["method"], row["knob"]) == ("default", target)}
+    rows = []
+    for row in log:
+        if (has := promised.get(trial(row))) and any(who := np.array(has) | (not promised_only)):
+            cost, rate = (np.array(row[key])[who].mean() for key in ("costs", "rates"))
+            rows.append(row | {"cost": cost, "rate": rate, "promised": np.mean(has)})
+    return pd.DataFrame(rows).drop_duplicates(["data", "model", "repeat", "method", "knob"])
 
 
 def cost_at(rate: float, costs: np.ndarray, rates: np.ndarray) -> float:
@@ -172,7 +177,7 @@ def duel(cell: pd.DataFrame, baseline: str, target: float) -> tuple[float, float
 
     (own, other), least = matched(np.arange(len(costs))), costs["cheapest", 0].mean()
     resamples = map(matched, np.random.default_rng(0).integers(len(costs), size=(400, len(costs))))
-    return other / own, np.mean([other < own for own, other in resamples]), (own - least) / (other - least)
+    return other / own, np.mean([other < own for own, other in resamples]), (own - least) / max(other - least, 1e-9)
 
 
 def verdict(cell: pd.DataFrame, target: float) -> dict[str, object]:
@@ -185,6 +190,7 @@ def verdict(cell: pd.DataFrame, target: float) -> dict[str, object]:
         "repeats": len(ours),
         "rate %": 100 * ours["rate"].mean(),
         "error": 100 * ours["rate"].sem(),
+        "promised %": 100 * ours["promised"].mean(),
         "cheapest": cell[cell["method"] == "cheapest"]["cost"].mean(),
         "default": ours["cost"].mean(),
         **{name: ratio for name, (ratio, _, _) in duels.items()},
@@ -216,16 +222,16 @@ def main() -> None:
             if not (methods := {method for method in chosen if (data, model, repeat, method) not in done}):
                 continue
             world = draw_world(data, model, repeat, options.data)
-            found = trials(world, methods, peer) if len(world.people) else ()
+            found = trials(world, methods, peer) if len(world.task) else ()
             log += (rows := [{"data": data, "model": model, "repeat": repeat} | row for row in found])
             with options.log.open("a") as file:
                 file.writelines(json.dumps(row) + "\n" for row in rows)
 
-    cells = pd.DataFrame(log).drop_duplicates(["data", "model", "repeat", "method", "knob"])
-    cells = cells.groupby(["data", "model"], sort=False)
-    table = pd.DataFrame({name: verdict(cell, options.target) for name, cell in cells}).T.infer_objects()
-    print(table.round(2).to_string())
-    print(f"cheapest or within noise in {(~table['verdict'].str.startswith('loses')).sum()} of {len(table)} cells")
+    for heading, promised_only in (("Everyone with advice", False), ("Those given the promise", True)):
+        cells = means(log, options.target, promised_only).groupby(["data", "model"], sort=False)
+        table = pd.DataFrame({name: verdict(cell, options.target) for name, cell in cells}).T.infer_objects()
+        held = (~table["verdict"].str.startswith("loses")).sum()
+        print(f"{heading}: cheapest or within noise in {held} of {len(table)} cells\n{table.round(2).to_string()}\n")
 
 
 if __name__ == "__main__":
