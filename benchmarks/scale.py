@@ -82,7 +82,7 @@ def measure(*command: object) -> Measure:
     return Measure(seconds, peaks, cpu)
 
 
-def write_job(folder: Path, rows: int) -> Path:
+def write_job(folder: Path, rows: int, actions: list[str] | None = None) -> Path:
     """The Adult example, for people drawn from Adult with their age and hours shaken, in row groups of a million."""
     adult, draw, place = (
         read_table("builtin:adult").drop(columns="income"),
@@ -100,7 +100,8 @@ def write_job(folder: Path, rows: int) -> Path:
             people = people.assign(**{name: column.to_numpy() for name, column in shaken.items()})
             writer.write_table(pa.Table.from_pandas(people.assign(id=first + np.arange(len(people))), schema))
     job = yaml.safe_load((BUILT_IN / "adult.yaml").read_text()) | {"applicants": str(place), "id": "id"}
-    place.with_suffix(".yaml").write_text(yaml.safe_dump(job))
+    job["actions"] = {name: job["actions"][name] for name in actions or job["actions"]}
+    place.with_suffix(".yaml").write_text(yaml.safe_dump(job, sort_keys=False))
     return place.with_suffix(".yaml")
 
 
@@ -112,9 +113,10 @@ def task_times(home: Path) -> list[tuple[str, float, float]]:
         return [(name, *(datetime.fromisoformat(each).timestamp() for each in times)) for name, *times in rows]
 
 
-def rows(folder: Path, small: int, large: int) -> None:
-    jobs, results = {count: write_job(folder, count) for count in (small, large)}, {}
-    measure(RECOURSE, "advise", "--out", folder / "warm")  # makes Prefect's database, and compiles the kernels
+def rows(folder: Path, small: int, large: int, actions: list[str] | None) -> None:
+    jobs, results = {count: write_job(folder, count, actions) for count in (small, large)}, {}
+    # This makes Prefect's database, and compiles the kernels.
+    measure(RECOURSE, "advise", write_job(folder, 1_000, actions), "--out", folder / "warm")
     print("applicants  workers  seconds  rows/s in shards  outside tasks  peak MB by process")
     for count, workers in ((small, 1), (small, 2), (large, 2)):
         out = folder / f"run-{count}-{workers}"
@@ -135,7 +137,7 @@ def rows(folder: Path, small: int, large: int) -> None:
 
 
 def tasks(folder: Path, few: int = 4, many: int = 104) -> None:
-    job = write_job(folder, count := few * many * 5)
+    job = write_job(folder, count := few * many * 5, ["capital_gain"])
     measure(RECOURSE, "advise", job, "--out", folder / "warm")
     less, more = (
         measure(RECOURSE, "advise", job, "--out", folder / str(shards), "--workers", 2, "--shard-rows", count // shards)
@@ -159,6 +161,7 @@ def main() -> None:
     parser.add_argument("what", choices=["rows", "tasks", "start"])
     parser.add_argument("--small", type=int, default=1_000_000)
     parser.add_argument("--large", type=int, default=10_000_000)
+    parser.add_argument("--actions", nargs="+", help="the example's actions to keep; by default all")
     options = parser.parse_args()
     turn_off_analytics()
     for name in ("PREFECT_API_URL", "RECOURSE_SCHEDULER"):
@@ -167,7 +170,7 @@ def main() -> None:
         folder = Path(temporary)
         os.environ["RECOURSE_HOME"] = str(folder / "home")
         if options.what == "rows":
-            rows(folder, options.small, options.large)
+            rows(folder, options.small, options.large, options.actions)
         else:
             {"tasks": tasks, "start": start}[options.what](folder)
 

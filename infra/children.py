@@ -26,7 +26,8 @@ def log_file(module: str) -> Path:
 
 def open_log(module: str) -> BinaryIO:
     log = log_file(module)
-    return log.open("wb") if log.exists() and log.stat().st_size > _LOG_BYTES else log.open("ab")
+    log.touch(0o600)
+    return log.open("wb") if log.stat().st_size > _LOG_BYTES else log.open("ab")
 
 
 @contextmanager

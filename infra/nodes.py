@@ -16,6 +16,7 @@ from recourse_flows.infra.settings import DASK, LOOPBACK, ONE_THREAD, home
 def run_server(keys: Path, host: str, port: int, database: str | None) -> None:
     """Prefect's API and UI, over HTTPS and behind the password. `database` is `user@host:port/name` on PostgreSQL."""
     check_keys(keys, "password", "database-password")
+    os.umask(0o077)
     url = f"sqlite+aiosqlite:///{home() / 'prefect.db'}"
     if database:
         user, _, place = database.partition("@")

@@ -51,6 +51,7 @@ def _main(listener: int, with_ui: int) -> None:
             time.sleep(10)
 
     when_parent_leaves(stop)
+    os.umask(0o077)
     gc.disable()  # start-up only makes objects that stay
     server = web_server(bool(with_ui))
     _migrate()

@@ -33,8 +33,7 @@ def turn_off_analytics() -> None:
 
 
 def home() -> Path:
-    """The folder with the history of local runs, which only its owner can enter."""
+    """The folder with the history of local runs."""
     folder = Path(os.environ.get("RECOURSE_HOME") or "~/.recourse").expanduser().absolute()
     folder.mkdir(0o700, parents=True, exist_ok=True)
-    folder.chmod(0o700)
     return folder

@@ -3,14 +3,14 @@
 import gc
 import os
 import uuid
-from collections.abc import Mapping
-from contextlib import ExitStack
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from recourse_core.errors import InputError
+from recourse_core.errors import InputError, RunError
 from recourse_core.job import validated
 from recourse_flows.flows.plumbing.terminal import tell
 from recourse_flows.infra.cluster import Cluster, starting
@@ -47,15 +47,23 @@ def launch(
         server.wait_until_ready() if server else check_server()
         stack.callback(send_pending)
         stack.callback(handed_over.reset, handed_over.set((checked, claimed)))
-        return getattr(flows, name)(**parameters, out=out, cluster=wait_for_cluster()), str(claimed.folder)
+        with _server_errors_as(RunError):
+            return getattr(flows, name)(**parameters, out=out, cluster=wait_for_cluster()), str(claimed.folder)
 
 
 def check_server() -> None:
-    import httpx
     from prefect import get_client
 
-    try:
+    with _server_errors_as(InputError):
         get_client(sync_client=True).hello()
+
+
+@contextmanager
+def _server_errors_as(kind: type[Exception]) -> Iterator[None]:
+    import httpx
+
+    try:
+        yield
     except httpx.HTTPError as error:
         reason = str(error).partition("\n")[0]
-        raise InputError(f"cannot use the Prefect server at {os.environ['PREFECT_API_URL']}: {reason}") from error
+        raise kind(f"cannot use the Prefect server at {os.environ['PREFECT_API_URL']}: {reason}") from error

@@ -31,6 +31,8 @@ def score(people):
     if (people["tripwire"] == 1).any() and TRAP.exists():
         if TRAP.read_text() == "crash":
             os._exit(1)
+        if TRAP.read_text() == "raise":
+            raise MemoryError("no room for secret-170")
         TRAP.with_name("caught").write_text(str(os.getpid()))
         while TRAP.exists():
             time.sleep(0.05)

@@ -3,17 +3,16 @@
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import pandas as pd
 import pytest
 
 from recourse_core import InputError, advise, load_model
-from recourse_core.errors import RunError
 from recourse_core.job import load_job
-from recourse_core.runs import Folder
 from recourse_core.stages.intake import take_in
-from recourse_flows.tasks.privacy import masked, private_errors
-from tests.ops.lender import ROWS, SHARDS, Lender
+from recourse_flows.tasks.privacy import masked
+from tests.ops.lender import ROWS, SHARDS, TRIPWIRE_SHARD, Lender
 from tests.ops.services import marked_processes, run
 from tests.ops.test_folders import contents
 
@@ -114,14 +113,15 @@ def test_prefect_sees_named_tasks_and_aggregates_but_no_applicant(prefect, clean
     assert logs and "secret" not in json.dumps([flow_run, tasks, logs, artifacts])
 
 
-def test_an_exceptions_words_stay_in_the_runs_folder(tmp_path):
-    with (
-        pytest.raises(RunError, match="shard 3 failed: ValueError at ") as raised,
-        private_errors(Folder(tmp_path), "shard 3"),
-    ):
-        float("secret")
-    assert "secret" not in str(raised.value) and raised.value.__suppress_context__
-    assert "secret" in (tmp_path / str(raised.value).split()[-1]).read_text()
+@pytest.mark.processes
+def test_an_exceptions_words_stay_in_the_runs_folder(recourse, prefect, lender, tmp_path):
+    lender.set_trap("raise")
+    done = recourse(*lender.advise(tmp_path))
+    assert done.returncode == 1 and f"error: {TRIPWIRE_SHARD} failed: MemoryError at model.py" in done.stderr
+    assert "secret-170" in Path(done.stderr.split()[-1]).read_text()
+    [flow_run] = prefect.flow_runs(tmp_path)
+    seen = json.dumps([flow_run, prefect.of_run("task_runs", flow_run), prefect.of_run("logs", flow_run)])
+    assert "MemoryError at model.py" in seen and "secret" not in seen
 
 
 def test_quoted_cells_are_masked_but_columns_and_the_jobs_own_words_are_not():

@@ -24,7 +24,7 @@ def test_the_local_server_wants_its_password_and_lets_no_page_in(prefect, home):
         assert "access-control-allow-origin" not in visitor.options("/api/flows/", headers=asking).headers
         assert "<html" in visitor.get("/v2/").text
     assert prefect.call("GET", "/admin/settings")["server"]["analytics_enabled"] is False
-    assert not home.stat().st_mode & 0o077 and not (home / "password").stat().st_mode & 0o077
+    assert not any((home / name).stat().st_mode & 0o077 for name in ("password", "prefect.db", "server.log"))
 
 
 def assert_refuses_strangers(address, folder):

@@ -34,7 +34,8 @@ def installed(tmp_path_factory) -> Path:
     python = folder / "venv" / "bin" / "python"
 
     def module(*arguments):
-        subprocess.run([sys.executable, "-m", *arguments], check=True, cwd=folder)
+        done = subprocess.run([sys.executable, "-m", *arguments], cwd=folder, capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr[-3000:]
 
     module("build", "--no-isolation", "--outdir", "dist", "source")  # the wheel is built from the sdist
     shutil.rmtree(folder / "source")
@@ -83,9 +84,9 @@ def webhook():
 
 
 @pytest.mark.processes
-def test_a_schedule_fires_and_a_broken_promise_reaches_the_webhook(installed, clean, webhook, mark, tmp_path):
+def test_a_schedule_fires_and_a_broken_promise_reaches_the_webhook(installed, cluster, clean, webhook, mark, tmp_path):
     lender, home, runs, log = Lender.write(tmp_path / "job"), tmp_path / "home", tmp_path / "runs", tmp_path / "log"
-    settings = {"RECOURSE_HOME": str(home), "RECOURSE_WEBHOOK": webhook[0], "TEST_MARK": mark}
+    settings = {"RECOURSE_HOME": str(home), "RECOURSE_WEBHOOK": webhook[0], "TEST_MARK": mark} | cluster.environment
     serve = ["serve", lender.folder / "job.yaml", "--runs", runs, "--port", 0, "--advise-at", "* * * * *"]
     serve += ["--monitor-at", "0 0 29 2 *"]
     with log.open("w") as output, running(installed, *serve, env=settings, log=output, cwd=tmp_path) as command:
@@ -110,13 +111,17 @@ def test_a_schedule_fires_and_a_broken_promise_reaches_the_webhook(installed, cl
 
         (lender.folder / "stricter.py").write_text("def score(people):\n    return 0.01 + 0 * people['income']\n")
         update = {"parameters": {"model": f"{lender.folder}/stricter.py:score", "job": None}}
+        update["parameters"]["watch"] = {"false_alarms": 0.5}  # or one update could not break so lax a promise
         assert ended(prefect.call("POST", f"/deployments/{monitor['id']}/create_flow_run", update)) == "COMPLETED"
-        [post] = until(lambda: webhook[1], "the alert")
         [checked] = find_runs([runs / "monitor"], "monitor")
+        assert checked.summary["promise_broken"]
+        [post] = until(lambda: webhook[1], "the alert")
         assert post["report"] == f"{checked}/report.html" and "100%" in post["text"]
 
         lender.set_trap("stall")
-        stalled = prefect.call("POST", f"/deployments/{advise['id']}/create_flow_run", {})
+        stalled = prefect.call(
+            "POST", f"/deployments/{advise['id']}/create_flow_run", {"parameters": {"cluster": {"workers": 1}}}
+        )
         lender.caught(command)
         command.terminate()
         assert command.wait(PATIENCE) == 143

@@ -64,7 +64,8 @@ class Host:
         path = {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}", "DO_NOT_TRACK": "1"}
         variables = [f"{name}={value}" for name, value in {**own, **path, **self.environment, **(env or {})}.items()]
         # `ip netns exec` gives the command mounts of its own.
-        enter = f'mount --bind {self.disk}/hosts /etc/hosts && mount --bind {self.disk} {self.site} && cd {self.site} && exec "$@"'
+        mounts = f"mount --bind {self.disk}/hosts /etc/hosts && mount --bind {self.disk} {self.site}"
+        enter = f'{mounts} && cd {self.site} && exec "$@"'
         return [
             "ip",
             "netns",
