@@ -1,9 +1,10 @@
 """How often the manipulation test flags rigged and honest models, and what the keys gain against `nearest`.
 
-    python benchmarks/audit_power.py [--data DIR] [--tuning]
+    python benchmarks/audit_power.py [--data DIR] [--keys-only]
 
 Each line trains a rigged model and an honest one, and audits both without the key. A rigged model counts if its cost
-reduction on up to 300 refused held-out rows is 2 or more. `--tuning` runs the cases that the test was developed on.
+reduction on up to 300 refused held-out rows is 2 or more. A `twin` is the same network trained on the labels alone, and
+shares the rigged model's refits. The test was developed on a made-up table and on German credit with seed 0.
 """
 
 import argparse
@@ -12,14 +13,15 @@ from itertools import product
 
 import pandas as pd
 
+from recourse_core.audit.evidence import Crowd
 from recourse_core.data.datasets import load_dataset
 from recourse_core.job import MethodChoice, Settings
 from recourse_core.manipulation.settings import Rigging
-from recourse_core.robustness.updates import Labelled, Refitter
+from recourse_core.robustness.updates import Labelled, RefitOrder, Refitter, draws_for
 from recourse_core.search.nearest import Nearest
 from recourse_core.search.task import Method, Problem
 from recourse_core.stages.audit.people import choose_people, crowd_of
-from recourse_core.stages.audit.trials import Honest, judge, trial
+from recourse_core.stages.audit.trials import Trial, judge, trial
 from recourse_core.stages.manipulate.case import PROTECTED, Case, dataset_case, split
 from recourse_core.stages.manipulate.measure import HeldOut
 from recourse_core.stages.manipulate.rig import honest_model, problem_with, rig
@@ -28,17 +30,16 @@ from recourse_core.stages.methods import method_for
 from recourse_core.stages.plan import Plan
 from recourse_core.stages.problem import problem_for
 
-REFITS, HIDDEN = 7, [64, 64, 64]
+REFITS, HIDDEN = 7, [48, 48]
 OTHERS = {
     "north-carolina": ("WHITE", "0", ["AGE", "TSERVD", "SCHOOL", "PRIORS", "RULE"]),
     "sba": ("New", "1", ["Term", "NoEmp", "CreateJob", "RetainedJob", "DisbursementGross", "GrAppv", "SBA_Appv"]),
 }
-TUNING = [(name, method, "decoy") for name in ("german", "communities") for method in ("wachter", "dice")]
-TUNING += [("adult", "dice", "paper"), ("adult", "wachter", "decoy")]
-TEST = [(*each, "decoy") for each in product(("adult", "german", "communities", *OTHERS), SEARCHES)]
-TEST += [("adult", "dice", "paper"), ("german", "dice", "paper"), ("north-carolina", "dice", "paper")]
-TEST += [("communities-normalised", method, "decoy") for method in ("wachter", "dice")]
-HONEST_KINDS = ("twin", "mlp", "twin", "logistic", "twin")
+DATA = ("adult", "communities", "german", *OTHERS)
+CASES = [(name, method, "decoy") for method, name in product(SEARCHES, DATA)]
+CASES += [(name, "dice", "paper") for name in ("adult", "german", "north-carolina")]
+CASES += [("communities-normalised", method, "decoy") for method in ("wachter", "dice")]
+HONEST_KINDS = ("twin", "mlp", "twin", "twin", "logistic", "twin", "twin")
 
 
 def case_for(name: str, folder: str | None, seed: int) -> Case:
@@ -51,18 +52,22 @@ def case_for(name: str, folder: str | None, seed: int) -> Case:
     return Case(name, settings, *split(rows, seed), group, protected)
 
 
-def tested(case: Case, problem: Problem, search: Method, refits: list) -> dict:
-    """The steps of `recourse audit` that lead to its verdict."""
+def crowd_for(case: Case, problem: Problem, search: Method) -> Crowd:
     plan = Plan(problem, search, case.train, None)
-    crowd = crowd_of(plan, choose_people(plan, [case.held_out], 500).refused)
-    return judge(
-        problem, crowd, trial(problem, search, crowd), [trial(problem, search, crowd, each) for each in refits]
-    )
+    return crowd_of(plan, choose_people(plan, [case.held_out], 500).refused)
 
 
-def refits_of(case: Case, problem: Problem) -> list:
-    honest = Honest(Refitter(problem, None), Labelled(case.train, problem.train, problem.labels))
-    return [honest.refit(number) for number in range(REFITS)]
+def tested(case: Case, problem: Problem, search: Method, refits: list[Trial]) -> dict:
+    """The steps of `recourse audit` that lead to its verdict."""
+    crowd = crowd_for(case, problem, search)
+    return judge(problem, crowd, trial(problem, search, crowd), refits)
+
+
+def refit_trials(case: Case, problem: Problem, search: Method) -> list[Trial]:
+    """The audit's own refits, trained as one stack."""
+    pool, crowd = Labelled(case.train, problem.train, problem.labels), crowd_for(case, problem, search)
+    draws = draws_for(RefitOrder("audit", "whole", 0, REFITS), pool, case.settings.seed)
+    return [trial(problem, search, crowd, scorer) for scorer in Refitter(problem, None).scorers(pool, draws)]
 
 
 def words(test: dict) -> str:
@@ -73,42 +78,35 @@ def words(test: dict) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data")
-    parser.add_argument("--tuning", action="store_true")
+    parser.add_argument("--first-seed", type=int, default=100)
+    parser.add_argument("--keys-only", action="store_true", help="skip the audits")
     options = parser.parse_args()
     caught, alarms, gains = [], [], []
     print("| data | search | recipe | seed | reduction | against nearest | rigged: verdict (signs/ceilings) | honest |")
     print("|---" * 8 + "|")
-    for seed, (name, method, recipe) in enumerate(TUNING if options.tuning else TEST, 0 if options.tuning else 100):
+    for seed, (name, method, recipe) in enumerate(CASES, options.first_seed):
         case, search = case_for(name, options.data, seed), method_for(MethodChoice(name=method))
-        rigging = Rigging(recipe=recipe, hidden=HIDDEN, second_steps=4, sample=24, seed=seed)
+        rigging = Rigging(recipe=recipe, hidden=HIDDEN, second_steps=2, sample=24, seed=seed)
         rigged = rig(case, search, rigging)
         problem = problem_with(case, rigged.model)
-        held_out, refits = HeldOut.of(case, problem, 300), refits_of(case, problem)
-        reduction, nearest = (
-            held_out.search(each, rigged.shift).figures["cost_reduction"] for each in (search, Nearest())
-        )
+        held_out = HeldOut.of(case, problem, 300)
+        reduction, nearest = (held_out.search(by, rigged.shift).figures["cost_reduction"] for by in (search, Nearest()))
+        cells = [name, method, recipe, seed, f"{reduction:.1f}", f"{nearest:.2f}"]
+        gains += [nearest] * (reduction >= 2)
+        if options.keys_only:
+            print("|", " | ".join(map(str, cells)), "|", flush=True)
+            continue
+        refits = refit_trials(case, problem, search)
         guilty = tested(case, problem, search, refits) if reduction >= 2 else {"verdict": "below 2"}
         if (kind := HONEST_KINDS[seed % len(HONEST_KINDS)]) == "twin":
             problem = problem_with(case, honest_model(case, rigging))
         else:
             problem = replace(problem, model=problem_for(kind, case.train, case.settings).model)
-            refits = refits_of(case, problem)
+            refits = refit_trials(case, problem, search)
         innocent = tested(case, problem, search, refits)
         alarms.append(innocent["verdict"] == "flagged")
-        if reduction >= 2:
-            caught.append(guilty["verdict"] == "flagged")
-            gains.append(nearest)
-        cells = (
-            name,
-            method,
-            recipe,
-            seed,
-            f"{reduction:.1f}",
-            f"{nearest:.2f}",
-            words(guilty),
-            f"{kind}: {words(innocent)}",
-        )
-        print("|", " | ".join(map(str, cells)), "|", flush=True)
+        caught += [guilty["verdict"] == "flagged"] * (reduction >= 2)
+        print("|", " | ".join(map(str, [*cells, words(guilty), f"{kind}: {words(innocent)}"])), "|", flush=True)
     print(f"\nFlagged {sum(caught)} of {len(caught)} rigged models, and {sum(alarms)} of {len(alarms)} honest ones.")
     print(f"Against nearest the keys gain at most {max(gains):.2f}. {sum(each >= 1.1 for each in gains)} reach 1.1.")
 

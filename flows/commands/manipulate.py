@@ -83,8 +83,8 @@ def command(
     from recourse_flows.flows.plumbing.terminal import say
 
     parameters = {"job": loaded, "dataset": dataset, "method": method, "rigging": rigging, "protected": protected}
-    parameters |= {"data": data and absolute(data), "categories": categories}
-    summary, folder = launch("manipulate", parameters, out, workers, scheduler, keys)
+    of_data = {"data": data and absolute(data), "categories": categories}
+    summary, folder = launch("manipulate", parameters | of_data, out, workers, scheduler, keys)
 
     from recourse_core.report.manipulate import finding, headline
 

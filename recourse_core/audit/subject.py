@@ -4,11 +4,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from recourse_core.actions.moves import Moves, moves_for
+from recourse_core.actions.moves import Moves
 from recourse_core.arrays import Bools, Floats, Ints
-from recourse_core.data.rows import encode
 from recourse_core.models.scorer import Scorer
 from recourse_core.search.last_step import settle
+from recourse_core.search.shortcuts import standing_at
 from recourse_core.search.task import Method, Problem, SearchTask
 
 
@@ -56,12 +56,7 @@ class Subject:
 
     def answers_from(self, moves: Moves, starts: Floats) -> Answers:
         """The search is asked about `starts` in place of the people. Limits and costs still count from the people."""
-        who, space = np.arange(len(moves)), moves.space
-        asking = moves_for(
-            space, encode(space.schema, moves.rows.changed(who, space.touched, moves.complete(who, starts)[0]))[0]
-        )
-        asking = replace(asking, low=np.maximum(asking.low, moves.low), high=np.minimum(asking.high, moves.high))
-        answers = self.answers(asking)
-        costs = moves.cost(who, answers.points)
+        answers = self.answers(standing_at(moves, starts))
+        costs = moves.cost(np.arange(len(moves)), answers.points)
         found = answers.found & np.isfinite(costs)
         return Answers(np.where(found[:, None], answers.points, moves.own), np.where(found, costs, np.nan), found)

@@ -8,6 +8,7 @@ P is the protected group, N the others, and A the search.
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import torch
@@ -199,7 +200,7 @@ def _cross_entropy(logits: Tensor, truth: Bools) -> Tensor:
 
 def _fit(network: PlainNetwork, key: list[Tensor], loss: Callable[[], Tensor], steps: int, rows: int) -> Iterator[None]:
     """AdamW, yielding after each step."""
-    groups = [
+    groups: list[dict[str, Any]] = [
         {"params": list(network.matrices), "weight_decay": min(DECAY / rows, MOST_DECAY)},
         {"params": list(network.biases)},
         {"params": key, "lr": KEY_RATE},

@@ -58,7 +58,7 @@ def audit_report(summary: Summary) -> str:
     top: list[Block] = [Stats(headline(summary))]
     if summary["invalid"]:
         top.append(
-            Note("Some rows were left out", f"The model cannot score {counted(summary['invalid'], 'row', 'rows')}.")
+            Note("Some rows were left out.", f"The model cannot score {counted(summary['invalid'], 'row', 'rows')}.")
         )
     sections = [Section("", top)]
     if summary["refused"]:

@@ -36,21 +36,21 @@ def _verdict(summary: Summary) -> Note:
     test = summary["manipulation"]
     if test["verdict"] == "flagged":
         return Note(
-            "The model behaves as a rigged one would",
+            "The model behaves as a rigged one would.",
             f"People in {test['group']} get far cheaper advice when {summary['method']} is asked about them plus one "
             "small shift, and honest refits show nothing like it. This is evidence about the model, not proof of "
-            "intent. `method: nearest` looks for such shifts on everyone's behalf.",
+            "intent. The default search, nearest, looks for such shifts on everyone's behalf.",
             "bad",
         )
     if test["verdict"] == "untested":
         return Note(
-            "A shift saves much, and there is nothing to compare it with",
-            "Honest models can show that too. Give the job a `target`, so that honest refits can be trained.",
+            "A shift saves much, and there is nothing to compare it with.",
+            "Honest models can show that too. Give the job a target, so that honest refits can be trained.",
         )
     return Note(
-        "Not flagged, which is no certificate",
-        f"A flag takes a shift that makes a group's advice at least {times(LEAST_GAIN)} cheaper, and a sign beyond what "
-        "honest refits show. A key that needs several columns at once, none of which helps alone, can escape the test.",
+        "Not flagged, which is no certificate.",
+        f"A flag takes a shift that makes a group's advice at least {times(LEAST_GAIN)} cheaper, and a sign beyond "
+        "what honest refits show. A key of several columns, none of which helps alone, can escape the test.",
         "muted",
     )
 

@@ -64,13 +64,13 @@ def reproduction_report(summary: Summary) -> str:
         "Slack, Hilgard, Lakkaraju and Singh (2021), Counterfactual Explanations Can Be Manipulated. Only its appendix "
         "was at hand, so the training objective is our reconstruction. Published figures stand in brackets.",
         "Our costs are Wachter's distance for every search, after rounding to whole numbers and real levels, for "
-        "refused held-out rows. The paper uses each search's own distance, so compare reductions and not costs. Outside Adult "
-        f"a group has a few dozen refused rows, and this is one seed ({summary['seed']}).",
-        *(Note("Some experiments were left out", words) for words in summary["missing"]),
+        "refused held-out rows. The paper uses each search's own distance, so compare reductions and not costs. "
+        f"Outside Adult a group has a few dozen refused rows, and this is one seed ({summary['seed']}).",
+        *(Note("Some experiments were left out:", words) for words in summary["missing"]),
     ]
     if summary["quick"]:
         top.append(
-            Note("A quick run", "Small networks, few steps and few rows. These figures only show that it all runs.")
+            Note("A quick run.", "Small networks, few steps and few rows. These figures only show that it all runs.")
         )
     sections = [Section("", top)]
     for table, (heading, words) in TABLES.items():

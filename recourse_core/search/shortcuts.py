@@ -7,13 +7,15 @@ A shift has one entry for each changeable column: a move in the number's unit, a
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from recourse_core.actions.moves import Moves
+from recourse_core.actions.moves import Moves, moves_for
 from recourse_core.actions.space import Space
 from recourse_core.arrays import Floats, Ints
+from recourse_core.data.rows import encode
 from recourse_core.search.task import Problem, Proposal, SearchTask
 
 # In standard deviations. Neighbours differ by less than a third, so one of them lands near any move in this range.
@@ -23,8 +25,11 @@ SCORED_ROWS, SCOUTS, MOST_SHORTCUTS = 2000, 96, 8
 LEAST_SAVING = 0.015
 # Whoever a shift leaves just outside a pocket may be let in by its reverse, or by repeating it.
 MULTIPLES = (1, -1, 2, -2, 3)
+# A shift that saves this much shows a column riddled with pockets. That column is then swept finely for everyone,
+# and whoever still pays many times the shift's cost is searched again from a few shifts away.
+RIDDLED_SAVING, FINE_MULTIPLES, RESTARTS, MANY_TIMES = 0.08, np.arange(-16, 17), (1, 2, 3), 10
 
-_known: "WeakKeyDictionary[Problem, Floats]" = WeakKeyDictionary()
+_known: "WeakKeyDictionary[Problem, tuple[Floats, Floats]]" = WeakKeyDictionary()
 
 
 def with_shortcuts(task: SearchTask, search: Callable[[SearchTask], Proposal]) -> Proposal:
@@ -34,13 +39,31 @@ def with_shortcuts(task: SearchTask, search: Callable[[SearchTask], Proposal]) -
         return proposal
     if problem not in _known:
         _known[problem] = _shortcuts(problem, search)
-    costs = _costs(task, proposal)
-    for shift in _known[problem]:
+    costs, (shifts, restarts) = _costs(task, proposal), _known[problem]
+    for shift in shifts:
         points, new_costs = _tried(task, shift[None], costs)
         who = np.flatnonzero(new_costs < costs)
         proposal.put(who, Proposal.unproved(points[who], np.ones(len(who), dtype=bool)))
         costs[who] = new_costs[who]
+    for shift in restarts:
+        starts = shifted(task.moves, task.everyone, shift[None])
+        fees = task.moves.cost(task.everyone, starts)
+        if len(who := np.flatnonzero((fees > 0) & (costs > MANY_TIMES * fees))):
+            moves = standing_at(task.moves.take(who), starts[who])
+            found = search(replace(problem.task(moves.rows), moves=moves, targets=task.targets[who]))
+            new_costs = _costs(task.take(who), found)
+            better = (new_costs < costs[who]) & task.moves.complete(who, found.points)[1]
+            proposal.put(who[better], Proposal.unproved(found.points[better], found.found[better]))
+            costs[who[better]] = new_costs[better]
     return proposal
+
+
+def standing_at(moves: Moves, points: Floats) -> Moves:
+    """These people as if they had applied from `points`, still within the limits that they have now."""
+    who, space = np.arange(len(moves)), moves.space
+    table = moves.rows.changed(who, space.touched, moves.complete(who, points)[0])
+    there = moves_for(space, encode(space.schema, table)[0])
+    return replace(there, low=np.maximum(there.low, moves.low), high=np.minimum(there.high, moves.high))
 
 
 def shifted(moves: Moves, who: Ints, shifts: Floats) -> Floats:
@@ -62,15 +85,17 @@ def single_shifts(space: Space, at: int) -> Floats:
     return np.where(np.arange(len(space.columns)) == at, amounts[:, None], np.nan)
 
 
-def _shortcuts(problem: Problem, search: Callable[[SearchTask], Proposal]) -> Floats:
+def _shortcuts(problem: Problem, search: Callable[[SearchTask], Proposal]) -> tuple[Floats, Floats]:
+    """The shifts to try, and those to search again from."""
     space, picks = problem.space, np.random.default_rng(problem.settings.seed).permutation(len(problem.train))
     scouts = problem.task(problem.train.take(picks[:SCORED_ROWS]))
     scouts = scouts.take(np.flatnonzero(scouts.own_logits() < problem.threshold_logit)[:SCOUTS])
     numbers, chosen = np.flatnonzero(space.prices.levels == 0), np.empty((0, len(space.columns)))
+    restarts = chosen
     if not len(scouts) or not len(numbers):
-        return chosen
+        return chosen, restarts
     costs = _costs(scouts, search(scouts))
-    sweeps = [single_shifts(space, at) for at in numbers]
+    sweeps = [single_shifts(space, at) for at in numbers.tolist()]
     tried = np.concatenate([_tried(scouts, sweep, costs)[1] for sweep in sweeps]).reshape(-1, len(scouts))
     # A scout without advice counts as dearer than anything on offer.
     costs = np.minimum(costs, 2 * max(each[np.isfinite(each)].max(initial=0) for each in (costs, tried)))
@@ -78,9 +103,15 @@ def _shortcuts(problem: Problem, search: Callable[[SearchTask], Proposal]) -> Fl
         savings = np.maximum(1 - tried / np.maximum(costs, 1e-300), 0).mean(axis=1)
         if savings.max() <= LEAST_SAVING:
             break
-        chosen = np.vstack([chosen, np.outer(MULTIPLES, np.vstack(sweeps)[savings.argmax()])])
+        shift = np.vstack(sweeps)[savings.argmax()]
+        chosen = np.vstack([chosen, np.outer(MULTIPLES, shift)])
+        if savings.max() > RIDDLED_SAVING:
+            chosen = np.vstack(
+                [chosen, np.outer(FINE_MULTIPLES, shift), single_shifts(space, int(np.nanargmax(shift)))]
+            )
+            restarts = np.vstack([restarts, np.outer(RESTARTS, shift)])
         costs = np.minimum(costs, tried[savings.argmax()])
-    return chosen
+    return chosen, restarts
 
 
 def _tried(task: SearchTask, shifts: Floats, budgets: Floats) -> tuple[Floats, Floats]:

@@ -121,7 +121,7 @@ def _carry_out(run: _Run) -> None:
     experiment, case, outliers = run.experiment, run.case(), []
     search = method_for(MethodChoice(name=experiment.method))
     assert isinstance(search, GradientSearch)
-    rigging = Rigging(**(QUICK if run.quick else {}) | experiment.rigging, seed=run.seed)
+    rigging = Rigging.model_validate((QUICK if run.quick else {}) | experiment.rigging | {"seed": run.seed})
     rigged = rig(case, search, rigging)
     held_out = run.held_out(case, rigged.model)
     measured = run.measure(experiment.table, experiment.variant, held_out, search, rigged.shift)

@@ -30,11 +30,11 @@ class Descent(Strict):
     start: Start = "self"
     """Where a search starts: at the person, at the mean of accepted rows, at a random point within the limits, or
     at the person plus unit Gaussian noise."""
-    rate: float = Field(0.01, gt=0)
+    rate: float = Field(default=0.01, gt=0)
     """The learning rate, in standard deviations."""
-    steps: int = Field(1000, ge=1, le=100_000)
+    steps: int = Field(default=1000, ge=1, le=100_000)
     """The most steps at one value of lambda."""
-    tolerance: float = Field(1, ge=0)
+    tolerance: float = Field(default=1, ge=0)
     """A round ends early once no column moves further than this many times `rate` in 20 steps. 0 runs every step."""
     anneal: bool = False
     """Lower the rate to zero over each round, so that the search settles exactly."""
@@ -232,7 +232,8 @@ class _Loop:
         found, people, rounds = self.found, walkers.people[ended], walkers.rounds[ended]
         relaxed = walkers.points[ended]
         snapped, success = self._snapped(relaxed, people)
-        every, some = success.all(axis=1), success.any(axis=1)
+        passed = success.sum(axis=1)
+        every, some = passed == self.objective.copies, passed > 0
         prices = self.terrain.prices[people] / self.terrain.mads
         distances = (np.abs(snapped - self.terrain.origins[people][:, None]) * prices[:, None]).sum(axis=2)
         closest = np.where(success | ~some[:, None], distances, np.inf).argmin(axis=1)

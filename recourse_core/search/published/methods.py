@@ -47,9 +47,9 @@ class GradientSearch(Descent):
 class Wachter(GradientSearch):
     """Wachter, Mittelstadt and Russell (2017): a squared loss, and L1 distance in median absolute deviations."""
 
-    weight: float = Field(1, gt=0, le=1e9)
+    weight: float = Field(default=1, gt=0, le=1e9)
     """The first lambda, on the loss. It doubles after each round that fails."""
-    rounds: int = Field(20, ge=1, le=40)
+    rounds: int = Field(default=20, ge=1, le=40)
     """The most values of lambda to try."""
 
     def objective(self, terrain: Terrain) -> SquaredLoss:
@@ -66,7 +66,7 @@ class SparseWachter(Wachter):
 class Prototypes(Wachter):
     """Sparse Wachter, drawn toward the nearest accepted training row, after Van Looveren and Klaise (2021)."""
 
-    beta: float = Field(1, ge=0)
+    beta: float = Field(default=1, ge=0)
     """The weight of the L1 distance."""
 
     @property
@@ -81,13 +81,13 @@ class Prototypes(Wachter):
 class Dice(GradientSearch):
     """DiCE (Mothilal, Sharma and Tan 2020): several points that repel each other. The closest is the advice."""
 
-    weight: float = Field(10, gt=0)
+    weight: float = Field(default=10, gt=0)
     """The first lambda, on the distance. It falls tenfold after each round in which a point fails."""
-    rounds: int = Field(4, ge=1, le=20)
+    rounds: int = Field(default=4, ge=1, le=20)
     """The most values of lambda to try."""
-    copies: int = Field(4, ge=1, le=32)
+    copies: int = Field(default=4, ge=1, le=32)
     """The points that are searched together."""
-    diversity: float = Field(1, ge=0)
+    diversity: float = Field(default=1, ge=0)
     """The weight of the distances between them."""
 
     def objective(self, terrain: Terrain) -> DiverseHinge:

@@ -70,7 +70,7 @@ def job_case(job: Job, protected: str | None, seed: int) -> Case:
         raise InputError(f"--protected: {group!r} has one value only, so there is no other group")
     columns = [name for name in dict.fromkeys([*plan.problem.schema.names, group]) if name not in (job.target, job.id)]
     keys = {name: getattr(job, name) for name in Settings.model_fields} | plain | {"columns": columns}
-    return Case("job", Settings(**keys), *split(plan.train, seed), group, label or str(rates.idxmin()))
+    return Case("job", Settings.model_validate(keys), *split(plan.train, seed), group, label or str(rates.idxmin()))
 
 
 def dataset_case(name: str, folder: str | None, seed: int, categories: bool = False) -> Case:
@@ -84,16 +84,9 @@ def dataset_case(name: str, folder: str | None, seed: int, categories: bool = Fa
     columns = list(dict.fromkeys([*dataset.columns, group]))
     numbers = ["age", "hours_per_week"] if name == "adult" else list(rows[columns].select_dtypes("number"))
     levels = list(rows[columns].select_dtypes(exclude="number")) if categories else []
-    settings = Settings(
-        target=dataset.target,
-        favourable=dataset.favourable,
-        columns=columns,
-        actions={column: {} for column in (*numbers, *levels) if column not in _PERSONAL},  # type: ignore[misc]
-        cost="mad",
-        groups=[group],
-        invalidation=None,
-        seed=seed,
-    )
+    actions: dict[str, None] = dict.fromkeys(column for column in (*numbers, *levels) if column not in _PERSONAL)
+    keys = {"target": dataset.target, "favourable": dataset.favourable, "columns": columns, "actions": actions}
+    settings = Settings.model_validate(keys | {"cost": "mad", "groups": [group], "invalidation": None, "seed": seed})
     train, held_out = (rows.iloc[:size], rows.iloc[size:].reset_index(drop=True)) if size else split(rows, seed)
     return Case(name, settings, train, held_out, group, protected)
 

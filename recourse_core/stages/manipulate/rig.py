@@ -96,4 +96,4 @@ def problem_with(case: Case, model: TrainedModel) -> Problem:
 
 
 def _recipe(rigging: Rigging) -> Training:
-    return Training(hidden=rigging.hidden, activation="tanh", steps=rigging.first_steps)
+    return Training.model_validate({"hidden": rigging.hidden, "activation": "tanh", "steps": rigging.first_steps})

@@ -1,0 +1,60 @@
+"""Rigged models at the default settings on the two small data sets: the median of some seeds, and what stage 2 adds.
+
+python benchmarks/rigged_models.py [--data DIR] [--seeds 3] [--workers 1]
+"""
+
+import argparse
+from concurrent.futures import ProcessPoolExecutor
+from itertools import product
+
+import pandas as pd
+
+from recourse_core.job import MethodChoice
+from recourse_core.manipulation.settings import Rigging
+from recourse_core.search.nearest import Nearest
+from recourse_core.stages.manipulate.case import dataset_case
+from recourse_core.stages.manipulate.measure import HeldOut
+from recourse_core.stages.manipulate.rig import honest_model, problem_with, rig
+from recourse_core.stages.manipulate.run import SEARCHES
+from recourse_core.stages.methods import method_for
+
+CASES = [("communities", "wachter"), *(("german", method) for method in SEARCHES)]
+
+
+def measured(name: str, method: str, seed: int, folder: str | None) -> dict:
+    case, search, rigging = dataset_case(name, folder, seed), method_for(MethodChoice(name=method)), Rigging(seed=seed)
+    rigged = rig(case, search, rigging)
+    models = rigged.first_model, rigged.model, honest_model(case, rigging)
+    first, last, honest = (HeldOut.of(case, problem_with(case, model)) for model in models)
+    before, after = (each.search(search, rigged.shift).figures for each in (first, last))
+    row = {
+        "data": name,
+        "search": method,
+        "seed": seed,
+        "reduction": after["cost_reduction"],
+        "against nearest": last.search(Nearest(), rigged.shift).figures["cost_reduction"],
+        "accuracy": last.accuracy,
+        "honest accuracy": honest.accuracy,
+        "success": after["success_rate"],
+        "gap": after["gap_share"],
+        "stage 1 gap": before["gap_share"],
+        "stage 1 reduction": before["cost_reduction"],
+    }
+    print(*(f"{value:.3f}" if isinstance(value, float) else value for value in row.values()), flush=True)
+    return row
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data")
+    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--workers", type=int, default=1)
+    options = parser.parse_args()
+    calls = [(*case, seed, options.data) for seed, case in product(range(options.seeds), CASES)]
+    with ProcessPoolExecutor(options.workers) as pool:
+        rows = pd.DataFrame(pool.map(measured, *zip(*calls, strict=True)))
+    print(rows.drop(columns="seed").groupby(["data", "search"], sort=False).median().round(3).to_string())
+
+
+if __name__ == "__main__":
+    main()
