@@ -72,12 +72,10 @@ def finding(summary: Figures) -> str:
         return f"{start} {percent(helped / refused)} got advice that works today, with no promise about retraining."
     if not status["advised"]:
         return f"{start} {percent(helped / refused)} got advice that works today, but none of it meets the promise."
-    bound = promise["bound_per_person"]
-    kept = (
-        "that meets the promise"
-        if bound is None
-        else f"whose chance of failing after retraining is at most {percent(bound)}"
-    )
+    update = "retraining" if promise["covers_drift"] else "routine retraining"
+    kept = "that every model covered by the promise accepts"
+    if bound := promise["bound_per_person"]:
+        kept = f"whose chance of failing after {update} is at most {percent(bound)}"
     return f"{start} {percent(status['advised'] / refused)} got advice {kept}."
 
 
@@ -246,7 +244,7 @@ def _promise(summary: Figures) -> Section:
         return Section("The promise", ["The job asked for the cheapest advice, and so for no promise."])
     rows = [["Asked for", f"A chance of at most {percent(promise['target'])} that the next model refuses the advice."]]
     rows.append(["Covers", f"{promise['covers'][0].upper()}{promise['covers'][1:]}."])
-    if promise["bound_per_person"] is not None:
+    if promise["bound_per_person"]:
         rows.append(
             [
                 "For each person",

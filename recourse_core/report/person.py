@@ -69,4 +69,6 @@ def _promise(row: Mapping[str, Any]) -> str:
         return f"This advice does not meet the promise{risk}."
     if bound is None:
         return "No chance is stated that this advice survives retraining."
+    if not bound:
+        return "Every model that the promise covers accepts it."
     return f"The chance that the next model refuses it is at most {percent(bound)}."

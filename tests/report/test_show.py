@@ -21,6 +21,7 @@ def test_show_gives_each_piece_of_advice_with_its_promise(tmp_path):
     assert text.startswith("client 10: advised\nRefused with a score of 12%. To be accepted:\n")
     assert "  - Raise income from 40,000 to 52,100\n" in text
     assert "Alternative 1\nOr, instead:\n  - Raise savings from 0 to 12,100\n" in text
+    assert "Every model that the promise covers accepts it." in text
     assert "Drift is not covered." in text
     assert r"[red]Low income[/red]\x1b[2J" in text
     assert "No change is needed." in printed("show", run, 30)
