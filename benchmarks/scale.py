@@ -70,11 +70,14 @@ def measure(*command: object) -> Measure:
             for each in (process, *process.children(recursive=True)):
                 with suppress(OSError, TypeError, psutil.Error):
                     peak = int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{each.pid}/status").read_text())[1]) * 1024
-                    seen[each.pid] = role(each, process.pid), peak / 1e6, sum(each.cpu_times()[:2])
+                    seen[each] = role(each, process.pid), peak / 1e6, sum(each.cpu_times()[:2])
         with suppress(psutil.TimeoutExpired):
             status = process.wait(0.25)
             break
     seconds, peaks, cpu = time.perf_counter() - start, {}, Counter()
+    for each in seen:
+        with suppress(psutil.Error):
+            each.kill()  # Prefect's temporary servers can outlive their flow
     log.seek(0)
     assert status == 0, log.read().decode()
     for name, peak, used in seen.values():
@@ -149,7 +152,7 @@ def tasks(folder: Path, few: int = 4, many: int = 104) -> None:
 
 def start(folder: Path) -> None:
     (folder / "empty.py").write_text(EMPTY_FLOW)
-    os.environ["PREFECT_HOME"] = str(folder / "prefect")
+    os.environ.update(PREFECT_HOME=str(folder / "prefect"), NUMBA_CACHE_DIR=str(folder / "kernels"))
     for turn in ("first run", "second run"):
         ours = measure(RECOURSE, "advise", "--out", folder / turn, "--workers", 2).seconds
         empty = measure(sys.executable, folder / "empty.py").seconds

@@ -35,7 +35,7 @@ def run_scheduler(keys: Path, host: str, port: int) -> None:
     check_keys(keys)
     from distributed import Scheduler
 
-    web = {"dashboard": False, "dashboard_address": f"{LOOPBACK}:0"}
+    web: dict[str, Any] = {"dashboard": False, "dashboard_address": f"{LOOPBACK}:0"}
     _run(lambda: [Scheduler(host=host, port=port, protocol="tls", security=security(keys), **web)])
 
 
@@ -48,8 +48,13 @@ def run_workers(keys: Path, scheduler: str, workers: int | None) -> None:
     from distributed.system import MEMORY_LIMIT
 
     count = workers or CPU_COUNT
-    options = {"nthreads": 1, "memory_limit": MEMORY_LIMIT // count, "security": security(keys), "death_timeout": 300}
-    _run(lambda: [Nanny(scheduler, dashboard_address=f"{LOOPBACK}:0", **options) for _ in range(count)])
+    options: dict[str, Any] = {"nthreads": 1, "memory_limit": MEMORY_LIMIT // count, "death_timeout": 300}
+    _run(
+        lambda: [
+            Nanny(scheduler, security=security(keys), dashboard_address=f"{LOOPBACK}:0", **options)
+            for _ in range(count)
+        ]
+    )
 
 
 def _run(make: Callable[[], list[Any]]) -> None:

@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from contextvars import copy_context
+from typing import Any
 
 from prefect.artifacts import create_progress_artifact, update_progress_artifact
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn, TimeRemainingColumn
@@ -24,7 +25,8 @@ class _Artifact:
         self._thread.start()
 
     def _follow(self) -> None:
-        artifact, sent, is_last = None, -1, False
+        artifact: Any = None
+        sent, is_last = -1, False
         while True:
             with unless_server_is_down():
                 artifact = artifact or create_progress_artifact(0.0, description=self._label)

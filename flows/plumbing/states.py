@@ -27,8 +27,10 @@ def unless_server_is_down() -> Iterator[None]:
 def close_tasks(flow_run: UUID, outcomes: Mapping[UUID, bool]) -> None:
     """Waits for the server to record the tasks that ended, well or not, and marks all others as crashed."""
     of_run = FlowRunFilter.model_validate({"id": {"any_": [flow_run]}})
-    ended = {"flow_runs": {"id": {"any_": [str(flow_run)]}}}
-    ended["task_runs"] = {"state": {"type": {"any_": ["COMPLETED", "FAILED"]}}}  # type: ignore[dict-item]
+    ended = {
+        "flow_runs": of_run.model_dump(mode="json"),
+        "task_runs": {"state": {"type": {"any_": ["COMPLETED", "FAILED"]}}},
+    }
     deadline = time.monotonic() + _RECORDING_SECONDS
     with get_client(sync_client=True) as client:
         while client.request("POST", "/task_runs/count", json=ended).json() < len(outcomes):
