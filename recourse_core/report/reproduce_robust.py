@@ -112,7 +112,8 @@ def _reading(reading: Row) -> str:
 
 
 def _table_7(summary: Summary) -> Section:
-    fitted, literal = (_by_method(_rows(summary, "bounds", **summary[key])) for key in ("reading", "literal"))
+    nearest = {key: next(iter(summary["readings"]), summary["literal"])[key] for key in summary["literal"]}
+    fitted, literal = (_by_method(_rows(summary, "bounds", **reading)) for reading in (nearest, summary["literal"]))
     rows = [
         [
             _case(row),
@@ -124,9 +125,10 @@ def _table_7(summary: Summary) -> Section:
     ]
     columns = ["Case", "Theorem 12", "Paper", "Theorem 13", "Paper", "Real", "Paper", "Literal 13", "Within 12"]
     text = (
-        f"The theorems use {_reading(summary['reading'])}, on a scale from the paper's least epsilon (0) to its "
-        f"largest (1). The literal reading is {_reading(summary['literal'])}. The last column is the share of advice "
-        "that meets Theorem 12's condition; for the rest its figure is outside the theorem."
+        f"The theorems use the reading that comes nearest to the paper's figures: {_reading(nearest)}. Epsilon runs "
+        f"from the paper's least (0) to its largest (1). The literal reading is {_reading(summary['literal'])}. The "
+        "last column is the share of advice that meets Theorem 12's condition; for the rest its figure is outside the "
+        "theorem."
     )
     readings = [
         [_reading(row), number(row.get("distance")), number(row["theorem_13"]), percent(row["holds"])]
@@ -143,9 +145,10 @@ def _table_7(summary: Summary) -> Section:
 def _table_8(summary: Summary, names: Sequence[str]) -> Section:
     blocks: list[Block] = [
         "Logistic models and PFC cost. Costs are in weighted standard deviations and the paper's unit is unknown, so "
-        "compare their order only. PiRR runs with Theorem 13, and with this product's bound on resamples alone or with "
-        "a fifth of the shifted rows as `recent`. People without a promise get their safest advice, and count. All "
-        "advice is valid before the shift, so the paper's rate before it, 0 throughout, is our share with no advice."
+        f"compare their order only. PiRR runs with Theorem 13 ({_reading(summary['reading'])}), and with this "
+        "product's bound, on resamples alone or also on recent rows: a fifth of the shifted data.",
+        "People without a promise get their safest advice, and count. All advice is valid before the shift, so the "
+        "paper's rate before it, 0 throughout, is our share with no advice.",
     ]
     for name in names:
         entries = [(row["method"], row) for row in _rows(summary, "robust", data=name)]
@@ -171,7 +174,7 @@ def _series(rows: Sequence[Row], *names: str) -> list[list[float]]:
 
 def _label(axes: "Axes", across: str, up: str = "Invalidation after the shift") -> None:
     axes.set(xlabel=across, ylabel=up)
-    axes.set_ylim(bottom=-0.02)
+    axes.set_ylim(bottom=-0.04 * max(axes.get_ylim()[1], 0.01))
     as_percent(axes.yaxis)
 
 

@@ -34,7 +34,8 @@ class Reading:
 
 
 LITERAL = Reading(bins=20, epsilon=0.0, is_local=False)
-NEAREST_TO_TABLE_7 = Reading()
+# PiRR needs a figure that falls as the advice's score rises, which only a local reading gives.
+LOCAL = Reading()
 
 
 @dataclass(frozen=True)
@@ -103,11 +104,11 @@ class TheoremBound:
         return self.at(ladder.rungs.logits[rungs])
 
 
-def theorem_12(problem: Problem, reading: Reading = NEAREST_TO_TABLE_7) -> TheoremBound:
+def theorem_12(problem: Problem, reading: Reading = LOCAL) -> TheoremBound:
     return _for_job(12, problem, reading)
 
 
-def theorem_13(problem: Problem, reading: Reading = NEAREST_TO_TABLE_7) -> TheoremBound:
+def theorem_13(problem: Problem, reading: Reading = LOCAL) -> TheoremBound:
     return _for_job(13, problem, reading)
 
 

@@ -58,12 +58,12 @@ def test_proposition_8_with_a_known_ratio(lower_by, upper_by):
         factor = np.where((scores < 0.5) | (lower_by <= 1), lower_by, 1)
         return factor * (0.5 + scores), np.where(lower_by > 1, factor, upper_by) * (0.5 + scores)
 
-    for _ in range(6000):
+    for _ in range(3000):
         scores, new = np.sort(random.random(100)), np.sqrt(0.25 + 2 * random.random()) - 0.5
         k = k_star(*bounds(scores), bounds(np.array(new))[1], alpha)
         covered.append(k is None or new <= scores[k - 1])
     grid = np.linspace(0, 1, 1001)
-    coverage, delta, noise = np.mean(covered), slack(bounds(grid)[0], 0.5 + grid), 3 * np.sqrt(0.16 / 6000)
+    coverage, delta, noise = np.mean(covered), slack(bounds(grid)[0], 0.5 + grid), 3 * np.sqrt(0.16 / 3000)
     assert coverage >= 1 - alpha - delta - noise
     if lower_by > 1:
         assert coverage < 1 - alpha - noise

@@ -10,7 +10,7 @@ from recourse_core.data.datasets import MissingDataset, load_dataset
 from recourse_core.errors import InputError
 from recourse_core.report.reproduce_robust import finding, reproduction_report
 from recourse_core.robustness import published
-from recourse_core.robustness.theorems import LITERAL, NEAREST_TO_TABLE_7
+from recourse_core.robustness.theorems import LITERAL, LOCAL
 from recourse_core.runs import Folder, deliver, is_delivered, notes_of
 from recourse_core.runs.finished import REPORT, SUMMARY
 from recourse_core.stages.reproduce_robust.cases import DATA, FOLDS, MODELS
@@ -55,7 +55,7 @@ def reproduce_robust(
     records = records.reindex(columns=[*LABELS, "fold", *MEASURES]).astype(dict.fromkeys(MEASURES, float))
     figures = _over_folds(records.astype({"is_local": "boolean"}))
     summary = {"seed": seed, "quick": quick, "folds": folds, "missing": missing}
-    summary |= {"literal": vars(LITERAL), "reading": vars(NEAREST_TO_TABLE_7), "readings": _plain(_readings(figures))}
+    summary |= {"literal": vars(LITERAL), "reading": vars(LOCAL), "readings": _plain(_readings(figures))}
     summary["rows"] = _plain(figures)
     summary["finding"] = finding(summary)
     out.write_table("folds", records)

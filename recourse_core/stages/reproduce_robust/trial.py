@@ -15,7 +15,7 @@ from recourse_core.job import MethodChoice, Settings
 from recourse_core.models.scorer import Scorer, logits_of, sigmoid
 from recourse_core.models.training import Draw
 from recourse_core.robustness.pirr import Pirr
-from recourse_core.robustness.theorems import NEAREST_TO_TABLE_7, Calibration, Reading, TheoremBound, lambda_menu
+from recourse_core.robustness.theorems import LOCAL, Calibration, Reading, TheoremBound, lambda_menu
 from recourse_core.robustness.updates import Refitter
 from recourse_core.robustness.weighted import nonconformity
 from recourse_core.search.last_step import Candidates, settle
@@ -62,8 +62,8 @@ class _Shift:
     def __init__(self, trial: Trial) -> None:
         data = load_dataset(trial.data, trial.folder)
         self.trial, self.fold, actions = trial, fold_of(data, trial.fold, trial.seed), free_numbers(data)
-        self.keys = {"target": data.target, "favourable": data.favourable, "columns": data.columns, "actions": actions}
-        self.keys |= {"invalidation": None, "seed": trial.seed}
+        self.keys: dict[str, Any] = {"target": data.target, "favourable": data.favourable, "columns": data.columns}
+        self.keys |= {"actions": actions, "invalidation": None, "seed": trial.seed}
         self.comparisons = simulated_comparisons(list(actions), trial.seed)
         plan = plan_for(trial.model, self.fold.train, Settings(**self.keys), Evidence(), self.fold.validation)
         self.problem, self.today = plan.problem, plan.trained
@@ -87,7 +87,7 @@ class _Shift:
         parts = (self.problem.train, self.problem.labels), (self.validation.rows, self.validation.labels)
         tau = max(np.abs(self._scores(rows) - self._scores(rows, self.after)).max() for rows, _ in parts)
         train, held_out = (nonconformity(self._scores(rows), labels) for rows, labels in parts)
-        return Calibration(train, held_out, self.problem.settings.threshold, float(tau), NEAREST_TO_TABLE_7)
+        return Calibration(train, held_out, self.problem.settings.threshold, float(tau), LOCAL)
 
     def _plan(self, cost: str = "pfc", evidence: Evidence | None = None, **keys: Any) -> Plan:
         priced = {"cost": cost, "comparisons": self.comparisons if cost == "pfc" else []}
@@ -145,7 +145,7 @@ class _Shift:
         assert plan.sources is not None
         pirr = plan.sources.promise(plan.method, {}).pirr
         for target, epsilon in product(TARGETS, EPSILONS):
-            calibration = replace(self.calibration, reading=replace(NEAREST_TO_TABLE_7, epsilon=epsilon))
+            calibration = replace(self.calibration, reading=replace(LOCAL, epsilon=epsilon))
             bounded = replace(pirr, bounds=[TheoremBound(13, calibration, target)])
             yield self._secured(plan, bounded, bound="Theorem 13", target=target, epsilon=epsilon)
 
