@@ -6,7 +6,9 @@ import gc
 import os
 import socket
 import sys
+import threading
 import time
+from contextlib import nullcontext
 from importlib.metadata import version
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +17,9 @@ from recourse_flows.infra.settings import home, turn_off_analytics
 
 if TYPE_CHECKING:
     import uvicorn
+
+_UNFINISHED = "unfinished"
+_upgrading = threading.Lock()
 
 
 def web_server(with_ui: bool, **options: Any) -> "uvicorn.Server":
@@ -29,16 +34,25 @@ def web_server(with_ui: bool, **options: Any) -> "uvicorn.Server":
 
 
 def _migrate() -> None:
-    """Brings the history's database up to this Prefect, once, and one process at a time."""
+    """Brings the history's database up to this Prefect, once, and one process at a time.
+
+    Bad input ends a command, and so this process, within seconds, and a migration that is cut short can spoil the file.
+    """
     with (home() / "prefect.version").open("a+") as stamp:
         fcntl.flock(stamp, fcntl.LOCK_EX)
         stamp.seek(0)
-        versions = stamp.read().split()
-        if versions[-1:] == [version("prefect")]:
+        last = stamp.read().split()[-1:]
+        if last == [version("prefect")]:
             return
+        is_new = last == [_UNFINISHED] or not (home() / "prefect.db").exists()
+        if is_new:
+            print(_UNFINISHED, file=stamp, flush=True)
+            for ending in ("", "-wal", "-shm"):
+                (home() / f"prefect.db{ending}").unlink(missing_ok=True)
         from prefect.server.database import provide_database_interface
 
-        asyncio.run(provide_database_interface().create_db())
+        with nullcontext() if is_new else _upgrading:
+            asyncio.run(provide_database_interface().create_db())
         print(version("prefect"), file=stamp)
 
 
@@ -46,6 +60,7 @@ def _main(listener: int, with_ui: int) -> None:
     server = None
 
     def stop() -> None:
+        _upgrading.acquire()
         if server and server.started:
             server.should_exit = True  # lets it store the events that it holds
             time.sleep(10)

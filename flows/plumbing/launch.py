@@ -12,7 +12,7 @@ from typing import Any
 
 from recourse_core.errors import InputError, RunError
 from recourse_core.job import validated
-from recourse_flows.flows.plumbing.terminal import tell
+from recourse_flows.flows.plumbing.terminal import notices, tell
 from recourse_flows.infra.cluster import Cluster, starting
 from recourse_flows.infra.local_server import local_server
 
@@ -32,6 +32,7 @@ def launch(
     with ExitStack() as stack:
         server = None if os.environ.get("PREFECT_API_URL") else stack.enter_context(local_server())
         wait_for_cluster = stack.enter_context(starting(cluster, module))
+        spinner = stack.enter_context(notices.status("Checking the job and starting up", refresh_per_second=4))
         gc.disable()  # imports only make objects that stay
         flows = import_module(module)
         gc.freeze()
@@ -42,13 +43,16 @@ def launch(
         out = own_folder(absolute(out), datetime.now(UTC), uuid.uuid4().hex)
         checked, claimed = stack.enter_context(prepared(name, flows.check, out, parameters))
         if claimed.already_finished:
+            spinner.stop()
             tell(f"Nothing to do: {claimed.folder} already holds this job's finished run.")
             return claimed.folder.read_json("summary.json"), str(claimed.folder)
         server.wait_until_ready() if server else check_server()
+        cluster = wait_for_cluster()
+        spinner.stop()
         stack.callback(send_pending)
         stack.callback(handed_over.reset, handed_over.set((checked, claimed)))
         with _server_errors_as(RunError):
-            return getattr(flows, name)(**parameters, out=out, cluster=wait_for_cluster()), str(claimed.folder)
+            return getattr(flows, name)(**parameters, out=out, cluster=cluster), str(claimed.folder)
 
 
 def check_server() -> None:

@@ -86,6 +86,9 @@ def webhook():
 @pytest.mark.processes
 def test_a_schedule_fires_and_a_broken_promise_reaches_the_webhook(installed, cluster, clean, webhook, mark, tmp_path):
     lender, home, runs, log = Lender.write(tmp_path / "job"), tmp_path / "home", tmp_path / "runs", tmp_path / "log"
+    home.mkdir()  # as a first start leaves it when bad input cuts it short
+    (home / "prefect.version").write_text("unfinished\n")
+    (home / "prefect.db").write_text("half a database")
     settings = {"RECOURSE_HOME": str(home), "RECOURSE_WEBHOOK": webhook[0], "TEST_MARK": mark} | cluster.environment
     serve = ["serve", lender.folder / "job.yaml", "--runs", runs, "--port", 0, "--advise-at", "* * * * *"]
     serve += ["--monitor-at", "0 0 29 2 *"]
