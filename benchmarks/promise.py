@@ -8,9 +8,9 @@ is taken over repeats, which go on until it is at most one point.
 """
 
 import argparse
+import sys
 import warnings
 from collections.abc import Callable, Iterator
-from itertools import count
 from typing import Any
 
 import numpy as np
@@ -20,12 +20,13 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OrdinalEncoder
 
-from recourse_core import prepare
+from recourse_core import advise
 from recourse_core.data.datasets import load_dataset
 from recourse_core.job import Settings
+from recourse_core.stages.adviser import Adviser
+from recourse_core.stages.plan import Evidence, plan_for
 from recourse_core.stages.problem import problem_for
 
-TARGET = 0.05
 LARGEST_ERROR = 0.01
 TRAINING_ROWS = 4_000
 NEXT_MODELS = 8
@@ -46,7 +47,8 @@ DRIFT_ACTIONS = {
     "sba": {name: {} for name in ("Term", "NoEmp", "CreateJob", "RetainedJob", "Portion")},
     "north-carolina": {"SCHOOL": {"direction": "up"}, "RULE": {"direction": "down"}, "AGE": {"direction": "up"}},
 }
-Repeat = Callable[[int], dict[str, float]]
+# From a seed to the sums of one repeat, for each variant of a case.
+Repeat = Callable[[int], dict[str, dict[str, float]]]
 
 
 def fitted(kind: str, rows: pd.DataFrame, keys: dict[str, Any]) -> Any:
@@ -68,64 +70,73 @@ def losses(result: Any, next_models: list[Any]) -> dict[str, float]:
     return sums | {"cost": advised["cost"].sum(), "cheapest": advised["cheapest_cost"].sum()}
 
 
-def fresh_rows(kind: str, limits: str, people: int) -> Repeat:
+def fresh_rows(kind: str, people: int) -> Repeat:
     adult = load_dataset("adult").rows
     adult = adult.loc[adult["marital_status"] != "Married-AF-spouse", [*ADULT_COLUMNS, "income"]]
 
-    def repeat(seed: int) -> dict[str, float]:
+    def repeat(seed: int) -> dict[str, dict[str, float]]:
         rows = adult.sample(frac=1, random_state=seed)
         train, *fresh = (rows[at * TRAINING_ROWS : (at + 1) * TRAINING_ROWS] for at in range(NEXT_MODELS + 1))
         keys = {"target": "income", "favourable": ">50K", "seed": seed, "training": {"trees": 40}}
-        adviser = prepare(fitted(kind, train, keys), train=train, actions=ADULT_ACTIONS[limits], **keys)
+        model = fitted(kind, train, keys)
         following = [fitted(kind, part, keys | {"seed": 1000 * seed + at + 500}) for at, part in enumerate(fresh)]
-        return losses(adviser.advise(rows[-people:]), following)
+        plans = {
+            f"{limits} limits": plan_for(model, train, Settings(actions=actions, **keys), Evidence())
+            for limits, actions in ADULT_ACTIONS.items()
+        }
+        refits = {order.name: plans["loose limits"].refit(order) for order in plans["loose limits"].refit_orders()}
+        return {name: losses(Adviser(plan, refits).advise(rows[-people:]), following) for name, plan in plans.items()}
 
     return repeat
 
 
-def real_drift(name: str, with_recent: bool) -> Repeat:
+def real_drift(name: str) -> Repeat:
     data = load_dataset(name)
     assert data.shifted is not None
     earlier, later = (rows[[*data.columns, data.target]].dropna() for rows in (data.rows, data.shifted))
 
-    def repeat(seed: int) -> dict[str, float]:
+    def repeat(seed: int) -> dict[str, dict[str, float]]:
         rows = later.sample(frac=1, random_state=seed)
         recent, rest = rows[: len(rows) // 2], rows[len(rows) // 2 :]
         keys = {"target": data.target, "favourable": data.favourable, "seed": seed}
-        evidence = {"recent": recent} if with_recent else {}
-        adviser = prepare("logistic", train=earlier, actions=DRIFT_ACTIONS[name], **evidence, **keys)
-        return losses(
-            adviser.advise(earlier.sample(min(len(earlier), 1000), random_state=seed)), [fitted("logistic", rest, keys)]
-        )
+        people, following = earlier.sample(600, random_state=seed), [fitted("logistic", rest, keys)]
+        keys |= {"train": earlier, "actions": DRIFT_ACTIONS[name]}
+        variants = {"without `recent`": None, "with `recent`": recent}
+        return {
+            label: losses(advise("logistic", people, recent=each, **keys), following)
+            for label, each in variants.items()
+        }
 
     return repeat
 
 
-def measured(repeat: Repeat, least: int, most: int) -> str:
+def rate_and_error(table: pd.DataFrame) -> tuple[float, float]:
+    rate = table["lost"].sum() / max(table["advised"].sum(), 1)
+    return rate, (table["lost"] - rate * table["advised"]).sem() / max(table["advised"].mean(), 1)
+
+
+def measured(name: str, repeat: Repeat, least: int, most: int) -> Iterator[str]:
     runs = []
-    for seed in count():
+    for seed in range(most):
         runs.append(repeat(seed))
-        table = pd.DataFrame(runs)
-        sums = table.sum()
-        rate = sums["lost"] / max(sums["advised"], 1)
-        error = (table["lost"] - rate * table["advised"]).sem() / max(table["advised"].mean(), 1)
-        if len(runs) >= most or (len(runs) >= least and error <= LARGEST_ERROR):
+        tables = {variant: pd.DataFrame([run[variant] for run in runs]) for variant in runs[0]}
+        estimates = [rate_and_error(table) for table in tables.values()]
+        print(name, len(runs), *(f"{rate:.3f} ± {error:.3f}" for rate, error in estimates), file=sys.stderr)
+        if len(runs) >= least and all(error <= LARGEST_ERROR for _, error in estimates):
             break
-    shares = f"{sums['lost'] / sums['refused']:.1%} | {1 - sums['advised'] / sums['refused']:.0%}"
-    return f"{rate:.1%} ± {error:.1%} | {shares} | {sums['cost'] / sums['cheapest'] - 1:+.0%} | {len(runs)}"
+    for (variant, table), (rate, error) in zip(tables.items(), estimates, strict=True):
+        sums = table.sum()
+        shares = f"{sums['lost'] / sums['refused']:.1%} | {1 - sums['advised'] / sums['refused']:.0%}"
+        added = f"{sums['cost'] / sums['cheapest'] - 1:+.0%}"
+        yield f"| {name}, {variant} | {rate:.1%} ± {error:.1%} | {shares} | {added} | {len(runs)} |"
 
 
 def cases(study: str, kinds: list[str]) -> Iterator[tuple[str, Repeat, int]]:
     if study == "drift":
-        for name in DRIFT_ACTIONS:
-            yield from (
-                (f"{name}, {'with' if has else 'without'} `recent`", real_drift(name, has), 20) for has in (False, True)
-            )
+        yield from ((name, real_drift(name), 30) for name in DRIFT_ACTIONS)
         return
     for kind in kinds or ["logistic", "mlp", "boosted", "forest"]:
-        is_quick = kind == "logistic"
-        for limits in ADULT_ACTIONS:
-            yield f"{kind}, {limits} limits", fresh_rows(kind, limits, 600 if is_quick else 200), 40 if is_quick else 8
+        yield (kind, fresh_rows(kind, 600), 60) if kind == "logistic" else (kind, fresh_rows(kind, 120), 12)
 
 
 def main() -> None:
@@ -141,7 +152,7 @@ def main() -> None:
         + "|"
     )
     for name, repeat, least in cases(arguments.study, arguments.models):
-        print(f"| {name} | {measured(repeat, least, arguments.most)} |", flush=True)
+        print(*measured(name, repeat, least, arguments.most), sep="\n", flush=True)
 
 
 if __name__ == "__main__":

@@ -133,7 +133,9 @@ def _ranges(step: Floats, levels: Ints, bounds: Floats, own: Floats) -> tuple[Fl
             # Someone outside the limits may stay, or move toward them.
             lowest = max(min(bounds[0, column], value), value - bounds[2, column])
             highest = min(max(bounds[1, column], value), value + bounds[3, column])
-            if size:
+            if size == 1 and value == np.floor(value):
+                lowest, highest = np.ceil(lowest), np.floor(highest)
+            elif size:
                 lowest = stepped(value, -np.floor((value - lowest) / size + STEP_SLACK), size)
                 highest = stepped(value, np.floor((highest - value) / size + STEP_SLACK), size)
             low[row, column], high[row, column] = lowest, highest

@@ -10,7 +10,7 @@ _VERBS = {"up": "may rise", "down": "may fall", "any": "may rise or fall"}
 
 def action_table(space: Space) -> list[dict[str, Any]]:
     return [
-        {"column": name, "allowed": _allowed(action), "weight": action.weight}
+        {"column": name, "allowed": _allowed(action), "weight": action.weight, "is_number": action.min is not None}
         for name, action in zip(space.names, space.actions, strict=True)
     ]
 

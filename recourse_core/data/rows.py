@@ -26,11 +26,16 @@ class Rows:
         return Rows(self.schema, self.values[who], self.source, self.positions[who])
 
     def frame(self) -> pd.DataFrame:
-        return self.source.take(self.positions).reset_index(drop=True)
+        return self._at(self.positions)
+
+    def _at(self, positions: Ints) -> pd.DataFrame:
+        is_run = len(positions) > 1 and bool((np.diff(positions) == 1).all())
+        part = self.source.iloc[positions[0] : positions[-1] + 1] if is_run else self.source.take(positions)
+        return part.reset_index(drop=True)
 
     def changed(self, who: Ints, columns: Ints, points: Floats) -> pd.DataFrame:
         """The rows of `who`, with `columns` set to `points`."""
-        frame = self.source.take(self.positions[who]).reset_index(drop=True)
+        frame = self._at(self.positions[who])
         for position, new in zip(columns, points.T, strict=True):
             column, old = self.schema.columns[position], self.values[who, position]
             moved = differs(new, old)

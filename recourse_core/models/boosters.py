@@ -21,6 +21,17 @@ class BoosterAdapter(Adapter):
     def takes(cls, model: Any) -> bool:
         return type(model).__name__ == "Booster"
 
+    def typed(self, table: Any) -> Any:
+        """`table` with the category types that the booster insists on, and that a text file does not keep."""
+        if not isinstance(table, pd.DataFrame):
+            return table
+        return table.astype(
+            {name: "category" for name in self._category_columns(table) if table[name].dtype != "category"}
+        )
+
+    def _category_columns(self, table: pd.DataFrame) -> list[str]:
+        return list(self.categories)
+
     @property
     def name(self) -> str:
         return f"{type(self.model).__module__.partition('.')[0]} booster"
@@ -46,8 +57,7 @@ class XgboostBooster(BoosterAdapter):
         self.rounds = model.num_boosted_rounds() if best is None else int(best) + 1
 
     def predict(self, frame: pd.DataFrame) -> Floats:
-        frame = frame.astype({name: "category" for name in self.categories if frame[name].dtype != "category"})
-        return self.model.inplace_predict(frame, iteration_range=(0, self.rounds))
+        return self.model.inplace_predict(self.typed(frame), iteration_range=(0, self.rounds))
 
     def parts(self, like: Any) -> tuple[Transform, Head]:
         learner = json.loads(self.model.save_raw("json"))["learner"]
@@ -60,7 +70,7 @@ class XgboostBooster(BoosterAdapter):
         levels = {name: each.to_pylist() for name, each in known if each is not None}
 
         def read(table: Any) -> Floats:
-            table = table.astype(dict.fromkeys(levels, "category")) if levels else table
+            table = self.typed(table) if levels else table
             return as_matrix(_recoded(table, list(levels.values())), absent=np.nan)
 
         return read, Trees.of(trees, bias)
@@ -90,13 +100,13 @@ class LightgbmBooster(BoosterAdapter):
         self.categories = frozenset(name for name, info in infos.items() if info["values"])
 
     def predict(self, frame: pd.DataFrame) -> Floats:
-        return self.model.predict(self._typed(frame))
+        return self.model.predict(self.typed(frame))
 
-    def _typed(self, table: Any) -> Any:
-        """Text columns as categories: a text file does not keep that type, and LightGBM insists on it."""
-        if not isinstance(table, pd.DataFrame) or not self.model.pandas_categorical:
-            return table
-        return table.astype(dict.fromkeys(table.select_dtypes(["object", "str"]), "category"))
+    def _category_columns(self, table: pd.DataFrame) -> list[str]:
+        known = self.model.pandas_categorical or []
+        names = list(table.select_dtypes(["object", "str", "category"]))
+        coded = [name for name in table if str(name).replace(" ", "_") in self.categories and name not in names]
+        return names + coded if len(names) < len(known) else names
 
     def parts(self, like: Any) -> tuple[Transform, Head]:
         dump = self.model.dump_model()
@@ -105,7 +115,7 @@ class LightgbmBooster(BoosterAdapter):
         scale = float(dump["objective"].partition("sigmoid:")[2] or 1)
         scale /= len(dump["tree_info"]) if dump["average_output"] else 1
         trees = [_lightgbm_tree(info["tree_structure"], scale) for info in dump["tree_info"]]
-        return lambda table: as_matrix(_recoded(self._typed(table), self.model.pandas_categorical)), Trees.of(trees)
+        return lambda table: as_matrix(_recoded(self.typed(table), self.model.pandas_categorical)), Trees.of(trees)
 
 
 def _lightgbm_tree(root: dict[str, Any], scale: float) -> Tree:

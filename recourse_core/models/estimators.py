@@ -53,12 +53,21 @@ class Estimator(Adapter):
         return type(self.last).__name__ + (" in a pipeline" if self.steps else "")
 
     def _given(self, frame: pd.DataFrame) -> Any:
+        if self.booster is not None and not self.steps:
+            return self.booster.typed(frame)
         is_positional = self.columns is None and self.width is not None and self.booster is None
         return frame.to_numpy() if is_positional else frame
 
+    def _given_quickly(self, frame: pd.DataFrame) -> Any:
+        # An encoder turns text into Python strings itself, and is twice as fast if equal ones are shared.
+        encoded = [name for name in self.categories if self.steps and frame[name].dtype == "str"]
+        return self._given(
+            frame.assign(**{name: _shared_strings(frame[name]) for name in encoded if len(frame) > 2000})
+        )
+
     def predict(self, frame: pd.DataFrame) -> Floats:
         if hasattr(self.model, "predict_proba"):
-            return np.asarray(self.model.predict_proba(self._given(frame)))
+            return np.asarray(self.model.predict_proba(self._given_quickly(frame)))
         return sigmoid(np.asarray(self.model.decision_function(self._given(frame))))
 
     def parts(self, like: pd.DataFrame) -> tuple[Transform, Head]:
@@ -89,6 +98,11 @@ class Estimator(Adapter):
         seeds = [key for key in model.get_params() if key.rpartition("__")[2] == "random_state"]
         with warnings.catch_warnings(action="ignore"):
             return model.set_params(**dict.fromkeys(seeds, seed)).fit(self._given(frame), labels.to_numpy())
+
+
+def _shared_strings(series: pd.Series) -> pd.Series:
+    codes, distinct = pd.factorize(series)
+    return pd.Series(np.array([*distinct, np.nan], dtype=object)[codes], series.index, dtype=object)
 
 
 def _steps(model: Any) -> list[Any]:

@@ -9,7 +9,7 @@ import numpy as np
 from numba import njit
 
 from recourse_core.arrays import Bools, Floats, Ints
-from recourse_core.compiled import kernel
+from recourse_core.compiled import helper, kernel
 from recourse_core.data.rows import Rows
 from recourse_core.models.features import FeatureMap
 from recourse_core.models.layers import ROW_WISE, Layers, widened
@@ -170,6 +170,17 @@ def _slope_rows(entry: _Entry, columns: Ints) -> Floats:
     return rates
 
 
+@helper
+def _add_row(inputs: Floats, row: int, amount: float, table: Floats, slot: int) -> None:
+    # Unsigned indices spare the test for negative ones, and a linear model is spared the set-up of a vector loop.
+    to, source = np.uint64(row), np.uint64(slot)
+    if table.shape[1] == 1:
+        inputs[to, 0] += amount * table[source, 0]
+    else:
+        for unit in range(np.uint64(table.shape[1])):
+            inputs[to, unit] += amount * table[source, unit]
+
+
 @kernel
 def _own_inputs(entry: _Entry, bias: Floats, means: Floats, values: Floats) -> Floats:
     table, first_slots, is_number, spreads = entry
@@ -185,8 +196,7 @@ def _own_inputs(entry: _Entry, bias: Floats, means: Floats, values: Floats) -> F
                 amount = table.dtype.type((value - means[column]) / spreads[column])
             else:
                 slot += int(value)
-            for unit in range(len(bias)):
-                inputs[row, unit] += amount * table[slot, unit]
+            _add_row(inputs, row, amount, table, slot)
     return inputs
 
 
@@ -195,26 +205,20 @@ def _moved_inputs(
     entry: _Entry, values: Floats, own: Floats, who: Ints, columns: Ints, points: Floats, size: int
 ) -> Floats:
     table, first_slots, is_number, spreads = entry
-    units = own.shape[1]
-    inputs = np.empty((size, units), dtype=own.dtype)
-    inputs[len(who) :] = 0
+    inputs, one = np.zeros((size, own.shape[1]), dtype=own.dtype), own.dtype.type(1)
     for row in range(len(who)):
-        person = who[row]
-        for unit in range(units):
-            inputs[row, unit] = own[person, unit]
+        person = np.uint64(who[row])
+        _add_row(inputs, row, one, own, who[row])
         for at in range(len(columns)):
-            column = columns[at]
+            column = np.uint64(columns[at])
             old, new, first = values[person, column], points[row, at], first_slots[column]
             if new == old or old != old or new != new:
                 continue
             if is_number[column]:
-                amount = own.dtype.type((new - old) / spreads[column])
-                for unit in range(units):
-                    inputs[row, unit] += amount * table[first, unit]
+                _add_row(inputs, row, own.dtype.type((new - old) / spreads[column]), table, first)
             else:
-                gained, lost = first + int(new), first + int(old)
-                for unit in range(units):
-                    inputs[row, unit] += table[gained, unit] - table[lost, unit]
+                _add_row(inputs, row, -one, table, first + int(old))
+                _add_row(inputs, row, one, table, first + int(new))
     return inputs
 
 

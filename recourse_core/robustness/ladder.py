@@ -21,7 +21,13 @@ SAFETIES = np.array([0.7, 1.0, 1.25, 1.45, 1.65, 1.85, 2.05, 2.3, 2.6, 3.0, 3.6,
 PLAIN_GROWTH, PLAIN_STEP, PLAIN_TOP = 0.2, 0.03, 12.0
 # Searches spent on closing in on the highest score that someone can reach.
 TOP_HALVINGS = 3
+MOST_HASTE = 16
 STRETCHES = (1.1, 1.25, 1.5, 2.0)
+# Where the promise is out of reach, a dearer rung must pay: this much safety for each e-fold rise in cost. Otherwise
+# someone who runs off the top would be told to do several times as much, for next to nothing.
+LEAST_RETURN = 0.6
+# How far the design refits may misjudge the safety that the promise takes.
+DOUBT = 0.3
 
 
 @dataclass(frozen=True)
@@ -65,6 +71,8 @@ class LadderPlan:
     """The log-odds under today's model that a bound asks for outright."""
     is_open_ended: bool
     """Whether rungs above the floor can be needed."""
+    needed: float
+    """The safety at which normally spread models would just meet the promise."""
 
     def build(self, method: Method, task: SearchTask, cheapest: Candidates, offsets: Floats | None = None) -> Ladder:
         """`cheapest` is everyone's valid advice without a promise."""
@@ -79,7 +87,7 @@ class LadderPlan:
             self._climb(
                 method, replace(start, effort=RUNG_EFFORT) if self.is_open_ended else start, pool, (cheapest, forecast)
             )
-        if self.designs:
+        if self.designs and not task.scorer.is_smooth:
             pool.stretch()
         return pool.ladder()
 
@@ -107,7 +115,7 @@ class LadderPlan:
             rise[risen], safety[risen] = self._rise(found.logits, pool.add(risen, found), before)
             # Where the refits hardly answer to a higher score, take longer strides.
             haste[risen] = np.where(safety[risen] < before + 0.1, 2 * haste[risen], np.maximum(haste[risen] / 2, 1))
-            rise[risen] *= haste[risen] if self.designs else 1
+            rise[risen] *= haste[risen] * (haste[risen] <= MOST_HASTE) if self.designs else 1
 
     def _rise(self, logits: Floats, forecast: Forecast | None, before: Floats) -> tuple[Floats, Floats]:
         """The log-odds to add for the next rung, or 0 at the top; and the best safety so far."""
@@ -156,13 +164,16 @@ class _Pool:
     def ladder(self) -> Ladder:
         who, candidates, safety = zip(*self.parts, strict=True)
         owners, rungs = np.concatenate(who), Candidates.joined(candidates)
-        kept = _frontier(np.argsort(owners, kind="stable"), owners, rungs.costs, np.concatenate(safety))
+        unit = np.mean([action.weight for action in self.task.space.actions]) / 2
+        terms = LEAST_RETURN if self.designs else 0.0, unit, self.plan.needed
+        kept = _frontier(np.argsort(owners, kind="stable"), owners, rungs.costs, np.concatenate(safety), terms)
         return Ladder(self.task, owners[kept], rungs.take(kept), self.offsets)
 
 
 @kernel
-def _frontier(order: Ints, who: Ints, costs: Floats, safety: Floats) -> Ints:
-    """By person and cost, the candidates that are at least as safe as every cheaper one. `order` sorts by person."""
+def _frontier(order: Ints, who: Ints, costs: Floats, safety: Floats, terms: tuple[float, float, float]) -> Ints:
+    """By person and cost, the candidates that are safer than every cheaper one. `order` sorts by person."""
+    least_return, unit, needed = terms
     for at in range(1, len(order)):
         row, to = order[at], at
         while to and who[order[to - 1]] == who[row] and costs[order[to - 1]] > costs[row]:
@@ -172,6 +183,9 @@ def _frontier(order: Ints, who: Ints, costs: Floats, safety: Floats) -> Ints:
     last = -1
     for at, row in enumerate(order):
         is_first = last < 0 or who[last] != who[row]
-        if is_first or safety[row] > safety[last] or (safety[row] == safety[last] and costs[row] > costs[last]):
+        gain, price = safety[row] - safety[last], np.log((costs[row] + unit) / (costs[last] + unit))
+        is_needed = safety[row] >= needed - DOUBT and safety[last] < needed + DOUBT
+        pays = gain > 0 and (is_needed or gain >= least_return * price)
+        if is_first or pays or (safety[row] >= SAFETIES[-1] and gain >= 0 and price > 0):
             is_kept[at], last = True, row
     return order[is_kept]

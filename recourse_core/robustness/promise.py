@@ -4,12 +4,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from importlib import import_module
+from statistics import NormalDist
 from typing import Any
 
 import numpy as np
 
 from recourse_core.errors import InputError
 from recourse_core.job.settings import refits_needed
+from recourse_core.models.model import Model
 from recourse_core.models.network import Network
 from recourse_core.models.scorer import Scorer, logits_of
 from recourse_core.robustness.bounds import Bound, Conformal, WithinTau
@@ -17,7 +19,7 @@ from recourse_core.robustness.guides import blend
 from recourse_core.robustness.history import History, history_of
 from recourse_core.robustness.ladder import LadderPlan
 from recourse_core.robustness.pirr import Pirr
-from recourse_core.robustness.updates import MIN_ROWS, Labelled, RefitOrder, Refitter, draws_for, orders_for, slices_of
+from recourse_core.robustness.updates import MIN_ROWS, Labelled, RefitOrder, Refitter, orders_for, slices_of
 from recourse_core.search.last_step import settle
 from recourse_core.search.nearest import Nearest
 from recourse_core.search.task import Method, Problem
@@ -29,6 +31,8 @@ OTHER_BOUNDS = {"theorem-12": "theorems:theorem_12", "theorem-13": "theorems:the
 BACKTEST_PEOPLE = 150
 # Everyone's advice fails together, so a few updates that keep the promise can still lose more than its rate.
 BACKTEST_TOLERANCE = 3.0
+# Refits on fewer rows than this share their sample's accidents, and their promise was seen to fail.
+EVENTS_A_COLUMN = 2
 RESEMBLANCE_ROWS = 2_000
 
 
@@ -105,6 +109,15 @@ class Sources:
         if self._refits:
             if thin := [name for name, pool in self._pools.items() if not pool.is_enough]:
                 raise InputError(f"{thin[0]}: refits take at least {MIN_ROWS} rows, with two of each outcome")
+            least = EVENTS_A_COLUMN * len(self.problem.schema.columns)
+            if (
+                self.recent is not None
+                and (rarer := min(self.recent.labels.sum(), (~self.recent.labels).sum())) < least
+            ):
+                raise InputError(
+                    f"recent: it has {rarer} rows of its rarer outcome, and a promise about drift takes {least}, "
+                    f"{EVENTS_A_COLUMN} for each of the model's columns"
+                )
             return
         if settings.bound != "conformal" or settings.refits == 0:
             cause = "the job turns refits off"
@@ -157,7 +170,7 @@ class Sources:
 
     def refit(self, order: RefitOrder) -> list[Scorer]:
         pool = self._pools[order.pool]
-        return self.refitter.scorers(pool, draws_for(order, pool, self.problem.settings.seed))
+        return self.refitter.scorers(pool, self.refitter.draws(order, pool))
 
     def promise(self, method: Method, refits: Refits) -> Promise:
         settings, problem = self.problem.settings, self.problem
@@ -212,9 +225,8 @@ class Sources:
         if isinstance(method, Nearest):
             guides += guides_for(today, designs)
         floor = max(bound.floor for bound in bounds)
-        return Pirr(
-            bounds, LadderPlan(designs, guides, self._bar, floor, any(bound.floor == -np.inf for bound in bounds))
-        )
+        is_open_ended, needed = any(bound.floor == -np.inf for bound in bounds), NormalDist().inv_cdf(1 - self._target)
+        return Pirr(bounds, LadderPlan(designs, guides, self._bar, floor, is_open_ended, needed))
 
     def _check_resemblance(self, refits: Refits) -> None:
         """Refits of another recipe would make a promise about another model."""
@@ -255,5 +267,6 @@ class Sources:
 def guides_for(today: Scorer, designs: Sequence[Sequence[Scorer]]) -> list[Scorer]:
     """Blends of today's model and each source's design refits: advice sought on them shuns today's quirks."""
     guides = [blend(today, source, 0.5 if number else 0.75) for number, source in enumerate(designs)]
-    # A linear model is the mean of its own resampled refits already.
-    return guides[1:] if isinstance(today, Network) and today.is_linear else guides
+    # Without drift, a linear model is the mean of its refits already, and a black box would be called four times over
+    # to save a few percent.
+    return guides[1:] if isinstance(today, Model) or (isinstance(today, Network) and today.is_linear) else guides

@@ -1,7 +1,8 @@
 """Plausible next models: which to fit, on which rows."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Literal
 from zlib import crc32
 
@@ -12,6 +13,8 @@ from recourse_core.arrays import Bools, Ints
 from recourse_core.data.rows import Rows, in_types_of
 from recourse_core.errors import InputError
 from recourse_core.models.adapter import adapt
+from recourse_core.models.features import FeatureMap
+from recourse_core.models.forest import Forest
 from recourse_core.models.model import bind, names_labels
 from recourse_core.models.scorer import Scorer
 from recourse_core.models.trained import TrainedModel
@@ -69,22 +72,22 @@ def orders_for(pool: str, judges: int, is_stacked: bool) -> Iterator[RefitOrder]
         yield from (RefitOrder(pool, role, first, min(size, count - first)) for first in range(0, count, size))
 
 
-def draws_for(order: RefitOrder, pool: Labelled, seed: int) -> list[Draw]:
+def draws_for(order: RefitOrder, pool: Labelled, seed: int, uses: int = 2) -> list[Draw]:
     draws = []
     for number in range(order.first, order.first + order.count):
         random = np.random.default_rng([seed, crc32(f"{order.pool}-{order.role}".encode()), number])
-        rows = np.arange(len(pool)) if order.role == "whole" else _resample(pool, random)
+        rows = np.arange(len(pool)) if order.role == "whole" else _resample(pool, random, uses)
         draws.append(Draw(rows, int(random.integers(2**31 - 1))))
     return draws
 
 
-def _resample(pool: Labelled, random: np.random.Generator) -> Ints:
-    """Half as many rows as the pool has, drawn with replacement, each used twice.
+def _resample(pool: Labelled, random: np.random.Generator, uses: int) -> Ints:
+    """Half as many rows as the pool has, drawn with replacement, each used `uses` times.
 
     A model on fresh rows differs from today's by twice the variance that a plain bootstrap shows, and half the rows
-    restore that. Using each twice keeps the recipe's penalty, epochs and leaf sizes what they are on the full table.
+    restore that.
     """
-    drawn = np.tile(random.integers(len(pool), size=len(pool) // 2), 2)
+    drawn = np.tile(random.integers(len(pool), size=len(pool) // 2), uses)
     # A fit that never sees a rare level or outcome may fail on it, which a retraining on the full table would not.
     values, schema = pool.rows.values, pool.rows.schema
     for cells in (pool.labels, *(values[:, at] for at, column in enumerate(schema.columns) if column.levels)):
@@ -115,6 +118,12 @@ class Refitter:
     def is_stacked(self) -> bool:
         return self.trained is not None and self.trained.kind != "boosted"
 
+    def draws(self, order: RefitOrder, pool: Labelled) -> list[Draw]:
+        """Each drawn row is used twice, which keeps a recipe's penalty and epochs what they are on the full table.
+        Trees get it once: a row counted twice would let them grow leaves that their recipe forbids."""
+        uses = 1 if isinstance(self.problem.model.scorer, Forest) else 2
+        return draws_for(order, pool, self.problem.settings.seed, uses)
+
     def models(self, pool: Labelled, draws: Sequence[Draw]) -> Iterator[Any]:
         """The refits as the user would hold them."""
         if (trained := self.trained) is not None:
@@ -132,12 +141,12 @@ class Refitter:
     def scorers(self, pool: Labelled, draws: Sequence[Draw]) -> list[Scorer]:
         if self.trained is None:
             return [self.scorer_of(model, "refit") for model in self.models(pool, draws)]
-        features = None
-        scorers = []
-        for model in self.models(pool, draws):
-            features = features or model.features
-            scorers.append(model.head.onto(features))
-        return scorers
+        return [model.head.onto(self._features) for model in self.models(pool, draws)]
+
+    @cached_property
+    def _features(self) -> FeatureMap:
+        assert self.trained is not None
+        return replace(self.trained, schema=self.problem.schema).features
 
     def scorer_of(self, model: Any, role: str) -> Scorer:
         return bind(adapt(model), self.problem.model.sample, role).scorer

@@ -5,14 +5,14 @@ import numpy as np
 from recourse_core.arrays import Floats, Ints
 from recourse_core.models.network import Network, NetworkSurface
 from recourse_core.search.beam import search_beam
-from recourse_core.search.incumbents import Incumbents, best_of_each
+from recourse_core.search.incumbents import DEAREST, Incumbents, best_of_each
 from recourse_core.search.knapsack import FOUND
 from recourse_core.search.linear import linearised, solve_line
 from recourse_core.search.sweeps import all_rays, sweep
 from recourse_core.search.task import Proposal, SearchTask
 
 MAX_STEPS = 12
-NODES = 12
+NODES = 5
 # A walk ends once the linear problem promises to save less than this share of the cost.
 SETTLED = 0.004
 # Later steps aim past the target by this share of the last miss, so that they tend to land on the valid side.
@@ -23,7 +23,7 @@ EXTRA_STARTS = 3
 # What budget that a sweep leaves unspent is worth, against the incumbent's gain for its cost.
 LEFTOVER = 0.8
 TRADES = 3
-# Trades save about 1% of the cost, and are left out where one sweep takes more multiply-adds than this.
+# Where one sweep takes more multiply-adds than this, there is one trade, of part of the dearest change.
 TRADE_WORK = 1_000_000
 _GIVEN_BACK = np.array([1.0, 0.4])
 _WHOLE_WAY = np.array([1.0])
@@ -31,8 +31,9 @@ _SPREAD = np.array([0.12, 0.3, 0.6, 1.0])
 
 
 def search_gradient(task: SearchTask) -> Proposal:
-    search = _Search(task)
-    search.walk(task.everyone, task.moves.own, np.full(len(task), np.inf))
+    line = linearised(task, task.everyone, task.moves.own)
+    search = _Search(task, line[0])
+    search.walk(task.everyone, task.moves.own, np.full(len(task), np.inf), line)
     search.rescue()
     best = search.best
     who = np.flatnonzero(np.isfinite(best.costs) & ~best.proved)
@@ -41,8 +42,9 @@ def search_gradient(task: SearchTask) -> Proposal:
     # Advice of one column that no other column beat has nothing to trade.
     who = who[(best.costs[who] < before) | (task.moves.changed(who, best.points[who]).sum(axis=1) > 1)]
     size = sum(each.size for each in task.scorer.weights) if isinstance(task.scorer, Network) else 0
-    for _ in range(max(1, round(TRADES * task.effort)) if size * len(task.space.rays[0]) <= TRADE_WORK else 0):
-        who = search.trade(who)
+    is_heavy = size * len(task.space.rays[0]) > TRADE_WORK
+    for _ in range(1 if is_heavy else max(1, round(TRADES * task.effort))):
+        who = search.trade(who, _GIVEN_BACK[is_heavy:], 1 if is_heavy else DEAREST)
     proposal = best.proposal()
     if task.effort >= 1 and len(who := best.lacking):
         proposal.put(who, search_beam(task.take(who)))
@@ -50,32 +52,35 @@ def search_gradient(task: SearchTask) -> Proposal:
 
 
 class _Search:
-    def __init__(self, task: SearchTask) -> None:
-        self.task, self.best = task, Incumbents(task)
-        self.own_logits = task.own_logits()
+    def __init__(self, task: SearchTask, own_logits: Floats) -> None:
+        self.task, self.best, self.own_logits = task, Incumbents(task), own_logits
         self.shortfall = task.targets - self.own_logits
 
-    def walk(self, who: Ints, points: Floats, radius: Floats) -> None:
-        """Sequential linear programming in a trust region that halves whenever a step turns back."""
+    def walk(self, who: Ints, points: Floats, radius: Floats, line: tuple[Floats, Floats] | None = None) -> None:
+        """Sequential linear programming in a shrinking trust region. `line` is the first linearisation, if at hand."""
         task, best = self.task, self.best
         costs = task.moves.cost(who, points)
         for step in range(MAX_STEPS):
             if not len(who):
                 return
-            logits, slopes = linearised(task, who, points)
-            is_valid = task.reaches(who, logits)
+            logits, slopes = line if line and not step else linearised(task, who, points)
+            is_valid, miss = task.reaches(who, logits), task.targets[who] - logits
             best.record(who, points, costs, is_valid)
-            miss = task.targets[who] - logits
+            if step > 1:
+                # A step that lands just where its line said it would has nothing left to learn.
+                is_open = ~is_valid | (-miss > SETTLED * self.shortfall[who])
+                who, points, radius, slopes, is_valid, miss = (
+                    each[is_open] for each in (who, points, radius, slopes, is_valid, miss)
+                )
             needs = miss + (OVERSHOOT * np.minimum(np.abs(miss), 0.5) if step else 0) + task.scorer.margin / 4
-            proposed, outcomes = solve_line(task, who, (points, slopes, needs), radius, NODES)
-            stride = task.moves.longest_stride(points, proposed)
-            new_costs = task.moves.cost(who, proposed)
+            proposed, outcomes = solve_line(task, who, (points, slopes, needs), radius, NODES if step else 1)
+            stride, costs = task.moves.longest_stride(points, proposed), task.moves.cost(who, proposed)
             is_solved = outcomes >= FOUND
             # The linear problem's cost is an estimate of where this walk will end.
             patience = 1 - SETTLED + np.where(is_valid, 0, 0.3 * 0.5**step)
-            goes_on = (stride > 0) & (new_costs < np.where(is_solved, best.costs[who] * patience, best.costs[who]))
-            radius = np.where(is_solved, stride * (1.0 if step == 0 else 0.6), np.minimum(radius, 4 * stride))
-            who, points, costs, radius = who[goes_on], proposed[goes_on], new_costs[goes_on], radius[goes_on]
+            goes_on = (stride > 0) & (costs < best.costs[who] * np.where(is_solved, patience, 1))
+            radius = np.where(is_solved, stride * (0.6 if step else 1), np.minimum(radius, 4 * stride))
+            who, points, costs, radius = (each[goes_on] for each in (who, proposed, costs, radius))
         best.offer(who, points, costs)
 
     def rescue(self) -> None:
@@ -95,20 +100,18 @@ class _Search:
     def challenge(self, who: Ints, origins: Floats, shares: Floats) -> None:
         """From each origin, spends the rest of the incumbent's cost on one column, and walks on if that does well."""
         task, best, moves = self.task, self.best, self.task.moves
-        budgets = best.costs[who]
+        budgets, is_used = best.costs[who], moves.changed(who, best.points[who])
         found = sweep(moves, (who, origins), all_rays(moves), budgets * (1 - SETTLED), shares)
-        is_new = ~moves.changed(who, best.points[who])[found.origin, task.space.rays[0][found.ray]]
         logits, is_valid = best.offer(found.who, found.points, found.costs)
         progress = (logits - self.own_logits[found.who]) / self.shortfall[found.who]
-        merit = progress + LEFTOVER * (1 - found.costs / budgets[found.origin])
-        merit = np.where(
-            is_valid | (is_new & (progress * budgets[found.origin] > PROMISING * found.costs)), merit, -np.inf
-        )
-        starts = best_of_each(found.who, merit, EXTRA_STARTS)
+        spent = found.costs / budgets[found.origin]
+        good = np.flatnonzero(is_valid | (progress > PROMISING * spent))
+        good = good[is_valid[good] | ~is_used[found.origin[good], task.space.rays[0][found.ray[good]]]]
+        starts = good[best_of_each(found.who[good], progress[good] + LEFTOVER * (1 - spent[good]), EXTRA_STARTS)]
         self.walk(found.who[starts], found.points[starts], budgets[found.origin[starts]] / 2)
 
-    def trade(self, who: Ints) -> Ints:
+    def trade(self, who: Ints, shares: Floats, columns: int) -> Ints:
         """Challenges advice of several columns with each of them given back. Gives those whose advice got cheaper."""
         before = self.best.costs[who]
-        self.challenge(*self.best.given_back(who, _GIVEN_BACK), _WHOLE_WAY)
+        self.challenge(*self.best.given_back(who, shares, columns), _WHOLE_WAY)
         return who[self.best.costs[who] < before * (1 - SETTLED)]

@@ -31,12 +31,12 @@ class Incumbents:
         self.record(who, points, self.task.moves.cost(who, points) if costs is None else costs, is_valid)
         return logits, is_valid
 
-    def given_back(self, who: Ints, shares: Floats) -> tuple[Ints, Floats]:
+    def given_back(self, who: Ints, shares: Floats, columns_each: int = DEAREST) -> tuple[Ints, Floats]:
         """Owners and points: each incumbent less these shares of one of its dearest changes; a level goes whole."""
         moves = self.task.moves
         costs = moves.column_costs(who, self.points[who])
         rows, columns = np.nonzero(costs > 0)
-        dearest = best_of_each(rows, costs[rows, columns], DEAREST)
+        dearest = best_of_each(rows, costs[rows, columns], columns_each)
         picks, share = np.nonzero((shares == 1) | (moves.space.prices.levels[columns[dearest], None] == 0))
         owners, columns = who[rows[dearest[picks]]], columns[dearest[picks]]
         points, own = self.points[owners], moves.own[owners, columns]

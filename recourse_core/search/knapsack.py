@@ -19,7 +19,7 @@ _TIE = 1e-10
 
 # Fields of a curve, and of a knot on one.
 _COLUMN, _FIRST, _END, _WHOLE, _START, _UNIT, _GAIN, _COST, _CHANGED = range(9)
-_LOW, _HIGH, _AT, _NEXT, _RISE, _PRICE, _BEST, _SPARE_GAIN = range(9, 17)
+_LOW, _HIGH, _AT, _NEXT, _RISE, _PRICE, _BEST, _SPARE_GAIN, _FIELDS = range(9, 18)
 _AMOUNT, _KNOT_GAIN, _KNOT_COST, _LEVEL = range(4)
 
 
@@ -44,7 +44,7 @@ def cheapest_gains(
     max_changes, max_nodes = limits
     width = owns.shape[1]
     points, outcomes = np.empty((len(who), width)), np.empty(len(who), dtype=np.int8)
-    curves, knots = np.zeros((width, 17)), np.empty((3 * width + levels.sum() + 2 * cost_knots.shape[1], 4))
+    curves, knots = np.zeros((width, _FIELDS)), np.empty((3 * width + levels.sum() + 2 * cost_knots.shape[1], 4))
     stack, trail = np.empty((max_nodes + 3, 4)), np.empty((max_nodes + 3, 3))
     for row in range(len(who)):
         person, line_row = who[row], row if len(slopes) > 1 else 0
@@ -266,7 +266,7 @@ def _solve(
                 best = cost
                 for curve in range(count):
                     curves[curve, _BEST] = curves[curve, _AT]
-                if nodes == 1 and branch >= 0:
+                if nodes == 1 < max_nodes and branch >= 0:
                     _drop_dear_steps(curves, count, curves[partial, _PRICE], best - bound)
             if branch >= 0:
                 for low, high in ((curves[branch, _LOW], below), (above, curves[branch, _HIGH])):
@@ -311,7 +311,10 @@ def _finish_edge(
     first, end, at = int(curves[curve, _FIRST]), int(curves[curve, _END]), curves[curve, _AT]
     gain, cost = _gain_and_cost(curves, curve, knots, at)
     wanted = gain + rest + (-_TIE if curves[curve, _WHOLE] else CLEARANCE)
-    amount = min(_between(knots, first, end, _KNOT_GAIN, wanted, _AMOUNT), curves[curve, _HIGH])
+    amount = (
+        wanted / curves[curve, _GAIN] if end - first == 2 else _between(knots, first, end, _KNOT_GAIN, wanted, _AMOUNT)
+    )
+    amount = min(amount, curves[curve, _HIGH])
     branch, below, above = -1, 0.0, 0.0
     if curves[curve, _WHOLE]:
         amount = max(np.ceil(amount - STEP_SLACK * 1e-3), np.floor(at) + 1)
@@ -335,10 +338,6 @@ def _drop_dear_steps(curves: Floats, count: int, price: float, gap: float) -> No
     """Reduced-cost fixing: at the root's price of gain, a column's steps must not waste more than the gap."""
     for curve in range(count):
         waste = curves[curve, _COST] - price * curves[curve, _GAIN]
-        if (
-            curves[curve, _WHOLE]
-            and curves[curve, _END] - curves[curve, _FIRST] == 2
-            and curves[curve, _AT] == 0
-            and waste > 0
-        ):
+        is_straight = curves[curve, _END] - curves[curve, _FIRST] == 2
+        if curves[curve, _WHOLE] and is_straight and curves[curve, _AT] == 0 and waste > 0:
             curves[curve, _HIGH] = min(curves[curve, _HIGH], np.floor(gap / waste))

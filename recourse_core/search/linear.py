@@ -9,7 +9,7 @@ from recourse_core.models.scorer import SmoothSurface
 from recourse_core.search.knapsack import FOUND, OUT_OF_REACH, PROVED, cheapest_gains
 from recourse_core.search.task import Proposal, SearchTask
 
-MAX_NODES = 20_000
+MAX_NODES, QUICK_NODES = 20_000, 8
 
 
 def linearised(task: SearchTask, who: Ints, points: Floats) -> tuple[Floats, Floats]:
@@ -27,10 +27,10 @@ def solve_line(
 
 def search_linear(task: SearchTask) -> Proposal:
     """Exact unless it runs out of nodes. It knows of no rule across columns but the cap on changes."""
-    own = task.moves.own
+    own, nodes = task.moves.own, MAX_NODES if task.effort >= 1 else QUICK_NODES
     logits, slopes = linearised(task, task.everyone, own)
     line = own, with_unseen_levels(task, logits, slopes), task.targets - logits
-    points, outcomes = solve_line(task, task.everyone, line, np.full(len(task), np.inf), MAX_NODES)
+    points, outcomes = solve_line(task, task.everyone, line, np.full(len(task), np.inf), nodes)
     return Proposal(points, outcomes >= FOUND, (outcomes == PROVED) | (outcomes == OUT_OF_REACH))
 
 

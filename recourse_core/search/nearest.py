@@ -22,7 +22,7 @@ from recourse_core.search.trees import search_trees
 ENGINES: dict[str, tuple[Callable[[SearchTask], Proposal], float]] = {
     "linear": (search_linear, 0.02),
     "program": (search_program, 1),
-    "gradient": (search_gradient, 6),
+    "gradient": (search_gradient, 3),
     "trees": (search_trees, 7),
     "beam": (search_beam, 16),
 }

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from recourse_core.arrays import Bools, Floats, Ints
+from recourse_core.compiled import kernel
 from recourse_core.data.rows import Rows
 from recourse_core.models.scorer import logits_of, own_logits
 from recourse_core.search.task import Problem, SearchTask
@@ -62,20 +63,38 @@ def principal_reasons(problem: Problem, peers: Peers, task: SearchTask) -> Ints:
     rows, surface, everyone = task.moves.rows, task.surface, task.people
     own, harm = task.own_logits(), np.zeros(rows.values.shape)
     for position, (values, shares) in enumerate(peers.typical):
-        logits = surface.logits(
-            np.repeat(everyone, len(values)), np.array([position]), np.tile(values, len(rows))[:, None]
-        )
-        for at, share in enumerate(shares):
-            harm[:, position] += share * (logits[at :: len(values)] - own)
+        points = np.tile(values, len(rows))[:, None]
+        logits = surface.logits(np.repeat(everyone, len(values)), np.array([position]), points)
+        _add_harm(harm, position, logits, shares, own)
+    worst = _worst(harm)
     # Where two things must both be right, mending one alone gains nothing, and a gap cannot be mended at all. There,
     # see how far the person's value would pull a peer down.
-    is_gap = np.isnan(rows.values)
-    is_stuck = ~(harm > LEAST_HARM).any(axis=1)
+    is_gap, is_stuck = np.isnan(rows.values), worst[:, 0] < 0
     if is_stuck.any() or is_gap.any():
-        harm = np.where(is_stuck[:, None] | is_gap, _harm_to_peers(problem, peers, rows, is_stuck), harm)
-    harm = np.round(np.where(harm > LEAST_HARM, harm, 0), 6)
-    worst = np.argsort(-harm, axis=1, kind="stable")[:, :MAX_REASONS]
-    return np.where(np.take_along_axis(harm, worst, axis=1) > 0, worst, -1)
+        return _worst(np.where(is_stuck[:, None] | is_gap, _harm_to_peers(problem, peers, rows, is_stuck), harm))
+    return worst
+
+
+@kernel
+def _add_harm(harm: Floats, position: int, logits: Floats, shares: Floats, own: Floats) -> None:
+    for row in range(len(own)):
+        for at in range(len(shares)):
+            harm[row, position] += shares[at] * (logits[row * len(shares) + at] - own[row])
+
+
+@kernel
+def _worst(harm: Floats) -> Ints:
+    worst, sizes = np.full((len(harm), MAX_REASONS), -1), np.empty(MAX_REASONS)
+    for row in range(len(harm)):
+        sizes[:] = 1
+        for position in range(harm.shape[1]):
+            size, place = np.rint(harm[row, position] / LEAST_HARM), MAX_REASONS
+            while place and size > sizes[place - 1]:
+                place -= 1
+                if place + 1 < MAX_REASONS:
+                    sizes[place + 1], worst[row, place + 1] = sizes[place], worst[row, place]
+                sizes[place], worst[row, place] = size, position
+    return worst
 
 
 def _harm_to_peers(problem: Problem, peers: Peers, rows: Rows, is_stuck: Bools) -> Floats:

@@ -23,7 +23,7 @@ from recourse_core.stages.result import Result
 from recourse_core.stages.result_tables import ResultTables
 
 # People worked on at once, which bounds memory. A ladder takes some twenty times the room of one piece of advice.
-BLOCK_CELLS, LADDER_CELLS = 1_000_000, 100_000
+BLOCK_CELLS, LADDER_CELLS = 2_000_000, 100_000
 RETRY_MARGIN = 2e-4
 NO_PROMISE = "nothing: no promise was asked for"
 
@@ -53,8 +53,7 @@ class Adviser:
         for start in range(0, len(refused), size):
             block = refused[start : start + size]
             for task, who, offsets in self._tasks(rows, block, scores):
-                found = principal_reasons(self.problem, self.peers, task)
-                reasons[who, : found.shape[1]] = found
+                reasons[who] = principal_reasons(self.problem, self.peers, task)
                 self._advise_all(task, offsets, who, pieces)
         groups = applicants[self.plan.settings.groups].reset_index(drop=True)
         return ResultTables(self.problem, rows, ids, groups, self.covers).result(scores, faults, reasons, pieces)

@@ -54,8 +54,7 @@ class ResultTables:
 
     def _with_ids(self, who: Ints, frame: pd.DataFrame) -> pd.DataFrame:
         frame = frame.drop(columns=self.ids.name) if self.ids.name in frame else frame
-        frame.insert(0, self.ids.name, self.ids.array.take(who))
-        return frame
+        return pd.concat([self.ids.take(who).reset_index(drop=True), frame], axis=1)
 
     def _tables(
         self, who: Ints, outcomes: Outcomes, scores: Floats, reasons: Ints, faults: dict[int, str]
