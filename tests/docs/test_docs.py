@@ -1,0 +1,94 @@
+"""The manual's code runs, its links lead somewhere, and its reference is the job's own."""
+
+import re
+import runpy
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import joblib
+import pandas as pd
+import pytest
+import yaml
+
+from recourse_core.job import Settings
+from recourse_core.runs import open_run
+from recourse_core.search.last_step import settle
+from recourse_core.stages.problem import problem_for
+from tests.core import zoo
+
+ROOT = Path(__file__).parents[2]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *ROOT.glob("examples/*/README.md")]
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+
+
+def test_the_reference_is_up_to_date():
+    assert runpy.run_path(str(ROOT / "scripts/job_reference.py"))["page"]() == (ROOT / "docs/job-file.md").read_text()
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        place = page.parent / target if target else page
+        assert place.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", place.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w\- ]", "", heading).lower().replace(" ", "-") for heading in headings]
+
+
+def test_the_readme_lists_every_page():
+    readme = (ROOT / "README.md").read_text()
+    assert [page.name for page in ROOT.glob("docs/*.md") if f"(docs/{page.name})" not in readme] == []
+
+
+def test_the_python_page_runs():
+    names = {}
+    exec("\n".join(blocks("docs/python.md", "python")), names)
+    assert (names["result"].advice["status"] == "advised").sum() > 20
+
+
+def test_the_actions_page_has_valid_keys():
+    examples = [Settings(**yaml.safe_load(block)) for block in blocks("docs/actions.md", "yaml")]
+    assert [each.cost for each in examples] == ["l1", "l1", "pfc"]
+
+
+def test_the_contributors_search_gives_advice():
+    names = {}
+    exec(*blocks("docs/contributing.md", "python"), names)
+    problem = problem_for(
+        "logistic", zoo.population(300, 0), Settings(target="paid", favourable=1, actions={"income": {}})
+    )
+    task = problem.task(problem.train)
+    advice = settle(task, names["AllTheWayUp"]().propose(task))
+    assert set(advice.points[advice.found, 0]) == {89}
+
+
+@pytest.mark.processes
+def test_the_lenders_walk_through(recourse, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(ROOT / "examples/lender", tmp_path / "lender"))
+    printed = []
+    for block in blocks("examples/lender/README.md", "sh"):
+        program, *arguments = shlex.split(block)
+        done = (
+            recourse(*arguments) if program == "recourse" else subprocess.run([sys.executable, *arguments], text=True)
+        )
+        assert done.returncode == 0, done.stderr
+        printed.append(done.stdout)
+    assert "A5003" in printed[3]
+
+    run, model = open_run("runs/monday"), joblib.load("model.joblib")
+    assert run.summary["status"]["advised"] > 30
+    for table in ("counterfactuals", "alternative_counterfactuals"):
+        after = pd.read_parquet(f"runs/monday/{table}").set_index("application")
+        before = pd.read_parquet("today.parquet").set_index("application").loc[after.index]
+        assert (model.predict_proba(after)[:, 1] >= 0.5).all()
+        assert after["dti"].tolist() == (after["debt"] / after["income"]).round(3).tolist()
+        assert (after["age"] - before["age"]).equals(after["years_in_job"] - before["years_in_job"])
+        assert (after["late_90"] <= after["late_30"]).all()
+        assert after["savings"].isna().equals(before["savings"].isna())
+    assert open_run("runs/check").summary["invalidation_rate"] < 0.3
