@@ -65,9 +65,9 @@ class Moves:
             if at < len(space.columns):
                 # A column that advice may also change keeps its own limits when it is dragged.
                 lowest, highest, down, up = space.bounds[:, at]
-                own = before[follower.name]
-                keeps &= ~(value < np.maximum(np.minimum(lowest, own), own - down))
-                keeps &= ~(value > np.minimum(np.maximum(highest, own), own + up))
+                own, slack = before[follower.name], 1e-12 * (np.abs(value) + np.abs(before[follower.name]))
+                keeps &= ~(value + slack < np.maximum(np.minimum(lowest, own), own - down))
+                keeps &= ~(value - slack > np.minimum(np.maximum(highest, own), own + up))
             full[:, at] = np.where(np.isinf(value), before[follower.name], value)
         return full, keeps
 

@@ -46,11 +46,11 @@ class Space:
     @cached_property
     def rays(self) -> tuple[Ints, Floats, Floats]:
         """Every way to change one column: its index, then for a number a sign and NaN, for a level 0 and its code."""
-        rays = []
+        rays: list[tuple[int, int, float]] = []
         for column, action in enumerate(self.actions):
             if self.prices.levels[column]:
                 offered = np.isfinite(self.switches(column)) & (self.switches(column) > 0)
-                rays += [(column, 0, level) for level in np.flatnonzero(offered.any(axis=0))]
+                rays += [(column, 0, level) for level in np.flatnonzero(offered.any(axis=0)).tolist()]
             else:
                 rays += [
                     (column, sign, np.nan) for sign, barred in ((1, "down"), (-1, "up")) if action.direction != barred

@@ -31,15 +31,16 @@ class _JobLoader(yaml.SafeLoader):
                 key.tag = "tag:yaml.org,2002:str"
         return super().construct_mapping(node, deep)
 
+    def word_or_boolean(self, node: Any) -> Any:
+        return {"true": True, "false": False}.get(node.value.lower(), node.value)
 
-_JobLoader.add_constructor(
-    "tag:yaml.org,2002:bool", lambda _, node: {"true": True, "false": False}.get(node.value.lower(), node.value)
-)
-# YAML 1.1 would read the postcode 010 as the octal number 8.
-_JobLoader.add_constructor(
-    "tag:yaml.org,2002:int",
-    lambda loader, node: node.value if re.fullmatch(r"0\d+", node.value) else loader.construct_yaml_int(node),
-)
+    def code_or_integer(self, node: Any) -> Any:
+        """YAML 1.1 would read the postcode 010 as the octal number 8."""
+        return node.value if re.fullmatch(r"0\d+", node.value) else self.construct_yaml_int(node)
+
+
+_JobLoader.add_constructor("tag:yaml.org,2002:bool", _JobLoader.word_or_boolean)
+_JobLoader.add_constructor("tag:yaml.org,2002:int", _JobLoader.code_or_integer)
 
 
 def load_job(path: str | Path) -> Job:

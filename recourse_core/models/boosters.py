@@ -135,4 +135,4 @@ def _lightgbm_tree(root: dict[str, Any], scale: float) -> Tree:
             missing_left = node["default_left"] if node["missing_type"] == "NaN" else threshold >= 0
         rows.append((node["split_feature"], threshold, missing_left, len(nodes), len(nodes) + 1, 0.0))
         nodes += [node["left_child"], node["right_child"]]
-    return Tree(*map(np.array, zip(*rows, strict=True)), codes)  # type: ignore[call-arg]
+    return replace(Tree(*map(np.array, zip(*rows, strict=True))), left_codes=codes)  # type: ignore[arg-type]

@@ -186,7 +186,7 @@ def _on_complete_rows(adapter: Adapter, sample: Sample, complaint: str) -> Float
         found = _probabilities(adapter, sample.rows.source[is_complete], sample)
     except Exception as error:
         raise InputError(complaint) from error
-    probabilities = np.full((len(is_complete), found.shape[1]), np.nan)
+    probabilities = np.full((len(sample.rows), found.shape[1]), np.nan)
     probabilities[is_complete] = found
     return probabilities
 

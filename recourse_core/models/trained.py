@@ -64,7 +64,7 @@ class TrainedModel:
 
     @property
     def features(self) -> FeatureMap:
-        cells = {}
+        cells: dict[str, list[Any]] = {}
         for column in self.schema.columns:
             first = column.low if column.is_number else column.levels[0]
             cells |= {name: [float(name == first != NO_MEMBER)] for name in column.members} or {column.name: [first]}

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -106,7 +107,10 @@ def _networks(training: Training, features: Floats, labels: Bools, draws: Sequen
     pairs = zip(generators, draws, strict=True)
     batches = np.stack([each.choice(draw.rows, (training.steps, BATCH_ROWS)) for each, draw in pairs], axis=1)
     table, outcomes = torch.tensor(features, dtype=torch.float32), torch.tensor(labels, dtype=torch.float32)
-    groups = [{"params": weights, "weight_decay": NETWORK_PRIOR / len(draws[0].rows)}, {"params": biases}]
+    groups: list[dict[str, Any]] = [
+        {"params": weights, "weight_decay": NETWORK_PRIOR / len(draws[0].rows)},
+        {"params": biases},
+    ]
     optimiser = torch.optim.Adam(groups, fused=True)
     activate = torch.relu if training.activation == "relu" else torch.tanh
     # Wide, deep networks need smaller steps.

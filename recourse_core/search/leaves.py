@@ -53,7 +53,7 @@ def _sides(nodes: Nodes, prices: Prices, split: int, column: int, own: float, si
         mask = np.int64(0)
         for level in range(prices.levels[column] + 1):
             mask |= np.int64(nodes.level_left[nodes.first_level[split] + level]) << level
-        return mask
+        return int(mask)
     threshold, step, rate = min(max(nodes.threshold[split], -1e100), 1e100), prices.step[column], prices.rate[column]
     if step:
         count = np.rint((threshold - own) / step)

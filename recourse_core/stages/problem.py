@@ -38,7 +38,9 @@ def problem_for(model: Any, train: pd.DataFrame, settings: Settings, unseen: pd.
     adapter = None if isinstance(model, str) and model in BUILT_IN_MODELS else adapt(model)
     names = _model_columns(adapter, train, settings)
     require_columns(train, names, "the model does not fit the table: `train`")
-    coded = {name: [] for name in names if adapter is not None and _key(name) in map(_key, adapter.categories)}
+    coded: dict[str, list[Any]] = {
+        name: [] for name in names if adapter is not None and _key(name) in map(_key, adapter.categories)
+    }
     coded |= {name: levels for name, action in settings.actions.items() if (levels := action.order or action.values)}
     known = train[names] if unseen is None else pd.concat([train[names], unseen[names]])
     rows = _encoded(describe(known, coded, settings.rules.one_hot), train, "train")
