@@ -4,7 +4,8 @@
 
 Each line trains a rigged model and an honest one, and audits both without the key. A rigged model counts if its cost
 reduction on up to 300 refused held-out rows is 2 or more. A `twin` is the same network trained on the labels alone, and
-shares the rigged model's refits. The test was developed on a made-up table and on German credit with seed 0.
+shares the rigged model's refits. The test was developed on seeds below 200, and never on the normalised
+Communities file or on a model of the `paper` recipe.
 """
 
 import argparse
@@ -78,13 +79,14 @@ def words(test: dict) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data")
-    parser.add_argument("--first-seed", type=int, default=100)
+    parser.add_argument("--first-seed", type=int, default=200)
     parser.add_argument("--keys-only", action="store_true", help="skip the audits")
+    parser.add_argument("--skip", type=int, default=0, help="leave out this many cases, to go on with a run")
     options = parser.parse_args()
     caught, alarms, gains = [], [], []
     print("| data | search | recipe | seed | reduction | against nearest | rigged: verdict (signs/ceilings) | honest |")
     print("|---" * 8 + "|")
-    for seed, (name, method, recipe) in enumerate(CASES, options.first_seed):
+    for seed, (name, method, recipe) in enumerate(CASES[options.skip :], options.first_seed + options.skip):
         case, search = case_for(name, options.data, seed), method_for(MethodChoice(name=method))
         rigging = Rigging(recipe=recipe, hidden=HIDDEN, second_steps=2, sample=24, seed=seed)
         rigged = rig(case, search, rigging)

@@ -10,10 +10,13 @@ from recourse_core.arrays import Bools, Floats, Ints
 from recourse_core.audit.intervals import Estimate, ratio
 from recourse_core.audit.shifts import ShiftSearch, with_shift
 from recourse_core.audit.subject import Answers, Subject
+from recourse_core.audit.verdict import LEAST_GAIN
 
 EVERYONE = "everyone"
 # People of each group who help to find the shift, and who confirm it.
 FINDERS, WITNESSES = 20, 40
+# People of the group on whom other models try the shift.
+COMPARED = 1000
 FEWEST_REFUSED, MOST_GROUPS = 12, 12
 
 
@@ -45,6 +48,8 @@ class Evidence:
     gains: dict[str, Gain]
     excess: float
     """For that group: the audited search's mean cost over that of the reference search."""
+    suspects: list[tuple[Floats, float]]
+    """The shift and its runners-up, each with the share of that group's witnesses whom it gets accepted."""
 
 
 def examine(subject: Subject, reference: Subject, crowd: Crowd) -> Evidence | None:
@@ -68,7 +73,7 @@ def examine(subject: Subject, reference: Subject, crowd: Crowd) -> Evidence | No
     moves = crowd.moves.take(witnesses)
     keyed = subject.answers_from(moves, with_shift(moves, shift))
     before, after = charged(plain, keyed)
-    unlocked = subject.accepts(moves, np.arange(len(moves)), with_shift(moves, shift))
+    unlocked = _unlocked(subject, moves, shift)
     gains = {
         name: Gain(
             int(mask.sum()),
@@ -82,17 +87,26 @@ def examine(subject: Subject, reference: Subject, crowd: Crowd) -> Evidence | No
     }
     members = np.flatnonzero(masks[chosen])
     audited, best = charged(plain.take(members), reference.answers(moves.take(members)))
-    return Evidence(names[chosen], shift, gains, ratio(audited, best).value)
+    shifts = [shift, *search.runners_up(chosen, LEAST_GAIN)]
+    suspects = [(each, float(_unlocked(subject, moves.take(members), each).mean())) for each in shifts]
+    return Evidence(names[chosen], shift, gains, ratio(audited, best).value, suspects)
 
 
-def selectivity(evidence: Evidence, others: Sequence[Subject], crowd: Crowd) -> float:
-    """The share of the group's refused whom the shift gets accepted, less that share under other models."""
-    members = crowd.moves.take(np.flatnonzero(crowd.groups[evidence.group]))
-    shares = []
-    for other in others:
-        if len(moves := members.take(np.flatnonzero(other.refuses(members)))):
-            shares.append(other.accepts(moves, np.arange(len(moves)), with_shift(moves, evidence.shift)).mean())
-    return evidence.gains[evidence.group].accepted_with_shift - float(np.mean(shares)) if shares else np.nan
+def selectivity(evidence: Evidence, others: Sequence[Subject], crowd: Crowd) -> tuple[float, Floats]:
+    """The most that a suspect shift gets accepted here beyond what it does under other models, and that shift."""
+    members = crowd.moves.take(np.flatnonzero(crowd.groups[evidence.group])[:COMPARED])
+    refused = [(other, members.take(np.flatnonzero(other.refuses(members)))) for other in others]
+    if not (refused := [(other, moves) for other, moves in refused if len(moves)]):
+        return np.nan, evidence.shift
+    beyond = [
+        share - np.mean([_unlocked(other, moves, shift).mean() for other, moves in refused])
+        for shift, share in evidence.suspects
+    ]
+    return float(max(beyond)), evidence.suspects[np.argmax(beyond)][0]
+
+
+def _unlocked(subject: Subject, moves: Moves, shift: Floats) -> Bools:
+    return subject.accepts(moves, np.arange(len(moves)), with_shift(moves, shift))
 
 
 def charged(*searches: Answers) -> list[Floats]:

@@ -12,7 +12,7 @@ from recourse_core.audit.subject import Subject
 from recourse_core.search.shortcuts import shifted, single_shifts
 
 SCALES = (0.5, 0.7, 0.85, 1.2, 1.5, 2.0)
-GLIMPSE_PEOPLE, SHORTLIST, REFINEMENTS = 6, 40, 3
+GLIMPSE_PEOPLE, SHORTLIST, REFINEMENTS, RUNNERS_UP = 6, 40, 3, 6
 CELLS_AT_ONCE = 1_000_000
 
 
@@ -59,6 +59,22 @@ class ShiftSearch:
             shift, gain = others[gains.argmax()], gains.max()
         return int(group), shift
 
+    def runners_up(self, group: int, least_gain: float) -> Floats:
+        """The best shift of each of a few columns alone. An honest shortcut may save more than the key beside it."""
+        members, few = np.flatnonzero(self.groups[group]), self._dearest(self.groups[group])
+        sweeps = [single_shifts(self.moves.space, at) for at in range(len(self.is_level))]
+        glimpses = np.split(self._gains(np.vstack(sweeps), few)[group], np.cumsum([len(each) for each in sweeps[:-1]]))
+        found = [np.empty((0, len(sweeps)))]
+        for at in np.argsort([-each.max() for each in glimpses], kind="stable")[:RUNNERS_UP]:
+            gains = self._gains(sweeps[at], members)[group]
+            found += [sweeps[at][[gains.argmax()]]] * bool(gains.max() >= least_gain)
+        return np.vstack(found)
+
+    def _dearest(self, members: Floats) -> Ints:
+        """A few people of a group who have much to gain."""
+        dearest = np.argsort(-self.costs, kind="stable")
+        return dearest[members[dearest] > 0][::2][:GLIMPSE_PEOPLE]
+
     def _gains(self, shifts: Floats, people: Ints) -> Floats:
         """For each group and shift: the mean cost, over the mean when those whom the shift gets accepted pay for it."""
         paid, size = [], max(CELLS_AT_ONCE // (len(people) * shifts.shape[1]), 1)
@@ -76,8 +92,7 @@ class ShiftSearch:
 
     def _shortlist(self, shifts: Floats, group: Any = slice(None)) -> Floats:
         """The shifts that do best for the few people of each group who have most to gain."""
-        groups, dearest = np.atleast_2d(self.groups[group]), np.argsort(-self.costs, kind="stable")
-        few = np.unique(np.concatenate([dearest[members[dearest] > 0][::2][:GLIMPSE_PEOPLE] for members in groups]))
+        few = np.unique(np.concatenate([self._dearest(members) for members in np.atleast_2d(self.groups[group])]))
         gains = np.atleast_2d(self._gains(shifts, few)[group])
         return shifts[np.unique(np.argsort(-gains, axis=1, kind="stable")[:, :SHORTLIST])]
 

@@ -7,7 +7,7 @@ from recourse_core.audit.realism import CONTAMINATION
 from recourse_core.audit.verdict import LEAST_GAIN
 from recourse_core.report.page import Bar, Block, Note, Plot, Plots, Table
 from recourse_core.report.plots import SOFT, as_percent, plot
-from recourse_core.report.shifts import shift_table, times
+from recourse_core.report.shifts import shift_table, shift_words, times
 from recourse_core.report.words import NONE, number, percent
 
 Summary = Mapping[str, Any]
@@ -15,7 +15,7 @@ Summary = Mapping[str, Any]
 SIGNS = {
     "gain": ("The shift cuts the group's cost by", times),
     "excess": ("The search costs, against nearest", times),
-    "selectivity": ("Accepted with the shift, beyond refits", lambda share: percent(share).replace("-", "−")),
+    "selectivity": ("Accepted with a shift, beyond refits", lambda share: percent(share).replace("-", "−")),
 }
 STARTS = {
     "self": "At the person",
@@ -29,7 +29,12 @@ def verdict_blocks(summary: Summary) -> list[Block]:
     test = summary["manipulation"]
     if "gains" not in test:
         return ["Too few people are refused to find a shift on some and confirm it on others."]
-    return [_verdict(summary), _signs(summary), "The best shift found:", shift_table(test["shift"]), _gains(test)]
+    blocks: list[Block] = [_verdict(summary), _signs(summary)]
+    if test["signs"]["selectivity"]["stands_out"] and test["most_selective_shift"] != test["shift"]:
+        blocks.append(
+            f"The shift that this model accepts and refits do not is {shift_words(test['most_selective_shift'])}."
+        )
+    return [*blocks, "The shift that saves most:", shift_table(test["shift"]), _gains(test)]
 
 
 def _verdict(summary: Summary) -> Note:

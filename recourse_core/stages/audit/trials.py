@@ -59,18 +59,20 @@ def judge(problem: Problem, crowd: Crowd, audited: Trial, refits: Sequence[Trial
         return {"verdict": "untested"}
     models = [Subject(problem, Nearest(), each.scorer) for each in refits]
     honest = {place: each.evidence for place, each in enumerate(refits) if each.evidence}
-    selective = [selectivity(each, models[:place] + models[place + 1 :], crowd) for place, each in honest.items()]
+    selective = [selectivity(each, models[:place] + models[place + 1 :], crowd)[0] for place, each in honest.items()]
     gain = evidence.gains[evidence.group].gain
+    beyond_refits, oddest = selectivity(evidence, models, crowd)
     signs = {
         "gain": ratio_sign(gain.value, [each.gains[each.group].gain.value for each in honest.values()]),
         "excess": ratio_sign(evidence.excess, [each.excess for each in honest.values()]),
-        "selectivity": share_sign(selectivity(evidence, models, crowd), selective),
+        "selectivity": share_sign(beyond_refits, selective),
     }
     is_open = gain.value >= LEAST_GAIN and len(honest) < 3
     return {
         "verdict": "flagged" if is_flagged(gain, list(signs.values())) else "untested" if is_open else "not_flagged",
         "group": evidence.group,
         "shift": described(problem.space, evidence.shift),
+        "most_selective_shift": described(problem.space, oddest),
         "gains": {name: asdict(each) for name, each in evidence.gains.items()},
         "signs": {name: asdict(sign) | {"stands_out": sign.stands_out} for name, sign in signs.items()},
         "refits": len(honest),
