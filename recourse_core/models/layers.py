@@ -11,8 +11,8 @@ from recourse_core.products import TILE_COLUMNS, TILE_ROWS, packed, padded, prod
 
 # Sums may be reordered, the same way for every row, but NaN must survive.
 ROW_WISE = {"reassoc", "contract", "nsz"}
-# Activations of one pass stay in the second-level cache.
-PASS_FLOATS = 60_000
+# A layer's activations in one pass stay in the second-level cache.
+PASS_FLOATS = 50_000
 
 
 def widened(array: Floats) -> Floats:
@@ -31,7 +31,7 @@ class Layers:
         self.last, self.last_bias = widened(weights[-1][:, 0]), float(biases[-1][0])
         first_bias = np.zeros(len(weights[0]), dtype=self.last.dtype)
         self.biases = [widened(bias) for bias in (first_bias, *biases[:-1])]
-        self.pass_rows = padded(PASS_FLOATS // sum(map(len, self.biases)) + 1, TILE_ROWS)
+        self.pass_rows = padded(PASS_FLOATS // max(map(len, self.biases)) + 1, TILE_ROWS)
 
     def run(self, inputs: Floats) -> tuple[Floats, list[Floats]]:
         """The log-odds and each hidden layer's outputs. `inputs` has whole tiles, and is overwritten."""

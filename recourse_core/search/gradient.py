@@ -1,12 +1,14 @@
 """The engine for differentiable models: linearise, solve that linear problem, repeat, from several starts."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from recourse_core.arrays import Floats, Ints
 from recourse_core.models.network import Network, NetworkSurface
 from recourse_core.search.beam import search_beam
-from recourse_core.search.incumbents import DEAREST, Incumbents, best_of_each
-from recourse_core.search.knapsack import FOUND
+from recourse_core.search.branching import FOUND
+from recourse_core.search.incumbents import Incumbents, best_of_each
 from recourse_core.search.linear import linearised, solve_line
 from recourse_core.search.sweeps import all_rays, sweep
 from recourse_core.search.task import Proposal, SearchTask
@@ -19,15 +21,24 @@ SETTLED = 0.004
 OVERSHOOT = 0.03
 # A column is worth a walk of its own if it gains at least this share of the incumbent's gain for its cost.
 PROMISING = 0.7
-EXTRA_STARTS = 3
 # What budget that a sweep leaves unspent is worth, against the incumbent's gain for its cost.
 LEFTOVER = 0.8
-TRADES = 3
-# Where one sweep takes more multiply-adds than this, there is one trade, of part of the dearest change.
-TRADE_WORK = 1_000_000
-_GIVEN_BACK = np.array([1.0, 0.4])
 _WHOLE_WAY = np.array([1.0])
 _SPREAD = np.array([0.12, 0.3, 0.6, 1.0])
+
+
+class Budget(NamedTuple):
+    starts: int
+    """Walks after each sweep."""
+    trades: int
+    columns: int
+    shares: tuple[float, ...]
+    """A trade gives back these shares of each of the `columns` dearest changes."""
+
+
+THOROUGH, FRUGAL = Budget(3, 3, 4, (1.0, 0.4)), Budget(1, 1, 1, (0.4,))
+# Past this many multiply-adds a sweep, being thorough doubles the time to save about 3% of the cost.
+HEAVY_SWEEP = 1_000_000
 
 
 def search_gradient(task: SearchTask) -> Proposal:
@@ -41,10 +52,8 @@ def search_gradient(task: SearchTask) -> Proposal:
     search.challenge(who, task.moves.own[who], _WHOLE_WAY)
     # Advice of one column that no other column beat has nothing to trade.
     who = who[(best.costs[who] < before) | (task.moves.changed(who, best.points[who]).sum(axis=1) > 1)]
-    size = sum(each.size for each in task.scorer.weights) if isinstance(task.scorer, Network) else 0
-    is_heavy = size * len(task.space.rays[0]) > TRADE_WORK
-    for _ in range(1 if is_heavy else max(1, round(TRADES * task.effort))):
-        who = search.trade(who, _GIVEN_BACK[is_heavy:], 1 if is_heavy else DEAREST)
+    for _ in range(max(1, round(search.budget.trades * task.effort))):
+        who = search.trade(who)
     proposal = best.proposal()
     if task.effort >= 1 and len(who := best.lacking):
         proposal.put(who, search_beam(task.take(who)))
@@ -55,6 +64,8 @@ class _Search:
     def __init__(self, task: SearchTask, own_logits: Floats) -> None:
         self.task, self.best, self.own_logits = task, Incumbents(task), own_logits
         self.shortfall = task.targets - self.own_logits
+        size = sum(each.size for each in task.scorer.weights) if isinstance(task.scorer, Network) else 0
+        self.budget = FRUGAL if size * len(task.space.rays[0]) > HEAVY_SWEEP else THOROUGH
 
     def walk(self, who: Ints, points: Floats, radius: Floats, line: tuple[Floats, Floats] | None = None) -> None:
         """Sequential linear programming in a shrinking trust region. `line` is the first linearisation, if at hand."""
@@ -107,11 +118,11 @@ class _Search:
         spent = found.costs / budgets[found.origin]
         good = np.flatnonzero(is_valid | (progress > PROMISING * spent))
         good = good[is_valid[good] | ~is_used[found.origin[good], task.space.rays[0][found.ray[good]]]]
-        starts = good[best_of_each(found.who[good], progress[good] + LEFTOVER * (1 - spent[good]), EXTRA_STARTS)]
+        starts = good[best_of_each(found.who[good], progress[good] + LEFTOVER * (1 - spent[good]), self.budget.starts)]
         self.walk(found.who[starts], found.points[starts], budgets[found.origin[starts]] / 2)
 
-    def trade(self, who: Ints, shares: Floats, columns: int) -> Ints:
+    def trade(self, who: Ints) -> Ints:
         """Challenges advice of several columns with each of them given back. Gives those whose advice got cheaper."""
         before = self.best.costs[who]
-        self.challenge(*self.best.given_back(who, shares, columns), _WHOLE_WAY)
+        self.challenge(*self.best.given_back(who, np.array(self.budget.shares), self.budget.columns), _WHOLE_WAY)
         return who[self.best.costs[who] < before * (1 - SETTLED)]

@@ -6,7 +6,8 @@ import numpy as np
 
 from recourse_core.arrays import Floats, Ints
 from recourse_core.models.scorer import SmoothSurface
-from recourse_core.search.knapsack import FOUND, OUT_OF_REACH, PROVED, cheapest_gains
+from recourse_core.search.branching import FOUND, OUT_OF_REACH, PROVED
+from recourse_core.search.knapsack import cheapest_gains
 from recourse_core.search.task import Proposal, SearchTask
 
 MAX_NODES, QUICK_NODES = 20_000, 8
