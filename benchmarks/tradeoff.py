@@ -25,6 +25,7 @@ from scipy.special import ndtri
 
 from recourse_core.data.datasets import load_dataset
 from recourse_core.data.rows import encode
+from recourse_core.errors import InputError
 from recourse_core.job import MethodChoice, Settings
 from recourse_core.models.scorer import Scorer
 from recourse_core.models.trained import design
@@ -106,7 +107,11 @@ def draw_world(name: str, model: str, repeat: int, folder: str | None) -> World:
             recent, later = pd.concat([train, recent]), pd.concat([train, later])
         size = len(later)
     keys = {"target": data.target, "favourable": data.favourable, "columns": data.columns, "seed": repeat}
-    plan = plan_for(model, train, Settings(actions=free_numbers(data), **keys), Evidence(recent), held)
+    settings = Settings(actions=free_numbers(data), **keys)
+    try:
+        plan = plan_for(model, train, settings, Evidence(recent), held)
+    except InputError:  # too few recent rows to refit on
+        plan = plan_for(model, train, settings, Evidence(), held)
     problem = plan.problem
     draws = [Draw(random.permutation(len(later))[:size], 1000 + number) for number in range(NEXT_MODELS)]
     next_models = Refitter(problem, None).scorers(labelled(problem, later, "later"), draws)

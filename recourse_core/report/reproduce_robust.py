@@ -146,7 +146,8 @@ def _table_8(summary: Summary, names: Sequence[str]) -> Section:
     blocks: list[Block] = [
         "Logistic models and PFC cost. Costs are in weighted standard deviations and the paper's unit is unknown, so "
         f"compare their order only. PiRR runs with Theorem 13 ({_reading(summary['reading'])}), and with this "
-        "product's bound, on resamples alone or also on recent rows: a fifth of the shifted data.",
+        "product's bound, on resamples alone or also on recent rows: a fifth of the shifted data, where that is "
+        "enough to refit on.",
         "People without a promise get their safest advice, and count. All advice is valid before the shift, so the "
         "paper's rate before it, 0 throughout, is our share with no advice.",
     ]

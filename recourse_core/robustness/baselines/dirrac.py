@@ -15,8 +15,6 @@ from recourse_core.robustness.updates import MIN_ROWS
 from recourse_core.search.task import Problem, Proposal, SearchTask
 
 HALVINGS = 10
-# Half of the bisection's searches ask for more than is in reach, and should give up early.
-EFFORT = 0.1
 MAX_COMPONENTS = 20
 _NUDGE = 1e-6
 
@@ -88,12 +86,12 @@ class Dirrac(Surrogated, Easing):
         task = task.aiming(np.zeros(len(task)))
         best = cheapest_on(task, surface)
         who = np.flatnonzero(best.found)
-        budgets, part = task.moves.cost(who, best.points[who]) + self.budget, replace(task.take(who), effort=EFFORT)
+        budgets, part = task.moves.cost(who, best.points[who]) + self.budget, task.take(who)
         low, high = np.zeros(len(who)), np.full(len(who), np.pi / 2)
         for _ in range(HALVINGS if self.budget and len(who) else 0):
             middle = (low + high) / 2
             levels[part.people] = np.tan(middle)
-            answer = cheapest_on(part, surface)
+            answer = cheapest_on(part, surface, near=best.points[who])
             fits = answer.found & (part.moves.cost(part.everyone, answer.points) <= budgets)
             best.points[who[fits]] = answer.points[fits]
             low, high = np.where(fits, middle, low), np.where(fits, high, middle)
@@ -138,6 +136,9 @@ class _Safety:
 
     def _value(self, who: Ints, moments: Floats) -> Floats:
         (means, spreads, radii), shares = moments, self.mixture.shares
+        if len(shares) == 1:
+            # For one component the same condition has a concave form.
+            return means[..., 0] - self.levels[who] * spreads[..., 0] - np.hypot(1, self.levels[who]) * radii[..., 0]
         chance = np.clip((shares * worst_refusal(means, spreads, radii)).sum(axis=-1), 1e-12, 1)
         gap, scale = (means - radii).min(axis=-1), (shares * (spreads + radii)).sum(axis=-1)
         return np.minimum(gap, scale * (np.sqrt(1 / chance - 1) - self.levels[who]) + np.minimum(gap, 0))

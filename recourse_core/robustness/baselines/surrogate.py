@@ -15,12 +15,20 @@ from recourse_core.models.network import Network
 from recourse_core.models.scorer import SmoothSurface
 from recourse_core.models.trained import design
 from recourse_core.robustness.baselines.easing import nothing_found
+from recourse_core.search.gradient import NODES
+from recourse_core.search.incumbents import Incumbents
 from recourse_core.search.last_step import settle
+from recourse_core.search.linear import linearised, solve_line
 from recourse_core.search.nearest import Nearest
 from recourse_core.search.task import Proposal, SearchTask
 
 # After each answer that the model refuses, the next aims higher by this share of the miss.
 CATCH_UP = (0.1, 0.3, 1.0, 1.0, 2.0)
+# The stand-ins have no hidden pockets, so a search that finds nothing should give up early.
+EFFORT = 0.1
+APPROACH_STEPS, MAX_SLIDES = 8, 30
+# Polishing ends once a slide promises to save less than this share of the cost.
+LEAST_SAVING = 0.003
 
 
 def moved(values: Floats, who: Ints, columns: Ints, points: Floats) -> Floats:
@@ -99,9 +107,43 @@ class _Fixed:
         return self.surface
 
 
-def cheapest_on(task: SearchTask, surface: SmoothSurface) -> Proposal:
-    """The default search on a stand-in for the model, which `task.people` index."""
-    return Nearest().propose(replace(task, scorer=_Fixed(surface), surface=surface))
+def cheapest_on(task: SearchTask, surface: SmoothSurface, near: Floats | None = None) -> Proposal:
+    """The default search on a stand-in for the model, which `task.people` index. `near` holds points to start from."""
+    task = replace(task, scorer=_Fixed(surface), surface=surface, effort=min(task.effort, EFFORT))
+    proposal = Nearest().propose(task)
+    return proposal if task.space.rules.followers else _polished(task, proposal, near)
+
+
+def _polished(task: SearchTask, proposal: Proposal, near: Floats | None) -> Proposal:
+    """On a curved constraint the optimum mixes columns. Slide along the tangent, then step back to the valid side."""
+    best, who = Incumbents(task), np.flatnonzero(proposal.found)
+    best.offer(who, proposal.points[who])
+    if near is not None:
+        for step in range(APPROACH_STEPS):
+            near = _slid(task, task.everyone, near, task.moves.cost(task.everyone, near) / (3 + step), 0.1)
+            best.offer(task.everyone, near)
+    who = np.flatnonzero(np.isfinite(best.costs))
+    radius = best.costs[who] / 4
+    for _ in range(MAX_SLIDES):
+        if not len(who):
+            break
+        before, points = best.costs[who], _slid(task, who, best.points[who], radius, 0)
+        is_promising = task.moves.cost(who, points) < before * (1 - LEAST_SAVING)
+        who, radius, before, points = (each[is_promising] for each in (who, radius, before, points))
+        for _ in range(2):
+            best.offer(who, points)
+            points = _slid(task, who, points, radius / 4, 0.1)
+        best.offer(who, points)
+        radius *= np.where(best.costs[who] < before * (1 - LEAST_SAVING), 1.5, 0.3)
+    return best.proposal()
+
+
+def _slid(task: SearchTask, who: Ints, points: Floats, radius: Floats, overshoot: float) -> Floats:
+    if not len(who):
+        return points
+    logits, slopes = linearised(task, who, points)
+    miss = task.targets[who] - logits
+    return solve_line(task, who, (points, slopes, miss + overshoot * np.abs(miss)), radius, NODES)[0]
 
 
 def is_linear(task: SearchTask) -> bool:

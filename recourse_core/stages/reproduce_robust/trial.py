@@ -1,6 +1,7 @@
 """One data set, model and fold: the paper's steps in appendix C.3, and every figure that they give."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
@@ -11,6 +12,7 @@ import numpy as np
 from recourse_core.arrays import Bools, Floats
 from recourse_core.data.datasets import load_dataset
 from recourse_core.data.rows import Rows
+from recourse_core.errors import InputError
 from recourse_core.job import MethodChoice, Settings
 from recourse_core.models.scorer import Scorer, logits_of, sigmoid
 from recourse_core.models.training import Draw
@@ -153,7 +155,8 @@ class _Shift:
         """The same with this product's bound, without and with shifted rows that the next model does not see."""
         refits: dict[str, list[Scorer]] = {}
         sources = {"resamples": Evidence()}
-        if labelled(self.problem, self.fold.recent, "recent").is_enough:
+        with suppress(InputError):  # too few rows to refit on
+            self._plan(evidence=Evidence(self.fold.recent), invalidation=TARGETS[0])
             sources["recent rows"] = Evidence(self.fold.recent)
         for (bound, evidence), target in product(sources.items(), TARGETS):
             plan = self._plan(evidence=evidence, invalidation=target)
