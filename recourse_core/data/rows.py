@@ -71,12 +71,13 @@ def encode(schema: Schema, table: pd.DataFrame) -> tuple[Rows, dict[int, str]]:
 
 
 def _numbers(source: pd.DataFrame, name: str, faults: dict[int, str]) -> Floats:
-    given = source[name]
+    given = numbers = source[name]
     if not is_numeric(given):
         numbers = pd.to_numeric(given.astype(object), errors="coerce")
-        source[name] = numbers if is_numeric(numbers) else numbers.astype(float)
-    values = source[name].to_numpy(float, na_value=np.nan)
-    for row in np.flatnonzero(~np.isfinite(values) & given.notna().to_numpy()):
+        source[name] = numbers = numbers if is_numeric(numbers) else numbers.astype(float)
+    values = numbers.to_numpy(float, na_value=np.nan)
+    odd = np.flatnonzero(~np.isfinite(values))
+    for row in odd[given.notna().to_numpy()[odd]] if len(odd) else ():
         faults.setdefault(int(row), f"{name}: {str(given.iloc[row])!r} is not a finite number")
     return values
 

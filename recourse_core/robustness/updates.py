@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 from zlib import crc32
 
 import numpy as np
@@ -28,6 +28,22 @@ MIN_ROWS = 30
 MAX_SLICES = 200
 Role = Literal["design", "judge", "whole"]
 RefitFunction = Callable[[pd.DataFrame, int], Any]
+
+
+class Resampling(NamedTuple):
+    """Draw this share of the rows, with replacement, and use each so many times."""
+
+    share: float
+    uses: int
+
+
+# A model on fresh rows differs from today's by twice the variance that a plain bootstrap shows, and half the rows
+# restore that. Using each twice keeps the recipe's penalty and epochs what they are on the full table.
+SMOOTH = Resampling(0.5, 2)
+# A row counted twice would let trees grow leaves that their recipe forbids.
+FORESTS = Resampling(0.5, 1)
+# Boosters also react to rare rows that no resample holds, and lost more than was promised at one half.
+BOOSTERS = Resampling(0.4, 1)
 
 
 @dataclass(frozen=True)
@@ -72,22 +88,17 @@ def orders_for(pool: str, judges: int, is_stacked: bool) -> Iterator[RefitOrder]
         yield from (RefitOrder(pool, role, first, min(size, count - first)) for first in range(0, count, size))
 
 
-def draws_for(order: RefitOrder, pool: Labelled, seed: int, uses: int = 2) -> list[Draw]:
+def draws_for(order: RefitOrder, pool: Labelled, seed: int, resampling: Resampling = SMOOTH) -> list[Draw]:
     draws = []
     for number in range(order.first, order.first + order.count):
         random = np.random.default_rng([seed, crc32(f"{order.pool}-{order.role}".encode()), number])
-        rows = np.arange(len(pool)) if order.role == "whole" else _resample(pool, random, uses)
+        rows = np.arange(len(pool)) if order.role == "whole" else _resample(pool, random, resampling)
         draws.append(Draw(rows, int(random.integers(2**31 - 1))))
     return draws
 
 
-def _resample(pool: Labelled, random: np.random.Generator, uses: int) -> Ints:
-    """Half as many rows as the pool has, drawn with replacement, each used `uses` times.
-
-    A model on fresh rows differs from today's by twice the variance that a plain bootstrap shows, and half the rows
-    restore that.
-    """
-    drawn = np.tile(random.integers(len(pool), size=len(pool) // 2), uses)
+def _resample(pool: Labelled, random: np.random.Generator, resampling: Resampling) -> Ints:
+    drawn = np.tile(random.integers(len(pool), size=int(resampling.share * len(pool))), resampling.uses)
     # A fit that never sees a rare level or outcome may fail on it, which a retraining on the full table would not.
     values, schema = pool.rows.values, pool.rows.schema
     for cells in (pool.labels, *(values[:, at] for at, column in enumerate(schema.columns) if column.levels)):
@@ -119,10 +130,9 @@ class Refitter:
         return self.trained is not None and self.trained.kind != "boosted"
 
     def draws(self, order: RefitOrder, pool: Labelled) -> list[Draw]:
-        """Each drawn row is used twice, which keeps a recipe's penalty and epochs what they are on the full table.
-        Trees get it once: a row counted twice would let them grow leaves that their recipe forbids."""
-        uses = 1 if isinstance(self.problem.model.scorer, Forest) else 2
-        return draws_for(order, pool, self.problem.settings.seed, uses)
+        scorer = self.problem.model.scorer
+        resampling = SMOOTH if not isinstance(scorer, Forest) else FORESTS if scorer.sums_scores else BOOSTERS
+        return draws_for(order, pool, self.problem.settings.seed, resampling)
 
     def models(self, pool: Labelled, draws: Sequence[Draw]) -> Iterator[Any]:
         """The refits as the user would hold them."""

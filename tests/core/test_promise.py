@@ -124,10 +124,9 @@ def test_advice_suits_every_slice():
 
 @pytest.mark.parametrize(("pace", "is_made"), [(0, True), (1, False)])
 def test_a_promise_that_fails_its_backtest_is_not_made(pace, is_made):
-    # With a pace, every late year is far stricter than any before it.
+    # With a pace, the last three years are far stricter, and nothing before them foretold it.
     years = [
-        drifting(400, year, pace * (1.5 * max(0, year - 4) - 4)).assign(year=f"20{10 + year}-06-30")
-        for year in range(10)
+        drifting(400, year, pace * (3 if year > 6 else -2)).assign(year=f"20{10 + year}-06-30") for year in range(10)
     ]
     adviser = prepare("logistic", train=pd.concat(years), time="year", actions=ACTIONS, refits=19, **LABELS)
     advice = adviser.advise(years[0][:50]).advice.dropna(subset="cost")
