@@ -10,7 +10,6 @@ rows, and each cost ratio is taken over the rows for which both sides have valid
 import argparse
 import os
 import pickle
-import re
 import subprocess
 import tempfile
 import time
@@ -26,6 +25,7 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.peers.cases import TREES, Case, case_for
 from benchmarks.peers.environments import python_for
+from benchmarks.peers.rivals import peak_megabytes
 from recourse_core import advise, prepare
 from recourse_core.data.rows import encode
 
@@ -54,7 +54,7 @@ def ours(name: str, work: Callable[[], Any], finish: Callable[[Any], np.ndarray]
         start = time.process_time()
         found = work()
         seconds.append(time.process_time() - start)
-    peak = int(re.findall(r"VmHWM:\s+(\d+)", Path("/proc/self/status").read_text())[0]) / 1024
+    peak = peak_megabytes()
     return Side(name, finish(found), seconds, peak)
 
 

@@ -1,7 +1,7 @@
 """The peers' side. Runs in each peer's own environment: reads a case, and writes its rows, seconds and peak memory."""
 
 import pickle
-import resource
+import re
 import sys
 import time
 import warnings
@@ -162,6 +162,10 @@ RIVALS: dict[str, Callable[[dict[str, Any]], Search]] = {
 }
 
 
+def peak_megabytes() -> float:
+    return int(re.findall(r"VmHWM:\s+(\d+)", Path("/proc/self/status").read_text())[0]) / 1024
+
+
 def main(name: str, path: str, repeats: str) -> None:
     warnings.simplefilter("ignore")
     case = pickle.loads(Path(path).read_bytes())
@@ -171,7 +175,7 @@ def main(name: str, path: str, repeats: str) -> None:
         found = search()
         seconds.append(time.process_time() - start)
     rows = case.get("finish", lambda table: table)(found)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    peak = peak_megabytes()
     Path(path).write_bytes(pickle.dumps((rows.to_dict("list"), seconds, peak)))
 
 

@@ -16,6 +16,7 @@ from recourse_core.models.adapter import adapt
 from recourse_core.models.features import FeatureMap
 from recourse_core.models.forest import Forest
 from recourse_core.models.model import bind, names_labels
+from recourse_core.models.network import Network
 from recourse_core.models.scorer import Scorer
 from recourse_core.models.trained import TrainedModel
 from recourse_core.models.training import Draw, train_heads
@@ -31,19 +32,18 @@ RefitFunction = Callable[[pd.DataFrame, int], Any]
 
 
 class Resampling(NamedTuple):
-    """Draw this share of the rows, with replacement, and use each so many times."""
+    """Draw this share of the rows, with replacement. Repeating them up to the table's size keeps a recipe's penalty and
+    epochs what they are on the full table, but would let trees grow leaves that their recipe forbids."""
 
     share: float
-    uses: int
+    is_repeated: bool
 
 
 # A model on fresh rows differs from today's by twice the variance that a plain bootstrap shows, and half the rows
-# restore that. Using each twice keeps the recipe's penalty and epochs what they are on the full table.
-SMOOTH = Resampling(0.5, 2)
-# A row counted twice would let trees grow leaves that their recipe forbids.
-FORESTS = Resampling(0.5, 1)
-# Boosters also react to rare rows that no resample holds, and lost more than was promised at one half.
-BOOSTERS = Resampling(0.4, 1)
+# restore that.
+LINEAR, FORESTS = Resampling(0.5, True), Resampling(0.5, False)
+# Flexible models also react to rare rows that no resample holds, and at one half lost more than was promised.
+FLEXIBLE, BOOSTERS = Resampling(0.4, True), Resampling(0.4, False)
 
 
 @dataclass(frozen=True)
@@ -88,7 +88,7 @@ def orders_for(pool: str, judges: int, is_stacked: bool) -> Iterator[RefitOrder]
         yield from (RefitOrder(pool, role, first, min(size, count - first)) for first in range(0, count, size))
 
 
-def draws_for(order: RefitOrder, pool: Labelled, seed: int, resampling: Resampling = SMOOTH) -> list[Draw]:
+def draws_for(order: RefitOrder, pool: Labelled, seed: int, resampling: Resampling = LINEAR) -> list[Draw]:
     draws = []
     for number in range(order.first, order.first + order.count):
         random = np.random.default_rng([seed, crc32(f"{order.pool}-{order.role}".encode()), number])
@@ -98,7 +98,8 @@ def draws_for(order: RefitOrder, pool: Labelled, seed: int, resampling: Resampli
 
 
 def _resample(pool: Labelled, random: np.random.Generator, resampling: Resampling) -> Ints:
-    drawn = np.tile(random.integers(len(pool), size=int(resampling.share * len(pool))), resampling.uses)
+    drawn = random.integers(len(pool), size=int(resampling.share * len(pool)))
+    drawn = np.resize(drawn, len(pool) // 2 * 2) if resampling.is_repeated else drawn
     # A fit that never sees a rare level or outcome may fail on it, which a retraining on the full table would not.
     values, schema = pool.rows.values, pool.rows.schema
     for cells in (pool.labels, *(values[:, at] for at, column in enumerate(schema.columns) if column.levels)):
@@ -131,7 +132,10 @@ class Refitter:
 
     def draws(self, order: RefitOrder, pool: Labelled) -> list[Draw]:
         scorer = self.problem.model.scorer
-        resampling = SMOOTH if not isinstance(scorer, Forest) else FORESTS if scorer.sums_scores else BOOSTERS
+        if isinstance(scorer, Forest):
+            resampling = FORESTS if scorer.sums_scores else BOOSTERS
+        else:
+            resampling = LINEAR if isinstance(scorer, Network) and scorer.is_linear else FLEXIBLE
         return draws_for(order, pool, self.problem.settings.seed, resampling)
 
     def models(self, pool: Labelled, draws: Sequence[Draw]) -> Iterator[Any]:

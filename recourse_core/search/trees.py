@@ -10,6 +10,7 @@ from recourse_core.actions.costs import Prices
 from recourse_core.arrays import Bools, Floats, Ints
 from recourse_core.compiled import helper, kernel
 from recourse_core.models.forest import Forest, Nodes
+from recourse_core.search.beam import search_beam
 from recourse_core.search.incumbents import Incumbents, best_of_each
 from recourse_core.search.leaves import (
     COLUMN,
@@ -28,8 +29,8 @@ from recourse_core.search.leaves import (
 from recourse_core.search.sweeps import all_rays, sweep
 from recourse_core.search.task import TIE, Proposal, SearchTask
 
-# The budget for one person, in leaves looked at.
-MAX_WORK = 600_000
+# The budget for one try for one person, in leaves looked at.
+MAX_WORK = 400_000
 MAX_LEAVES = 400_000
 _FIRST_LOOK = np.array([1 / 64, 1 / 32, 1 / 16, 1 / 8, 1 / 4, 1 / 2, 1])
 _DEPTH = 400
@@ -38,7 +39,12 @@ _DEPTH = 400
 def search_trees(task: SearchTask) -> Proposal:
     best = Incumbents(task)
     _climb(best)
-    improve_on_trees(best, task.everyone)
+    _prove(best, task.everyone)
+    if task.effort >= 1 and len(who := np.flatnonzero(~best.proved)):
+        # Deep trees can exhaust the budget far from the optimum. The beam gets near it, which rules out more leaves.
+        found = search_beam(task.take(who))
+        best.record(who, found.points, task.moves.cost(who, found.points), found.found)
+        _prove(best, who)
     return best.proposal()
 
 
@@ -56,7 +62,7 @@ def _climb(best: Incumbents) -> None:
         who, points, logits, costs = found.who[picks], found.points[picks], found_logits[picks], found.costs[picks]
 
 
-def improve_on_trees(best: Incumbents, who: Ints) -> None:
+def _prove(best: Incumbents, who: Ints) -> None:
     task, moves, forest = best.task, best.task.moves, best.task.scorer
     assert isinstance(forest, Forest)
     people = moves.rows.values, task.space.columns, moves.low, moves.high, forest.leaf_total(task.targets - TIE)
