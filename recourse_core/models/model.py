@@ -158,7 +158,7 @@ def bind(adapter: Adapter, sample: Sample, role: str = "model") -> Model:
         probabilities = _on_complete_rows(adapter, sample, f"{role}: it cannot score the table: {_first_line(error)}")
     known = probabilities[np.isfinite(probabilities).all(axis=1)]
     if not len(known) or known.min() < 0 or known.max() > 1:
-        span = f"from {known.min():g} to {known.max():g}" if len(known) else "that are all missing"
+        span = f"from {known[:, -1].min():g} to {known[:, -1].max():g}" if len(known) else "that are all missing"
         raise InputError(f"{role}: it should give probabilities, but gives values {span}")
     output = _favourable_output(adapter, sample, probabilities, role)
     scores = probabilities[:, output].astype(float)

@@ -21,7 +21,7 @@ KEYS = {"train": TRAIN, "target": "paid", "favourable": 1, "invalidation": None}
 @pytest.mark.parametrize("kind", ["logistic", "mlp", "boosted"])
 def test_alternatives_use_other_columns_and_have_their_own_bounds(kind):
     actions = {"income": {"max": 200}, "debt": {}, "hours": {}, "age": {}}
-    keys = KEYS | {"invalidation": 0.1, "refits": 9, "training": {"trees": 10, "steps": 100}}
+    keys = KEYS | {"invalidation": 0.1, "refits": 9, "training": {"trees": 30, "steps": 100}}
     result = advise(kind, TRAIN[:60], actions=actions, alternatives=3, **keys)
     pd.testing.assert_frame_equal(result.advice, advise(kind, TRAIN[:60], actions=actions, **keys).advice)
     more = result.alternatives

@@ -363,8 +363,10 @@ def test_21_calls_grow_with_steps_and_not_with_people():
 
     train = INCOMES.assign(banned=np.arange(1001) % 2)
     people = pd.DataFrame({"income": np.arange(10_000) * 4, "banned": (np.arange(10_000) % 100 == 0) * 1})
-    result = cheapest(model, people, train, UP)
-    assert result.counterfactuals["income"].tolist() == [50_000] * 9_900
+    adviser = prepare(model, train=train, favourable=1, actions=UP, invalidation=None)
+    adviser.advise(people[:10])  # The first call also scouts the training rows, once.
+    calls.clear()
+    assert adviser.advise(people).counterfactuals["income"].tolist() == [50_000] * 9_900
     assert len(calls) < 60
 
 
