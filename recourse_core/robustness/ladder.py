@@ -79,11 +79,7 @@ class LadderPlan:
         pool = _Pool(self, task, offsets)
         forecast = pool.add(task.everyone, cheapest)
         for guide in self.guides:
-            start = (
-                task
-                if guide is None
-                else replace(task, scorer=guide, surface=guide.around(task.moves.rows), people=task.everyone)
-            )
+            start = task if guide is None else task.under(guide)
             self._climb(
                 method, replace(start, effort=RUNG_EFFORT) if self.is_open_ended else start, pool, (cheapest, forecast)
             )

@@ -73,6 +73,10 @@ class SearchTask:
     def take(self, who: Ints | slice) -> "SearchTask":
         return replace(self, moves=self.moves.take(who), people=self.people[who], targets=self.targets[who])
 
+    def under(self, scorer: Scorer) -> "SearchTask":
+        """The same people, limits and targets, on another model."""
+        return replace(self, scorer=scorer, surface=scorer.around(self.moves.rows), people=self.everyone)
+
     def aiming(self, targets: Floats) -> "SearchTask":
         return replace(self, targets=targets)
 

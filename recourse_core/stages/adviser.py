@@ -102,8 +102,7 @@ class Adviser:
         for scorer in (task.scorer, model):
             if not len(who):
                 break
-            again = task.take(who)
-            again = replace(again, scorer=scorer, surface=scorer.around(again.moves.rows), people=again.everyone)
+            again = task.take(who).under(scorer)
             found, is_refused = self._attempt(
                 again.aiming(again.targets + RETRY_MARGIN), None if offsets is None else offsets[who]
             )

@@ -1,7 +1,7 @@
 """What a gradient search moves over: people, their limits and the model around them, in standardised units."""
 
-from dataclasses import dataclass, replace
-from typing import Protocol, Self
+from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 
@@ -54,9 +54,6 @@ class Terrain:
         for start, end in self.categories:
             numbers[start:end] = False
         return numbers
-
-    def with_targets(self, targets: Floats) -> Self:
-        return replace(self, targets=targets)
 
     def snapped(self, points: Floats, people: Ints, outward: bool = False) -> Floats:
         """`points` on whole steps and single levels: the nearest ones, or with `outward` those further from home."""
