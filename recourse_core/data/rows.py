@@ -1,6 +1,7 @@
 """People as numbers for the searches, and back again as the table that they came from."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -29,7 +30,9 @@ class Rows:
         return self._at(self.positions)
 
     def _at(self, positions: Ints) -> pd.DataFrame:
-        is_run = len(positions) > 1 and bool((np.diff(positions) == 1).all())
+        is_run = len(positions) > 0 and bool((np.diff(positions) == 1).all())
+        if is_run and len(positions) == len(self.source):
+            return self.source.reset_index(drop=True)
         part = self.source.iloc[positions[0] : positions[-1] + 1] if is_run else self.source.take(positions)
         return part.reset_index(drop=True)
 
@@ -57,7 +60,7 @@ def differs(new: Floats, old: Floats) -> Bools:
 
 def encode(schema: Schema, table: pd.DataFrame) -> tuple[Rows, dict[int, str]]:
     """The rows of `table`, and what is wrong with those that cannot be read, by position."""
-    source = table[list(schema.names)].reset_index(drop=True)
+    source = (table if tuple(table.columns) == schema.names else table[list(schema.names)]).reset_index(drop=True)
     values = np.empty((len(schema.columns), len(source)))
     faults: dict[int, str] = {}
     for position, column in enumerate(schema.columns):
@@ -75,7 +78,7 @@ def _numbers(source: pd.DataFrame, name: str, faults: dict[int, str]) -> Floats:
     if not is_numeric(given):
         numbers = pd.to_numeric(given.astype(object), errors="coerce")
         source[name] = numbers = numbers if is_numeric(numbers) else numbers.astype(float)
-    values = numbers.to_numpy(float, na_value=np.nan)
+    values = numbers.array.to_numpy(float, na_value=np.nan)
     odd = np.flatnonzero(~np.isfinite(values))
     for row in odd[given.notna().to_numpy()[odd]] if len(odd) else ():
         faults.setdefault(int(row), f"{name}: {str(given.iloc[row])!r} is not a finite number")
@@ -85,7 +88,7 @@ def _numbers(source: pd.DataFrame, name: str, faults: dict[int, str]) -> Floats:
 def _codes(series: pd.Series, column: Column) -> Floats:
     if not column.levels:
         return np.where(series.isna(), np.nan, 0.0)
-    found, distinct = pd.factorize(series)
+    found, distinct = series.array.factorize()
     return np.array([*map(column.code, distinct.tolist()), np.nan])[found]
 
 
@@ -103,26 +106,27 @@ def _group_codes(source: pd.DataFrame, column: Column, faults: dict[int, str]) -
     return np.where(counts == 0, column.code(NO_MEMBER), np.where(counts > 0, flags.argmax(axis=1), np.nan))
 
 
-def _with_numbers(series: pd.Series, moved: Bools, new: Floats, old: Floats) -> pd.Series:
-    shift = np.where(moved, new - old, 0)
-    if series.dtype.kind in "iu" and (shift == np.rint(shift)).all():
+def _with_numbers(series: pd.Series, moved: Bools, new: Floats, old: Floats) -> Any:
+    shift, dtype = np.where(moved, new - old, 0), series.dtype
+    if dtype.kind in "iu" and (shift == np.rint(shift)).all():
         # Added as integers, since floats cannot count past 2**53.
-        wide = series.astype("int64" if isinstance(series.dtype, np.dtype) else "Int64") + shift.astype(np.int64)
-        limits = np.iinfo(getattr(series.dtype, "numpy_dtype", series.dtype))
-        return wide.astype(series.dtype) if limits.min <= wide.min() and wide.max() <= limits.max else wide
-    return pd.Series(np.where(moved, new, old)).astype(series.dtype if series.dtype.kind == "f" else float)
+        wide = series.to_numpy(np.int64) if isinstance(dtype, np.dtype) else series.array.astype("Int64")
+        wide, limits = wide + shift.astype(np.int64), np.iinfo(getattr(dtype, "numpy_dtype", dtype))
+        return wide.astype(dtype) if limits.min <= wide.min() and wide.max() <= limits.max else wide
+    return pd.array(np.where(moved, new, old), dtype if dtype.kind == "f" else np.dtype(float))
 
 
 def _with_levels(series: pd.Series, moved: Bools, new: Floats, column: Column) -> pd.Series:
     codes, chosen = np.unique(new[moved].astype(int), return_inverse=True)
-    levels = pd.Series([column.levels[code] for code in codes], dtype=object)
+    levels = [column.levels[code] for code in codes]
     if isinstance(series.dtype, pd.CategoricalDtype):
-        series = series.cat.add_categories(levels[~levels.isin(series.cat.categories)].tolist())
+        series = series.cat.add_categories([level for level in levels if level not in series.cat.categories])
     elif series.dtype.kind in "iu" and any(isinstance(level, str) or level % 1 for level in levels):
         series = series.astype(object)
     picks = np.arange(len(series))
     picks[moved] = len(series) + chosen
-    return pd.concat([series, levels.astype(series.dtype)], ignore_index=True).take(picks).reset_index(drop=True)
+    both = [series.array, pd.array(levels, dtype=series.dtype)]
+    return pd.Series(type(both[0])._concat_same_type(both).take(picks), dtype=series.dtype, copy=False)
 
 
 def in_types_of(frame: pd.DataFrame, like: pd.DataFrame, schema: Schema) -> pd.DataFrame:

@@ -1,5 +1,6 @@
 """From outcomes to the tables that users read."""
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -16,6 +17,7 @@ from recourse_core.search.task import Problem
 from recourse_core.stages.outcomes import Outcomes, Status
 from recourse_core.stages.result import Result
 
+TEXT = pd.api.types.pandas_dtype("str")
 DETAILS = {
     Status.FRAGILE: "valid today, but no allowed change that was found meets the promise",
     Status.IMPOSSIBLE: "no allowed change is accepted",
@@ -35,26 +37,17 @@ class ResultTables:
         everyone, advised = np.arange(len(scores)), np.flatnonzero(pieces[0].has_advice)
         advice, counterfactuals = self._tables(everyone, pieces[0], scores, reasons, faults)
         # Person by person, then piece by piece.
-        who, number = np.nonzero(
-            np.array([piece.has_advice for piece in pieces[1:]]).reshape(len(pieces) - 1, len(scores)).T
-        )
-        others = Outcomes(
-            *(
-                np.stack(arrays)[number + 1, who] if len(who) else arrays[0][:0]
-                for arrays in zip(*(vars(piece).values() for piece in pieces), strict=True)
-            )
-        )
-        alternatives, their_rows = self._tables(who, others, scores[who], reasons[who], {})
+        who, number = np.nonzero(np.column_stack([piece.has_advice for piece in pieces])[:, 1:])
+        if len(who):
+            fields = zip(*(vars(piece).values() for piece in pieces), strict=True)
+            others = Outcomes(*(np.stack(arrays)[number + 1, who] for arrays in fields))
+            alternatives, their_rows = self._tables(who, others, scores[who], reasons[who], {})
+        else:
+            alternatives, their_rows = advice.iloc[:0], counterfactuals.iloc[:0]
         alternatives.insert(1, "alternative", number + 1)
-        groups = self.groups.drop(columns=list(self.problem.schema.names), errors="ignore").take(advised)
-        applicants = pd.concat([groups.reset_index(drop=True), self.rows.take(advised).frame()], axis=1)
-        return Result(
-            advice, counterfactuals, self._with_ids(advised, applicants), alternatives, their_rows, self.groups
-        )
-
-    def _with_ids(self, who: Ints, frame: pd.DataFrame) -> pd.DataFrame:
-        frame = frame.drop(columns=self.ids.name) if self.ids.name in frame else frame
-        return pd.concat([self.ids.take(who).reset_index(drop=True), frame], axis=1)
+        groups = [self.groups[name] for name in self.groups if name not in self.problem.schema.names]
+        applicants = _led_by([self.ids, *groups], advised, self.rows.take(advised).frame())
+        return Result(advice, counterfactuals, applicants, alternatives, their_rows, self.groups)
 
     def _tables(
         self, who: Ints, outcomes: Outcomes, scores: Floats, reasons: Ints, faults: dict[int, str]
@@ -81,7 +74,7 @@ class ResultTables:
             "changes": self._changes(moves.rows, (outcomes.points[has], points), counterfactuals, has, len(who)),
             "reasons": _lists((reasons >= 0).sum(axis=1), pa.array(words, pa.string()).take(reasons[reasons >= 0])),
         }
-        return pd.DataFrame(columns, copy=False), self._with_ids(who[has], counterfactuals)
+        return pd.DataFrame(columns, copy=False), _led_by([self.ids], who[has], counterfactuals)
 
     def _changes(self, rows: Rows, points: tuple[Floats, Floats], after: pd.DataFrame, has: Ints, count: int) -> Any:
         space, (chosen, completed) = self.problem.space, points
@@ -114,6 +107,16 @@ class ResultTables:
         return _lists(lengths, pa.StructArray.from_arrays(fields, ["column", "from", "to", "follows"]))
 
 
+def _led_by(leaders: Sequence[pd.Series], who: Ints, frame: pd.DataFrame) -> pd.DataFrame:
+    """`frame` with these rows of `leaders` in front, in place of any column of the same name."""
+    with warnings.catch_warnings(action="ignore", category=pd.errors.PerformanceWarning):
+        for leader in reversed(leaders):
+            if leader.name in frame:
+                del frame[leader.name]
+            frame.insert(0, leader.name, pd.Series(leader.array.take(who), dtype=leader.dtype, copy=False))
+    return frame
+
+
 def _as_text(values: Any) -> pa.Array:
     if values.dtype.kind not in "iufb":
         values = pd.array(values.astype(str), dtype="str")
@@ -122,7 +125,7 @@ def _as_text(values: Any) -> pa.Array:
 
 
 def _text(words: Sequence[str | None], codes: Ints) -> Any:
-    return pd.array(pa.array(words, pa.large_string()).take(codes), dtype="str")
+    return pd.arrays.ArrowStringArray(pa.array(words, pa.large_string()).take(codes), dtype=TEXT)
 
 
 def _lists(lengths: Ints, items: pa.Array) -> Any:
