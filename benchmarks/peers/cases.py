@@ -2,10 +2,12 @@
 
 from dataclasses import dataclass
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from joblib import Memory
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
@@ -24,6 +26,9 @@ MODELS = {
     "forest": lambda: RandomForestClassifier(100, min_samples_leaf=10, random_state=0),
 }
 TREES = ("boosted", "boosted-1000", "forest")
+SPARSE = ("logistic", "network")
+# With the promise, each of some 80 refits learns from the training rows.
+REFITTED_ROWS = 8_000
 TABLES = ("adult", "adult-fixed-gain", "adult-categories", "communities", "sba", "wide")
 
 
@@ -64,19 +69,18 @@ def _table(name: str) -> tuple[pd.DataFrame, np.ndarray]:
     ).to_numpy()
 
 
-@cache
-def _fitted(table: str, model: str) -> Pipeline:
-    train, labels = _table(table)
+def _fitted(train: pd.DataFrame, labels: np.ndarray, model: Any, is_tree: bool, is_sparse: bool) -> Pipeline:
     numbers = list(train.select_dtypes("number"))
-    steps: list[Any] = [("passthrough" if model in TREES else StandardScaler(), numbers)]
+    steps: list[Any] = [("passthrough" if is_tree else StandardScaler(), numbers)]
     steps.append((OneHotEncoder(handle_unknown="ignore"), [name for name in train if name not in numbers]))
-    sparse = 0.3 if model in ("logistic", "network") else 0
-    return make_pipeline(make_column_transformer(*steps, sparse_threshold=sparse), MODELS[model]()).fit(train, labels)
+    return make_pipeline(make_column_transformer(*steps, sparse_threshold=0.3 * is_sparse), model).fit(train, labels)
 
 
-def case_for(table: str, model: str) -> Case:
-    source = table.partition("-")[0]
-    train, labels = _table(source)
+def case_for(table: str, model: str, mode: str, fitted_models: Path) -> Case:
+    train, labels = _table(table.partition("-")[0])
+    if mode == "promise":
+        train, labels = train[:REFITTED_ROWS], labels[:REFITTED_ROWS]
     movable = [name for name in train.select_dtypes("number") if (table, name) != ("adult-fixed-gain", "capital_gain")]
     movable += ["workclass", "occupation"] * (table == "adult-categories")
-    return Case(train, labels, movable, _fitted(source, model))
+    fit = Memory(fitted_models, verbose=0).cache(_fitted)
+    return Case(train, labels, movable, fit(train, labels, MODELS[model](), model in TREES, model in SPARSE))

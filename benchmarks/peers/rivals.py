@@ -15,6 +15,7 @@ import pandas as pd
 Search = Callable[[], pd.DataFrame]
 # The size of vmap's batch at which jax-relax ran fastest.
 JAX_BATCH = 500
+JAX_ROWS, SECONDS = 100_000, 6
 
 
 def features(case: dict[str, Any], rows: pd.DataFrame) -> np.ndarray:
@@ -31,6 +32,17 @@ def with_numbers(case: dict[str, Any], matrix: np.ndarray) -> pd.DataFrame:
 
 def movable_features(case: dict[str, Any]) -> list[int]:
     return [at for at, name in enumerate(case["pipeline"][0].transformers_[0][2]) if name in case["movable"]]
+
+
+def one_hot_groups(case: dict[str, Any]) -> dict[str, tuple[list[int], np.ndarray]]:
+    """The features and the levels of each category that may change."""
+    (_, _, numbers), (_, encoder, names), *_ = case["pipeline"][0].transformers_
+    groups, first = {}, len(numbers)
+    for name, levels in zip(names, getattr(encoder, "categories_", ()), strict=True):
+        if name in case["movable"]:
+            groups[name] = list(range(first, first + len(levels))), levels
+        first += len(levels)
+    return groups
 
 
 def layers_of(case: dict[str, Any]) -> tuple[list[tuple[np.ndarray, np.ndarray]], str]:
@@ -86,12 +98,17 @@ def treecf_search(case: dict[str, Any], backend: str) -> Search:
 
     train, rows, movable = features(case, case["train"]), features(case, case["rows"]), movable_features(case)
     names = [f"f{at}" for at in range(train.shape[1])]
-    limits = [
+    groups = one_hot_groups(case)
+    flags = [at for places, _ in groups.values() for at in places]
+    movable += flags
+    limits = [treecf.OneHot(tuple(names[at] for at in places)) for places, _ in groups.values()]
+    limits += [
         treecf.Range(name, train[:, at].min(), train[:, at].max()) if at in movable else treecf.Freeze(name)
         for at, name in enumerate(names)
     ]
     whole = {names[at]: "integer" for at in movable if (train[:, at] % 1 == 0).all()}
     spreads = np.maximum(train.std(axis=0, ddof=1), 1e-9)
+    spreads[flags] = 2  # so that a switch, which changes two flags, costs 1
     explainer = treecf.Explainer(case["pipeline"][-1], constraints=limits, normalizers=spreads, value_policy=whole)
     target = (
         treecf.Target.probability(op=">=", value=0.5)
@@ -99,9 +116,13 @@ def treecf_search(case: dict[str, Any], backend: str) -> Search:
         else treecf.Target.raw(op=">=", value=0.5)
     )
     options = {"backend": backend, "allow_exact_batch": True} if backend == "exact" else {}
-    case["finish"] = lambda found: with_numbers(
-        case, np.array([each.x_cf if each.feasible else rows[at] for at, each in enumerate(found.records)])
-    )
+
+    def finish(found: Any) -> pd.DataFrame:
+        matrix = np.array([each.x_cf if each.feasible else rows[at] for at, each in enumerate(found.records)])
+        chosen = {name: levels[matrix[:, places].argmax(axis=1)] for name, (places, levels) in groups.items()}
+        return with_numbers(case, matrix).assign(**chosen)
+
+    case["finish"] = finish
     return lambda: explainer.explain_batch(rows, target, **options)
 
 
@@ -166,17 +187,25 @@ def peak_megabytes() -> float:
     return int(re.findall(r"VmHWM:\s+(\d+)", Path("/proc/self/status").read_text())[0]) / 1024
 
 
-def main(name: str, path: str, repeats: str) -> None:
-    warnings.simplefilter("ignore")
-    case = pickle.loads(Path(path).read_bytes())
+def timed(name: str, case: dict[str, Any], repeats: int) -> tuple[pd.DataFrame, list[float]]:
     search, seconds = RIVALS[name](case), []
-    for _ in range(int(repeats)):
+    while len(seconds) < repeats and sum(seconds) < SECONDS:
         start = time.process_time()
         found = search()
         seconds.append(time.process_time() - start)
-    rows = case.get("finish", lambda table: table)(found)
-    peak = peak_megabytes()
-    Path(path).write_bytes(pickle.dumps((rows.to_dict("list"), seconds, peak)))
+    return case.get("finish", lambda table: table)(found), seconds
+
+
+def main(name: str, path: str, repeats: str) -> None:
+    warnings.simplefilter("ignore")
+    case = pickle.loads(Path(path).read_bytes())
+    rows = case["rows"]
+    # Every peer works row by row or batch by batch, so a slow one shows its rate on the first rows.
+    count = min(len(rows), JAX_ROWS if name.startswith("jax") else 3)
+    found, seconds = timed(name, case | {"rows": rows[:count]}, int(repeats) if name.startswith("jax") else 1)
+    if not name.startswith("jax") and (more := min(len(rows), int(count * SECONDS / 2 / seconds[0]))) >= count:
+        found, seconds = timed(name, case | {"rows": rows[:more]}, int(repeats))
+    Path(path).write_bytes(pickle.dumps((found.to_dict("list"), seconds, peak_megabytes())))
 
 
 if __name__ == "__main__":

@@ -1,0 +1,86 @@
+"""Our side of a case."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from benchmarks.peers.cases import Case
+from benchmarks.peers.rivals import peak_megabytes
+from recourse_core import advise, prepare
+from recourse_core.data.rows import encode
+from recourse_core.models.panel import Panel
+from recourse_core.search.last_step import settle
+from recourse_core.stages.adviser import Adviser
+
+
+@dataclass(frozen=True)
+class Side:
+    name: str
+    costs: np.ndarray
+    """NaN without valid advice."""
+    seconds: list[float]
+    megabytes: float
+
+
+def our_sides(case: Case, rows: pd.DataFrame, mode: str, repeats: int) -> list[Side]:
+    """The first is the one that the peers are held against."""
+    keys = {"train": case.train.assign(label=case.labels), "target": "label", "favourable": True}
+    keys["actions"] = {name: {} for name in case.movable}
+
+    def timed(name: str, work: Callable[[], Any], finish: Callable[[Any], np.ndarray]) -> Side:
+        Path("/proc/self/clear_refs").write_text("5")
+        seconds = []
+        while len(seconds) < repeats and sum(seconds) < 20:
+            start = time.process_time()
+            found = work()
+            seconds.append(time.process_time() - start)
+        peak = peak_megabytes()
+        return Side(name, finish(found), seconds, peak)
+
+    def searching(name: str, adviser: Adviser, with_promise: bool = False) -> Side:
+        problem, method = adviser.problem, adviser.plan.method
+        adviser.advise(rows[:20])
+        encoded = encode(problem.schema, rows)[0]
+        moves = problem.task(encoded).moves
+
+        def search() -> Any:
+            proposal = method.propose(task := problem.task(encoded))
+            if with_promise:
+                cheapest, who = settle(task, proposal), np.flatnonzero(proposal.found)
+                advice = adviser.promise.pirr.secure(method, task.take(who), cheapest.take(who)).advice
+                proposal.points[who] = advice.points
+            return proposal
+
+        def costs(found: Any) -> np.ndarray:
+            after = moves.frame(np.arange(len(rows)), np.where(found.found[:, None], found.points, moves.own))
+            return case.judge(rows, after)
+
+        return timed(name, search, costs)
+
+    def costs_of(result: Any) -> np.ndarray:
+        after = result.counterfactuals.set_index("row")
+        return pd.Series(case.judge(rows.loc[after.index], after), after.index).reindex(rows.index).to_numpy()
+
+    plain = searching("nearest", prepare(case.pipeline, **keys, invalidation=None))
+    if mode == "function":
+        hidden = prepare(lambda table: case.pipeline.predict_proba(table)[:, 1], **keys, invalidation=None)
+        return [searching("nearest, as a function", hidden), plain]
+    if mode == "promise":
+        start = time.process_time()
+        adviser = prepare(case.pipeline, **keys)
+        refitting = Side("refits, once a job", plain.costs * np.nan, [time.process_time() - start], peak_megabytes())
+        task = adviser.problem.task(encode(adviser.problem.schema, rows)[0])
+        panels = Panel.of(adviser.promise.pirr.bounds[0].models).split()
+
+        def score_once() -> None:
+            for panel in panels:
+                panel.around(task.moves.rows).logits(task.everyone, task.space.columns, task.moves.own)
+
+        promised = searching("nearest, with the promise", adviser, with_promise=True)
+        return [promised, plain, timed("scoring each judge once", score_once, lambda _: refitting.costs), refitting]
+    return [plain, timed("whole advise()", lambda: advise(case.pipeline, rows, **keys, invalidation=None), costs_of)]

@@ -1,0 +1,79 @@
+"""The figures of every side, as tables and a picture."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from benchmarks.peers.cases import MODELS, TABLES
+
+
+def _number(value: float) -> str:
+    return "" if np.isnan(value) else f"{float(f'{value:.3g}'):,.10g}"
+
+
+def _rate(side: pd.Series) -> str:
+    return _number(side["rate"]) + ("" if np.isnan(side["spread"]) else f" ± {side['spread']:.0%}")
+
+
+def _against_peers(sides: pd.DataFrame) -> dict[str, str]:
+    ours, peers = sides.iloc[0], sides[sides["is_peer"]]
+    line = {"Rows a second": _rate(ours), "Valid": f"{ours['valid']:.0%}", "MB": f"{ours['megabytes']:,.0f}"}
+    if not len(peers):
+        return line
+    fastest, ratio = peers.iloc[peers["rate"].argmax()], peers["our_cost_ratio"].max()
+    return line | {
+        "Fastest peer": fastest["side"],
+        "Its rows a second": _rate(fastest),
+        "Its valid": f"{fastest['valid']:.0%}",
+        "Its MB": f"{fastest['megabytes']:,.0f}",
+        "Our speed ÷": _number(ours["rate"] / fastest["rate"]),
+        "Our cost ÷": "" if np.isnan(ratio) else f"{ratio:.3f}",
+        "We miss": str(peers["we_miss"].max()),
+    }
+
+
+def _with_promise(sides: pd.DataFrame) -> dict[str, str]:
+    seconds = dict(zip(sides["side"], sides["rows"] / sides["rate"], strict=True))
+    extra = seconds["nearest, with the promise"] - seconds["nearest"]
+    line = {key: value for key, value in _against_peers(sides).items() if "MB" not in key and key != "Fastest peer"}
+    return line | {
+        "Extra ÷ least": _number(extra / seconds["scoring each judge once"]),
+        "Refits, s": _number(seconds["refits, once a job"]),
+    }
+
+
+def summary(log: pd.DataFrame) -> str:
+    """A line for each case: our speed over the fastest peer's, and our cost over the cheapest's."""
+    tables = []
+    for has_promise, line in ((False, _against_peers), (True, _with_promise)):
+        cases = log[log.index.str.contains(":promise") == has_promise].groupby(level=0, sort=False)
+        if len(table := pd.DataFrame([{"Case": name} | line(sides) for name, sides in cases]).fillna("")):
+            rows = [table.columns, ["---"] * table.shape[1], *table.to_numpy()]
+            tables.append("\n".join(f"| {' | '.join(row)} |" for row in rows))
+    return "\n\n".join(tables)
+
+
+def plot(log: pd.DataFrame, path: Path) -> None:
+    figure = Figure(figsize=(9, 3.8), layout="constrained")
+    speed, cost = figure.subplots(1, 2, sharey=True)
+    for number, (table, marker) in enumerate(zip(TABLES, "osD^vP", strict=True)):
+        models = [model for model in MODELS if f"{table}:{model}" in log.index]
+        cases = [log.loc[f"{table}:{model}"] for model in models]
+        places = [list(MODELS).index(model) + 0.11 * (number - 2.5) for model in models]
+        speeds = [case["rate"].iloc[0] / case.loc[case["is_peer"], "rate"].max() for case in cases]
+        speed.scatter(speeds, places, 26, marker=marker, label=table)
+        cost.scatter([case.loc[case["is_peer"], "our_cost_ratio"].max() for case in cases], places, 26, marker=marker)
+    speed.set(xscale="log", xlabel="Our speed ÷ the fastest peer's (right is better)")
+    speed.xaxis.set_major_formatter("{x:,.0f}×")
+    speed.set_yticks(range(len(MODELS)), list(MODELS))
+    speed.invert_yaxis()
+    cost.set(xlabel="Our cost ÷ the cheapest peer's (left is better)", xlim=(0, None))
+    for axes in (speed, cost):
+        axes.axvline(1, color="0.3", linewidth=1)
+        axes.grid(axis="x", color="0.9")
+        axes.set_axisbelow(True)
+        axes.spines[["top", "right"]].set_visible(False)
+    figure.legend(loc="outside upper center", ncols=len(TABLES), frameon=False, handletextpad=0, columnspacing=1)
+    figure.savefig(path, dpi=130)
