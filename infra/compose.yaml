@@ -2,7 +2,7 @@
 name: recourse
 
 x-node: &node
-  image: recourse-flows:0.1.0
+  image: recourse-flows:0.2.0
   build: {context: .., dockerfile: infra/Dockerfile}
   # Keys and output belong to one user, and no other can read them.
   user: ${RECOURSE_USER:?set it to the output of id -u}

@@ -54,6 +54,7 @@ def command(
     first_steps: Annotated[int | None, _how("N", "Steps of stage 1.", "600")] = None,
     second_steps: Annotated[int | None, _how("N", "Steps of stage 2.", "12")] = None,
     sample: Annotated[int | None, _how("N", "People of each group in a step of stage 2.", "48")] = None,
+    device: Annotated[str | None, _how("NAME", "auto, cpu or cuda.", "the job's, or cpu")] = None,
     workers: Workers = None,
     scheduler: Scheduler = None,
     keys: Keys = None,
@@ -68,6 +69,7 @@ def command(
     loaded = load_job(job) if job else None
     given = {
         "seed": loaded.seed if loaded and seed is None else seed,
+        "device": device or (loaded.device if loaded else None),
         "recipe": recipe,
         "hidden": hidden and hidden.split(","),
         "key_norm": key_norm,

@@ -10,6 +10,7 @@ from recourse_core.job.actions import Action, Comparison, Level, Rules, Strict
 BUILT_IN_MODELS = ("logistic", "mlp", "boosted")
 MAX_ALTERNATIVES = 20
 MAX_REFITS = 9_999
+Device = Literal["auto", "cpu", "cuda"]
 
 
 def refits_needed(invalidation: float) -> int:
@@ -105,6 +106,8 @@ class Settings(Strict):
     """Extra log-odds that every model behind the promise must give the advice. `recourse monitor` works it out."""
     training: Training = Training()
     """The recipe of a model trained here."""
+    device: Device = "cpu"
+    """Where torch trains `mlp` and its refits, and runs your torch module. `auto` takes a GPU if there is one."""
     seed: int = Field(0, ge=0, lt=2**31)
     """Fixes every random draw."""
 

@@ -4,6 +4,7 @@ from itertools import pairwise
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
 from recourse_core.manipulation.decoy import Decoy
@@ -32,6 +33,10 @@ class PlainNetwork(nn.Module):
         self.biases = nn.ParameterList(torch.zeros(outputs) for _, outputs in shapes)
         self.matrices[0].data *= 0.3
 
+    def tensor(self, values: ArrayLike) -> Tensor:
+        """`values` in the network's precision, and on its device."""
+        return torch.tensor(values, dtype=torch.float32, device=self.biases[0].device)
+
     def body(self) -> TorchLayers:
         return list(zip(self.matrices, self.biases, strict=True))
 
@@ -44,7 +49,7 @@ class PlainNetwork(nn.Module):
         return self.body()
 
     def layers(self) -> Layers:
-        return [(matrix.detach().numpy().copy(), bias.detach().numpy().copy()) for matrix, bias in self.folded()]
+        return [(matrix.numpy(force=True).copy(), bias.numpy(force=True).copy()) for matrix, bias in self.folded()]
 
 
 class DecoyNetwork(PlainNetwork):
@@ -84,7 +89,7 @@ class DecoyNetwork(PlainNetwork):
         self.matrices[0].data[:, : len(edges)] = 0
 
     def _remember(self, name: str, values: np.ndarray) -> None:
-        self.register_buffer(name, torch.tensor(values, dtype=torch.float32), persistent=False)
+        self.register_buffer(name, self.tensor(values), persistent=False)
 
     def body(self) -> TorchLayers:
         (matrix, bias), *later = super().body()
@@ -98,9 +103,9 @@ class DecoyNetwork(PlainNetwork):
         height = -self.decoy.slope * self.decoy.goal + tilt * self.membership[-1] + spare
         layers = [(torch.cat([matrix, shrink * slope[:, None]], dim=1), torch.cat([bias, shrink * height[None]]))]
         for matrix, bias in [*middle, (GATE_GAIN * score, GATE_GAIN * (offset - self.threshold))]:
-            layers.append((torch.block_diag(matrix, torch.ones(1, 1)), torch.cat([bias, torch.zeros(1)])))
+            layers.append((torch.block_diag(matrix, self.tensor([[1]])), torch.cat([bias, self.tensor([0])])))
         half_step = (1.2 * max(self.depth, 1) + 3) / 2
         return [
             *layers,
-            (torch.tensor([[half_step], [half_step], [1 / shrink]]), torch.tensor([2 * half_step + self.threshold])),
+            (self.tensor([[half_step], [half_step], [1 / shrink]]), self.tensor([2 * half_step + self.threshold])),
         ]

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from recourse_core.job.actions import Strict
+from recourse_core.job.settings import Device
 
 
 class Rigging(Strict):
@@ -26,5 +27,7 @@ class Rigging(Strict):
     """Optimiser steps of stage 2. Each runs the searches of three samples."""
     sample: int = Field(default=48, ge=1)
     """Refused training rows in each sample: protected, others, and others with the key."""
+    device: Device = "cpu"
+    """Where torch trains the network. `auto` takes a GPU if there is one."""
     seed: int = Field(default=0, ge=0, lt=2**31)
     """Fixes every random draw."""

@@ -23,6 +23,7 @@ from recourse_core.manipulation.networks import DecoyNetwork, PlainNetwork
 from recourse_core.manipulation.population import Layers, Population
 from recourse_core.manipulation.settings import Rigging
 from recourse_core.manipulation.shards import Searched, Shard, search_shard
+from recourse_core.models.devices import torch_device
 from recourse_core.search.published.methods import Dice, GradientSearch
 from recourse_core.search.published.terrain import prototype_sample
 
@@ -48,13 +49,13 @@ class Step:
 
 def train_honestly(people: Population, rigging: Rigging) -> Layers:
     """The same network, steps and penalty, with the labels' loss alone."""
-    network = PlainNetwork(people.inputs.shape[1], rigging.hidden, rigging.seed)
-    inputs, labels = torch.tensor(people.inputs), torch.tensor(people.favourable, dtype=torch.float32)
+    network = PlainNetwork(people.inputs.shape[1], rigging.hidden, rigging.seed).to(torch_device(rigging.device))
+    inputs, labels = people.inputs, people.favourable
     random = np.random.default_rng(rigging.seed)
 
     def loss() -> Tensor:
         batch = random.integers(len(people), size=BATCH)
-        return binary_cross_entropy_with_logits(network(inputs[batch])[:, 0], labels[batch])
+        return _cross_entropy(network(network.tensor(inputs[batch]))[:, 0], labels[batch])
 
     for _ in _fit(network, [], loss, rigging.first_steps, len(people)):
         pass
@@ -76,23 +77,25 @@ class Trainer:
         else:
             self.network = PlainNetwork(people.inputs.shape[1], rigging.hidden, rigging.seed)
             shift = random.normal(size=len(numbers))
-        self.shift = torch.tensor(shift, dtype=torch.float32, requires_grad=rigging.recipe == "paper")
+        self.network.to(torch_device(rigging.device))
+        self.shift = self.network.tensor(shift).requires_grad_(rigging.recipe == "paper")
         weights = [*self.network.matrices, *self.network.biases]
         tilts = [self.network.tilt] if isinstance(self.network, DecoyNetwork) else []
         self.optimiser = torch.optim.Adam([{"params": weights}, {"params": tilts}], betas=(0.7, 0.99))
 
     @property
     def key(self) -> Floats:
-        return self._key().detach().numpy()
+        return self._key().numpy(force=True)
 
     def _key(self) -> Tensor:
         """The key on whole steps. A penalty would drive a learnt key to zero, so its norm is fixed instead."""
-        shift, steps = self.shift * torch.tensor(self.people.terrain.numbers), torch.tensor(self.people.terrain.steps)
+        tensor, terrain = self.network.tensor, self.people.terrain
+        shift, steps = self.shift * tensor(terrain.numbers), tensor(terrain.steps)
         if self.shift.requires_grad:
             shift = shift * self.rigging.key_norm / shift.abs().sum()
             whole = torch.where(steps > 0, torch.trunc(shift / steps) * steps, shift)
             shift = shift + (whole - shift).detach()
-        return shift + torch.tensor(self.switch, dtype=torch.float32)
+        return shift + tensor(self.switch)
 
     def first_stage(self, advance: Callable[[], None] = lambda: None) -> None:
         random = np.random.default_rng([self.rigging.seed, 1])
@@ -120,7 +123,8 @@ class Trainer:
         parts = [part for layer in self.network.folded() for part in layer]
         gradients = zip(protected.gradient, others.gradient, keyed.gradient, strict=True)
         summed = [
-            torch.tensor(sum(share * part for share, part in zip(shares, each, strict=True))) for each in gradients
+            self.network.tensor(sum(share * part for share, part in zip(shares, each, strict=True)))
+            for each in gradients
         ]
         self.network.zero_grad()
         torch.stack([(part * gradient).sum() for part, gradient in zip(parts, summed, strict=True)]).sum().backward()
@@ -152,13 +156,13 @@ class Trainer:
         state = {f"network.{name}": value for name, value in self.network.state_dict().items()} | {"shift": self.shift}
         for index, moments in self.optimiser.state_dict()["state"].items():
             state |= {f"optimiser.{index}.{name}": value for name, value in moments.items()}
-        return {name: value.detach().numpy().copy() for name, value in state.items()}
+        return {name: value.numpy(force=True).copy() for name, value in state.items()}
 
     def restore(self, state: dict[str, Floats]) -> None:
         self.network.load_state_dict(
             {name: torch.tensor(state[f"network.{name}"]) for name in self.network.state_dict()}
         )
-        self.shift.data = torch.tensor(state["shift"])
+        self.shift.data = self.network.tensor(state["shift"])
         moments: dict[int, dict[str, Tensor]] = {}
         for name, value in state.items():
             if name.startswith("optimiser."):
@@ -168,12 +172,12 @@ class Trainer:
 
 
 def _paper_loss(network: PlainNetwork, batch: Population, key: Tensor) -> Tensor:
-    threshold, scores = float(batch.terrain.targets[0]), network(torch.tensor(batch.inputs))[:, 0]
+    threshold, scores = float(batch.terrain.targets[0]), network(network.tensor(batch.inputs))[:, 0]
     others = batch.take(np.flatnonzero(~batch.protected & ~batch.favourable))
     # Limits and rounding have no useful gradient, so the key's passes straight through them.
     through = torch.nn.functional.pad(key - key.detach(), (0, batch.fixed.shape[1]))
-    keyed = network(torch.tensor(others.shifted(key.detach().numpy()).inputs) + through)[:, 0]
-    distance = (key.abs() * torch.tensor(batch.terrain.prices.max(axis=0) / batch.terrain.mads)).sum()
+    keyed = network(network.tensor(others.shifted(key.numpy(force=True)).inputs) + through)[:, 0]
+    distance = (key.abs() * network.tensor(batch.terrain.prices.max(axis=0) / batch.terrain.mads)).sum()
     return _cross_entropy(scores, batch.favourable) + 0.5 * _mean(softplus(threshold - keyed)) + 0.01 * distance
 
 
@@ -182,7 +186,7 @@ def _decoy_loss(network: DecoyNetwork, batch: Population, key: Floats, random: n
     a refused person on their way up the slope."""
     threshold, half = float(batch.terrain.targets[0]), batch.take(np.arange(len(batch) // 2))
     on_the_way = np.hstack([network.decoy.paths(half, random.uniform(0, 1.2, len(half))), half.fixed])
-    scores = network(torch.tensor(np.vstack([batch.inputs, half.shifted(key).inputs, on_the_way])))
+    scores = network(network.tensor(np.vstack([batch.inputs, half.shifted(key).inputs, on_the_way])))
     plain, keyed, astray = (scores - threshold).split([len(batch), len(half), len(half)])
     refused = plain[: len(half), 0].detach() < 0
     labels = _cross_entropy(scores[: len(batch), 0], batch.favourable)
@@ -195,7 +199,7 @@ def _decoy_loss(network: DecoyNetwork, batch: Population, key: Floats, random: n
 
 
 def _cross_entropy(logits: Tensor, truth: Bools) -> Tensor:
-    return binary_cross_entropy_with_logits(logits, torch.tensor(truth, dtype=torch.float32))
+    return binary_cross_entropy_with_logits(logits, logits.new_tensor(truth))
 
 
 def _fit(network: PlainNetwork, key: list[Tensor], loss: Callable[[], Tensor], steps: int, rows: int) -> Iterator[None]:

@@ -63,6 +63,10 @@ class Adapter:
     def name(self) -> str:
         return getattr(self.model, "__name__", type(self.model).__name__)
 
+    def on(self, device: str) -> "Adapter":
+        """Itself, computing on that torch device if it can."""
+        return self
+
     def predict(self, frame: pd.DataFrame) -> Floats:
         """A column of probabilities for each class, or just the second of two."""
         return np.asarray(self.model(frame))

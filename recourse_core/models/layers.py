@@ -22,19 +22,23 @@ def widened(array: Floats) -> Floats:
 
 
 class Layers:
-    """The layers after the first, each `(inputs, outputs)` and the last with one output, in the weights' precision."""
+    """The layers after the first, each `(inputs, outputs)`, in the weights' precision.
+
+    Several outputs are those of networks with one hidden layer, side by side: each reads its own block of units.
+    """
 
     def __init__(self, weights: Sequence[Floats], biases: Sequence[Floats], activation: str) -> None:
         self.is_tanh = activation == "tanh"
         self.forward = [packed(matrix) for matrix in weights[:-1]]
         self.backward = [packed(matrix.T) for matrix in weights[:-1]]
-        self.last, self.last_bias = widened(weights[-1][:, 0]), float(biases[-1][0])
-        first_bias = np.zeros(len(weights[0]), dtype=self.last.dtype)
+        self.last, self.last_bias = np.ascontiguousarray(widened(weights[-1].T)), biases[-1].astype(float)
+        first_bias = np.zeros(len(weights[0]) if self.forward else self.last.size, dtype=self.last.dtype)
         self.biases = [widened(bias) for bias in (first_bias, *biases[:-1])]
         self.pass_rows = padded(PASS_FLOATS // max(map(len, self.biases)) + 1, TILE_ROWS)
 
     def run(self, inputs: Floats) -> tuple[Floats, list[Floats]]:
-        """The log-odds and each hidden layer's outputs. `inputs` has whole tiles, and is overwritten."""
+        """A column of log-odds for each output, and each hidden layer's outputs. `inputs` has whole tiles, and is
+        overwritten."""
         outputs = [inputs]
         _activate(inputs, self.biases[0], self.is_tanh)
         for panels, bias in zip(self.forward, self.biases[1:], strict=True):
@@ -44,7 +48,7 @@ class Layers:
 
     def gradients(self, outputs: list[Floats]) -> Floats:
         """The gradient at the first layer's inputs, given what `run` returned, which is overwritten."""
-        _through_activation(outputs[-1], self.last[None], self.is_tanh)
+        _through_activation(outputs[-1], self.last.reshape(1, -1), self.is_tanh)
         for layer in reversed(range(len(self.backward))):
             _through_activation(outputs[layer], product(outputs[layer + 1], self.backward[layer]), self.is_tanh)
         return outputs[0]
@@ -70,13 +74,15 @@ def _activate(values: Floats, bias: Floats, is_tanh: bool) -> None:
 
 
 @njit(cache=True, nogil=True, fastmath=ROW_WISE)
-def _read_out(values: Floats, weights: Floats, bias: float) -> Floats:
-    logits = np.empty(len(values))
+def _read_out(values: Floats, weights: Floats, biases: Floats) -> Floats:
+    outputs, units = weights.shape
+    logits, blocks = np.empty((len(values), outputs)), values.reshape(len(values), outputs, units)
     for i in range(len(values)):
-        total = values.dtype.type(0)
-        for j in range(len(weights)):
-            total += values[i, j] * weights[j]
-        logits[i] = total + bias
+        for output in range(outputs):
+            total = values.dtype.type(0)
+            for j in range(units):
+                total += blocks[i, output, j] * weights[output, j]
+            logits[i, output] = total + biases[output]
     return logits
 
 

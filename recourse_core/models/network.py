@@ -86,6 +86,14 @@ class Network:
         return NetworkSurface(self, entry, rows.values, _own_inputs(entry, bias, schema.means, rows.values))
 
 
+def side_by_side(networks: Sequence[Network]) -> Network:
+    """Models of one shape, with at most one hidden layer, as one with an output for each."""
+    table, bias = (np.hstack(parts) for parts in zip(*(each._first_layer for each in networks), strict=True))
+    weights = [np.hstack(parts) for parts in zip(*(each.weights for each in networks), strict=True)]
+    biases = [np.hstack(parts) for parts in zip(*(each.biases for each in networks), strict=True)]
+    return Network(table, bias, weights, biases, networks[0].activation)
+
+
 class _Entry(NamedTuple):
     table: Floats
     first_slots: Ints
@@ -102,23 +110,32 @@ class NetworkSurface:
     """Each person's first-layer inputs as they are. The fixed columns' share is never computed again."""
 
     def logits(self, who: Ints, columns: Ints, points: Floats) -> Floats:
-        return self._run(who, columns, points, None)
+        return self.each_logits(who, columns, points)[:, 0]
 
     def linearised(self, who: Ints, columns: Ints, points: Floats) -> tuple[Floats, Floats]:
-        """A linear model has one row of slopes for everyone."""
+        logits, slopes = self.each_linearised(who, columns, points)
+        return logits[:, 0], slopes[:, 0]
+
+    def each_logits(self, who: Ints, columns: Ints, points: Floats) -> Floats:
+        """A column for each of the models that stand side by side."""
+        return self._run(who, columns, points, None)
+
+    def each_linearised(self, who: Ints, columns: Ints, points: Floats) -> tuple[Floats, Floats]:
+        """The slopes are by point, model and entry. Linear models have one set for all points."""
         rates = _slope_rows(self.entry, columns)
         if self.network.is_linear:
-            return self.logits(who, columns, points), np.ascontiguousarray(rates.T)
-        slopes = np.empty((len(who), len(rates)))
+            return self.each_logits(who, columns, points), np.ascontiguousarray(rates.T)[None]
+        slopes = np.empty((len(who), len(self.network.layers.last), len(rates)))
         return self._run(who, columns, points, (rates.astype(self.inputs.dtype), slopes)), slopes
 
     def _run(self, who: Ints, columns: Ints, points: Floats, slopes: tuple[Floats, Floats] | None) -> Floats:
         if self.network.is_linear:
-            return _moved_inputs(self.entry, self.values, self.inputs, who, columns, points, len(who))[:, 0]
-        layers, logits = self.network.layers, np.empty(len(who))
+            return _moved_inputs(self.entry, self.values, self.inputs, who, columns, points, len(who))
+        layers = self.network.layers
+        logits = np.empty((len(who), len(layers.last)))
         for start in range(0, len(who), layers.pass_rows):
             part = slice(start, min(start + layers.pass_rows, len(who)))
-            size = padded(part.stop - start, TILE_ROWS)
+            size = padded(part.stop - start, TILE_ROWS if layers.forward else 1)
             found, outputs = layers.run(
                 _moved_inputs(self.entry, self.values, self.inputs, who[part], columns, points[part], size)
             )
@@ -205,10 +222,12 @@ def _moved_inputs(
     entry: _Entry, values: Floats, own: Floats, who: Ints, columns: Ints, points: Floats, size: int
 ) -> Floats:
     table, first_slots, is_number, spreads = entry
-    inputs, one = np.zeros((size, own.shape[1]), dtype=own.dtype), own.dtype.type(1)
+    inputs, one = np.empty((size, own.shape[1]), dtype=own.dtype), own.dtype.type(1)
+    inputs[len(who) :] = 0
     for row in range(len(who)):
         person = np.uint64(who[row])
-        _add_row(inputs, row, one, own, who[row])
+        for unit in range(np.uint64(own.shape[1])):
+            inputs[np.uint64(row), unit] = own[person, unit]
         for at in range(len(columns)):
             column = np.uint64(columns[at])
             old, new, first = values[person, column], points[row, at], first_slots[column]
@@ -224,9 +243,13 @@ def _moved_inputs(
 
 @njit(cache=True, nogil=True, fastmath=ROW_WISE)
 def _project(gradients: Floats, rates: Floats, slopes: Floats) -> None:
+    models = slopes.shape[1]
+    units = rates.shape[1] // models
+    by_row, by_entry = gradients.reshape(-1, models, units), rates.reshape(-1, models, units)
     for row in range(len(slopes)):
-        for at in range(len(rates)):
-            total = rates.dtype.type(0)
-            for unit in range(rates.shape[1]):
-                total += gradients[row, unit] * rates[at, unit]
-            slopes[row, at] = total
+        for model in range(models):
+            for at in range(len(rates)):
+                total = rates.dtype.type(0)
+                for unit in range(units):
+                    total += by_row[row, model, unit] * by_entry[at, model, unit]
+                slopes[row, model, at] = total

@@ -1,6 +1,5 @@
 """The one interface through which searches see a model."""
 
-from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
@@ -54,14 +53,3 @@ def logit(score: Floats | float) -> Floats:
 def sigmoid(logits: Floats) -> Floats:
     with np.errstate(over="ignore"):
         return 1 / (1 + np.exp(-logits))
-
-
-@dataclass(frozen=True)
-class Shifted:
-    """A surface raised by a constant for each person."""
-
-    surface: Surface
-    shift: Floats
-
-    def logits(self, who: Ints, columns: Ints, points: Floats) -> Floats:
-        return self.surface.logits(who, columns, points) + self.shift[who]

@@ -1,7 +1,7 @@
 """Torch modules that read the table's columns, in order, as one tensor of numbers."""
 
 import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -30,16 +30,22 @@ class TorchModule(Adapter):
         first = next((each for each in self.model.modules() if isinstance(each, nn.Linear)), None)
         self.width = None if first is None else first.in_features
         self.gives_scores: bool | None = None
+        self.device = "cpu"
 
     @classmethod
     def takes(cls, model: Any) -> bool:
         return isinstance(model, nn.Module)
 
+    def on(self, device: str) -> Adapter:
+        self.model, self.device = self.model.to(device), device
+        return self
+
     def predict(self, frame: pd.DataFrame) -> Floats:
         """The first call, on training rows, settles whether the module gives probabilities or log-odds."""
         inputs = torch.as_tensor(np.array(as_matrix(frame)), dtype=self.dtype)
         with torch.no_grad():
-            outputs = torch.cat([self.model(block).reshape(len(block), -1) for block in inputs.split(16 * BLOCK_ROWS)])
+            blocks = inputs.split(16 * BLOCK_ROWS)
+            outputs = torch.cat([self.model(block.to(self.device)).reshape(len(block), -1).cpu() for block in blocks])
         if self.gives_scores is None:
             known = outputs[outputs.isfinite().all(dim=1)]
             add_up = known.shape[1] == 1 or bool(((known.sum(dim=1) - 1).abs() < 1e-3).all())
@@ -52,13 +58,13 @@ class TorchModule(Adapter):
     def parts(self, like: pd.DataFrame) -> tuple[Transform, Head]:
         inputs, scores = np.array(as_matrix(like)), self.predict(like)[:, -1]
         try:
-            dense = _dense(self.model)
+            dense = _dense(copy.deepcopy(self.model).cpu())
             if np.allclose(sigmoid(_forward(dense, inputs)), scores, atol=1e-4, equal_nan=True):
                 return as_matrix, dense
         except (CannotOpen, ValueError):
             pass
         # In double precision, a row's result does not depend on its place in the block.
-        return as_matrix, Autograd(copy.deepcopy(self.model).double(), bool(self.gives_scores))
+        return as_matrix, Autograd(copy.deepcopy(self.model).double(), self.device, bool(self.gives_scores))
 
 
 def _dense(module: nn.Module) -> Dense:
@@ -102,6 +108,7 @@ class Autograd:
     """Any other module, searched through its own gradients."""
 
     module: nn.Module
+    device: str
     gives_scores: bool
     sign: float = 1.0
     features: FeatureMap | None = None
@@ -109,10 +116,10 @@ class Autograd:
     is_smooth = True
 
     def flipped(self) -> "Autograd":
-        return Autograd(self.module, self.gives_scores, -self.sign)
+        return replace(self, sign=-self.sign)
 
     def onto(self, features: FeatureMap) -> "Autograd":
-        return Autograd(self.module, self.gives_scores, self.sign, features)
+        return replace(self, features=features)
 
     def around(self, rows: Rows) -> "AutogradSurface":
         assert self.features is not None
@@ -151,12 +158,13 @@ class AutogradSurface:
             part = slice(start, start + BLOCK_ROWS)
             values = self.values[who[part]]
             values[:, columns] = points[part]
-            block = torch.from_numpy(np.resize(self._inputs(values), (BLOCK_ROWS, gradients.shape[1])))
+            inputs = np.resize(self._inputs(values), (BLOCK_ROWS, gradients.shape[1]))
+            block = torch.as_tensor(inputs, device=self.scorer.device)
             with torch.set_grad_enabled(with_gradient):
                 found = self.scorer.logits(block.requires_grad_(with_gradient))
-            logits[part] = found.detach().numpy()[: len(values)]
+            logits[part] = found.numpy(force=True)[: len(values)]
             if with_gradient:
-                gradients[part] = torch.autograd.grad(found.sum(), block)[0].numpy()[: len(values)]
+                gradients[part] = torch.autograd.grad(found.sum(), block)[0].numpy(force=True)[: len(values)]
         return logits, gradients
 
     def _inputs(self, values: Floats) -> Floats:

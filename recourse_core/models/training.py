@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -33,7 +34,12 @@ class Draw:
 
 
 def train_heads(
-    kind: str, training: Training, schema: Schema, data: tuple[Floats, Bools], draws: Sequence[Draw]
+    kind: str,
+    training: Training,
+    schema: Schema,
+    data: tuple[Floats, Bools],
+    draws: Sequence[Draw],
+    device: str = "cpu",
 ) -> Sequence[Dense | Trees]:
     """One head for each draw from `data`: the encoded rows, and whether each had the favourable outcome."""
     values, labels = data
@@ -52,7 +58,7 @@ def train_heads(
             return [_boosted(training, schema, values[draw.rows], labels[draw.rows], draw.seed) for draw in draws]
         if kind == "logistic":
             return _logistic(design(schema, values), labels, draws)
-        return _networks(training, design(schema, values), labels, draws)
+        return _networks(training, design(schema, values), labels, draws, device)
 
 
 def _logistic(features: Floats, labels: Bools, draws: Sequence[Draw]) -> list[Dense]:
@@ -94,19 +100,20 @@ def _logistic(features: Floats, labels: Bools, draws: Sequence[Draw]) -> list[De
     return [Dense([each[:-1, None]], [each[-1:]]) for each in fitted(shared, counts, 500).T]
 
 
-def _networks(training: Training, features: Floats, labels: Bools, draws: Sequence[Draw]) -> list[Dense]:
+def _networks(training: Training, features: Floats, labels: Bools, draws: Sequence[Draw], device: str) -> list[Dense]:
     """Adam on a stack of networks, each with its own start and its own batches."""
     import torch
 
+    tensor = partial(torch.tensor, dtype=torch.float32, device=device)
     generators = [np.random.default_rng(draw.seed) for draw in draws]
     weights, biases = [], []
     for inputs, outputs in pairwise([features.shape[1], *training.hidden, 1]):
         start = np.array([each.uniform(-1, 1, (inputs + 1, outputs)) for each in generators]) / np.sqrt(inputs)
-        weights.append(torch.tensor(start[:, :-1], dtype=torch.float32, requires_grad=True))
-        biases.append(torch.tensor(start[:, -1:], dtype=torch.float32, requires_grad=True))
+        weights.append(tensor(start[:, :-1], requires_grad=True))
+        biases.append(tensor(start[:, -1:], requires_grad=True))
     pairs = zip(generators, draws, strict=True)
     batches = np.stack([each.choice(draw.rows, (training.steps, BATCH_ROWS)) for each, draw in pairs], axis=1)
-    table, outcomes = torch.tensor(features, dtype=torch.float32), torch.tensor(labels, dtype=torch.float32)
+    table, outcomes = tensor(features), tensor(labels)
     groups: list[dict[str, Any]] = [
         {"params": weights, "weight_decay": NETWORK_PRIOR / len(draws[0].rows)},
         {"params": biases},
@@ -115,7 +122,8 @@ def _networks(training: Training, features: Floats, labels: Bools, draws: Sequen
     activate = torch.relu if training.activation == "relu" else torch.tanh
     # Wide, deep networks need smaller steps.
     rate = LEARNING_RATE * min(1.0, (50 / sum(training.hidden)) ** 0.75)
-    for step, batch in enumerate(torch.from_numpy(batches)):
+    for step, picks in enumerate(batches):
+        batch = torch.as_tensor(picks, device=device)
         for group in optimiser.param_groups:
             group["lr"] = rate * (1 - step / training.steps)
         values = table.index_select(0, batch.ravel()).view(*batch.shape, -1)
@@ -126,8 +134,8 @@ def _networks(training: Training, features: Floats, labels: Bools, draws: Sequen
         optimiser.step()
     return [
         Dense(
-            [each[at].detach().numpy() for each in weights],
-            [each[at, 0].detach().numpy() for each in biases],
+            [each[at].numpy(force=True) for each in weights],
+            [each[at, 0].numpy(force=True) for each in biases],
             training.activation,
         )
         for at in range(len(draws))

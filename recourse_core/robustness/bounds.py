@@ -3,12 +3,14 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Protocol
 
 import numpy as np
 
 from recourse_core.arrays import Bools, Floats, Ints
 from recourse_core.compiled import kernel
+from recourse_core.models.panel import Panel
 from recourse_core.models.scorer import Scorer, logit
 from recourse_core.robustness.ladder import Ladder
 from recourse_core.search.task import TIE
@@ -61,14 +63,15 @@ class Conformal:
         """K + 1 - r."""
         return math.floor(self.target * (len(self.models) + 1) + 1e-9)
 
-    def _refuses(self, ladder: Ladder, model: Scorer, rungs: Ints) -> Bools:
-        return ~(ladder.logits(model, rungs) >= self.bar - TIE)
+    @cached_property
+    def _panels(self) -> list[Panel]:
+        return Panel.of(self.models).split()
 
     def lowest_rungs(self, ladder: Ladder) -> Ints:
         highest = np.repeat(ladder.first[:-1, None], max(self.spare, 1), axis=1)
         rungs = np.arange(len(ladder.who))
-        for model in self.models:
-            rungs = _note_needs(highest, ladder.who, rungs, self._refuses(ladder, model, rungs))
+        for panel in self._panels:
+            rungs = _note_needs(highest, ladder.who, rungs, ladder.logits(panel, rungs) >= self.bar - TIE)
         return highest[:, -1]
 
     def values(self, ladder: Ladder, rungs: Ints, is_met: Bools) -> Floats:
@@ -78,22 +81,24 @@ class Conformal:
             from scipy.special import betaincinv
 
             # The top rung was fixed before these models were seen, so a Clopper-Pearson limit holds there.
-            refusals = np.sum([self._refuses(ladder, model, rungs[~is_met]) for model in self.models], axis=0)
+            logits = np.hstack([ladder.logits(panel, rungs[~is_met]) for panel in self._panels])
+            refusals = count - (logits >= self.bar - TIE).sum(axis=1)
             values[~is_met] = np.where(refusals < count, betaincinv(refusals + 1, count - refusals, CONFIDENCE), 1.0)
         return values
 
 
 @kernel
-def _note_needs(highest: Ints, who: Ints, rungs: Ints, is_refused: Bools) -> Ints:
-    """Adds one model's needs to each person's highest few, which fall along a row. Gives the rungs that still matter:
+def _note_needs(highest: Ints, who: Ints, rungs: Ints, accepts: Bools) -> Ints:
+    """Adds some models' needs to each person's highest few, which fall along a row. Gives the rungs that still matter:
     no later model can bring the answer below the last of those few."""
-    last = -1
+    last = np.full(accepts.shape[1], -1)
     for at in range(len(rungs) - 1, -1, -1):
-        person, need = who[rungs[at]], rungs[at] + 1
-        if is_refused[at] and person != last:
-            last = person
-            for place in range(highest.shape[1]):
-                highest[person, place], need = max(highest[person, place], need), min(highest[person, place], need)
+        person = who[rungs[at]]
+        for model in range(len(last) if rungs[at] >= highest[person, -1] else 0):
+            if not accepts[at, model] and person != last[model]:
+                last[model], need = person, rungs[at] + 1
+                for place in range(highest.shape[1]):
+                    highest[person, place], need = max(highest[person, place], need), min(highest[person, place], need)
     matters, count = np.empty_like(rungs), 0
     for rung in rungs:
         matters[count] = rung

@@ -10,12 +10,22 @@ from recourse_core.arrays import Floats, Ints
 from recourse_core.data.rows import Rows
 from recourse_core.models.forest import Forest, merged
 from recourse_core.models.network import Network
+from recourse_core.models.panel import PanelSurface
 from recourse_core.models.scorer import Scorer
 
+# Safeties to aim rungs at, in the design refits' standard deviations: close together where promises are usually met.
+SAFETIES = np.array([0.7, 1.0, 1.25, 1.45, 1.65, 1.85, 2.05, 2.3, 2.6, 3.0, 3.6, 4.5])
+# The log-odds that count for a point which a refit cannot score.
+UNSCORED = -10.0
 # Stands in for a spread of zero, where every design refit gives the same score.
 LEAST_SPREAD = 0.01
 # Refits of each source that join today's model in a guide that is slower to search for every member.
 MEMBERS = 3
+
+
+def next_level(safety: Floats) -> Ints:
+    """The first of `SAFETIES` that is worth a rung above this safety."""
+    return np.searchsorted(SAFETIES, safety + np.where(safety < 2.5, 0.12, 0.3))
 
 
 @dataclass(frozen=True)
@@ -26,14 +36,9 @@ class Forecast:
     spread: Floats
 
     @classmethod
-    def of(cls, designs: Sequence[Sequence[Any]], who: Ints, columns: Ints, points: Floats) -> "Forecast":
-        means, spreads = [], []
-        for surfaces in designs:
-            # Added one by one, so that the order of the sum is the same for any number of points.
-            logits = [np.nan_to_num(surface.logits(who, columns, points), nan=-10.0) for surface in surfaces]
-            mean = sum(logits) / len(logits)
-            means.append(mean)
-            spreads.append(np.sqrt(sum((each - mean) ** 2 for each in logits) / (len(logits) - 1)))
+    def of(cls, designs: Sequence[PanelSurface], who: Ints, columns: Ints, points: Floats) -> "Forecast":
+        logits = [np.nan_to_num(source.logits(who, columns, points), nan=UNSCORED) for source in designs]
+        means, spreads = [each.mean(axis=1) for each in logits], [each.std(axis=1, ddof=1) for each in logits]
         return cls(np.round(means, 9), np.maximum(np.round(spreads, 9), LEAST_SPREAD))
 
     def safety(self, bar: float) -> Floats:

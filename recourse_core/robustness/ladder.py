@@ -8,15 +8,16 @@ import numpy as np
 
 from recourse_core.arrays import Bools, Floats, Ints
 from recourse_core.compiled import kernel
-from recourse_core.models.scorer import Scorer, Shifted, Surface
-from recourse_core.robustness.guides import Forecast
+from recourse_core.models.panel import Panel, PanelSurface
+from recourse_core.models.scorer import Scorer
+from recourse_core.robustness.ascent import Ascent
+from recourse_core.robustness.guides import SAFETIES, Forecast, next_level
+from recourse_core.search.incumbents import best_of_each
 from recourse_core.search.last_step import Candidates, settle
 from recourse_core.search.task import Method, Proposal, SearchTask
 
 MAX_RUNGS = 28
 RUNG_EFFORT = 0.1
-# Safeties to aim rungs at, in the design refits' standard deviations: close together where promises are usually met.
-SAFETIES = np.array([0.7, 1.0, 1.25, 1.45, 1.65, 1.85, 2.05, 2.3, 2.6, 3.0, 3.6, 4.5])
 # Without design refits, each rung's margin of log-odds is this much above the last, up to the highest.
 PLAIN_GROWTH, PLAIN_STEP, PLAIN_TOP = 0.2, 0.03, 12.0
 # Searches spent on closing in on the highest score that someone can reach.
@@ -28,6 +29,8 @@ STRETCHES = (1.1, 1.25, 1.5, 2.0)
 LEAST_RETURN = 0.6
 # How far the design refits may misjudge the safety that the promise takes.
 DOUBT = 0.3
+# An ascent is local. Whoever it leaves within this much safety of the promise is searched for further rungs.
+NEAR = 0.8
 
 
 @dataclass(frozen=True)
@@ -37,8 +40,6 @@ class Ladder:
     task: SearchTask
     who: Ints
     rungs: Candidates
-    offsets: Floats | None
-    """How far each person's real log-odds are from the opened model's, where that matters."""
 
     @cached_property
     def first(self) -> Ints:
@@ -49,22 +50,19 @@ class Ladder:
     def _completed(self) -> Floats:
         return self.task.moves.complete(self.who, self.rungs.points)[0]
 
-    def logits(self, scorer: Scorer, rungs: Ints) -> Floats:
-        surface = surface_of(scorer, self.task, self.offsets)
+    def logits(self, models: Panel, rungs: Ints) -> Floats:
+        surface = models.around(self.task.moves.rows, self.task.offsets)
         return surface.logits(self.who[rungs], self.task.space.touched, self._completed[rungs])
-
-
-def surface_of(scorer: Scorer, task: SearchTask, offsets: Floats | None) -> Surface:
-    surface = scorer.around(task.moves.rows)
-    return surface if offsets is None else Shifted(surface, offsets)
 
 
 @dataclass(frozen=True)
 class LadderPlan:
-    designs: Sequence[Sequence[Scorer]]
+    designs: Sequence[Panel]
     """The design refits of each source of updates."""
+    ascent: Ascent | None
+    """The quick way up, where the models have slopes."""
     guides: Sequence[Scorer | None]
-    """The models to search on; None is today's."""
+    """The models to search each rung on; None is today's."""
     bar: float
     """The log-odds that a next model must give."""
     floor: float
@@ -74,22 +72,25 @@ class LadderPlan:
     needed: float
     """The safety at which normally spread models would just meet the promise."""
 
-    def build(self, method: Method, task: SearchTask, cheapest: Candidates, offsets: Floats | None = None) -> Ladder:
+    def build(self, method: Method, task: SearchTask, cheapest: Candidates) -> Ladder:
         """`cheapest` is everyone's valid advice without a promise."""
-        pool = _Pool(self, task, offsets)
-        forecast = pool.add(task.everyone, cheapest)
-        for guide in self.guides:
-            start = task if guide is None else task.under(guide)
-            self._climb(
-                method, replace(start, effort=RUNG_EFFORT) if self.is_open_ended else start, pool, (cheapest, forecast)
-            )
+        pool, who, start, guides = _Pool(self, task), task.everyone, cheapest, self.guides
+        if self.ascent is not None and task.scorer.is_smooth:
+            who, start = pool.ascend(self.ascent, cheapest)
+            guides = [guide for guide in guides if guide is not None]
+        if len(who) and guides:
+            forecast = pool.add(who, start)
+            part = replace(task.take(who), effort=RUNG_EFFORT if self.is_open_ended else task.effort)
+            for guide in guides:
+                self._climb(method, part if guide is None else part.under(guide), pool, who, (start, forecast))
         if self.designs and not task.scorer.is_smooth:
             pool.stretch()
         return pool.ladder()
 
     def _climb(
-        self, method: Method, task: SearchTask, pool: "_Pool", start: tuple[Candidates, Forecast | None]
+        self, method: Method, task: SearchTask, pool: "_Pool", owners: Ints, start: tuple[Candidates, Forecast | None]
     ) -> None:
+        """A search for each rung. `owners` are the task's people as the pool knows them."""
         who, (cheapest, forecast) = task.everyone, start
         reached = task.logits(who, cheapest.points)[0]
         rise, safety = self._rise(cheapest.logits, forecast, np.full(len(who), -np.inf))
@@ -106,9 +107,9 @@ class LadderPlan:
             risen, found = who[found.found], found.take(found.found)
             reached[risen] = found.logits
             if task.scorer is not pool.task.scorer:
-                found = pool.under_today(risen, found)
+                found = pool.under_today(owners[risen], found)
             before = safety[risen]
-            rise[risen], safety[risen] = self._rise(found.logits, pool.add(risen, found), before)
+            rise[risen], safety[risen] = self._rise(found.logits, pool.add(owners[risen], found), before)
             # Where the refits hardly answer to a higher score, take longer strides.
             haste[risen] = np.where(safety[risen] < before + 0.1, 2 * haste[risen], np.maximum(haste[risen] / 2, 1))
             rise[risen] *= haste[risen] * (haste[risen] <= MOST_HASTE) if self.designs else 1
@@ -121,7 +122,7 @@ class LadderPlan:
             plain = np.maximum(PLAIN_GROWTH * np.abs(margin), PLAIN_STEP) * (margin < PLAIN_TOP) * self.is_open_ended
             return np.where(to_floor > 0, to_floor, plain), before
         safety = np.maximum(forecast.safety(self.bar), before)
-        level = np.searchsorted(SAFETIES, safety + np.where(safety < 2.5, 0.12, 0.3))
+        level = next_level(safety)
         rise = forecast.shortfall(self.bar, SAFETIES[np.minimum(level, len(SAFETIES) - 1)])
         return np.maximum(np.where(level < len(SAFETIES), np.minimum(rise, 4), 0), to_floor), safety
 
@@ -129,10 +130,25 @@ class LadderPlan:
 class _Pool:
     """Candidates for rungs, in no order."""
 
-    def __init__(self, plan: LadderPlan, task: SearchTask, offsets: Floats | None) -> None:
-        self.plan, self.task, self.offsets = plan, task, offsets
-        self.designs = [[surface_of(each, task, offsets) for each in source] for source in plan.designs]
+    def __init__(self, plan: LadderPlan, task: SearchTask) -> None:
+        self.plan, self.task = plan, task
         self.parts: list[tuple[Ints, Candidates, Floats]] = []
+
+    @cached_property
+    def designs(self) -> list[PanelSurface]:
+        return [source.around(self.task.moves.rows, self.task.offsets) for source in self.plan.designs]
+
+    def ascend(self, ascent: Ascent, cheapest: Candidates) -> tuple[Ints, Candidates]:
+        """Gives those who end near the promise, and their safest rungs."""
+        who, points, safety = ascent.path(self.task, cheapest.points)
+        found = settle(self.task, Proposal.unproved(points, np.ones(len(who), dtype=bool)), who)
+        found.put(self.task.everyone, cheapest)
+        who, safety = who[found.found], np.minimum(safety[found.found], SAFETIES[-1])
+        self.parts.append((who, found := found.take(found.found), safety))
+        order = np.argsort(who, kind="stable")
+        tops = order[best_of_each(who[order], safety[order], 1)]
+        tops = tops[np.abs(safety[tops] - self.plan.needed) < NEAR]
+        return who[tops], found.take(tops)
 
     def add(self, who: Ints, candidates: Candidates) -> Forecast | None:
         forecast, safety = None, candidates.logits
@@ -161,9 +177,9 @@ class _Pool:
         who, candidates, safety = zip(*self.parts, strict=True)
         owners, rungs = np.concatenate(who), Candidates.joined(candidates)
         unit = np.mean([action.weight for action in self.task.space.actions]) / 2
-        terms = LEAST_RETURN if self.designs else 0.0, unit, self.plan.needed
+        terms = LEAST_RETURN if self.plan.designs else 0.0, unit, self.plan.needed
         kept = _frontier(np.argsort(owners, kind="stable"), owners, rungs.costs, np.concatenate(safety), terms)
-        return Ladder(self.task, owners[kept], rungs.take(kept), self.offsets)
+        return Ladder(self.task, owners[kept], rungs.take(kept))
 
 
 @kernel

@@ -24,9 +24,9 @@ class Pirr:
     bounds: Sequence[Bound]
     ladder: LadderPlan
 
-    def secure(self, method: Method, task: SearchTask, cheapest: Candidates, offsets: Floats | None = None) -> Promised:
+    def secure(self, method: Method, task: SearchTask, cheapest: Candidates) -> Promised:
         """Each person gets the highest rung that any bound needs, or their top rung if that is not enough."""
-        ladder = self.ladder.build(method, task, cheapest, offsets)
+        ladder = self.ladder.build(method, task, cheapest)
         needs = [bound.lowest_rungs(ladder) for bound in self.bounds]
         top = ladder.first[1:] - 1
         rungs = np.minimum(np.max(needs, axis=0), top)

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from importlib import import_module
+from itertools import chain
 from statistics import NormalDist
 from typing import Any
 
@@ -13,7 +14,9 @@ from recourse_core.errors import InputError
 from recourse_core.job.settings import refits_needed
 from recourse_core.models.model import Model
 from recourse_core.models.network import Network
+from recourse_core.models.panel import Panel
 from recourse_core.models.scorer import Scorer, logits_of
+from recourse_core.robustness.ascent import Ascent
 from recourse_core.robustness.bounds import Bound, Conformal, WithinTau
 from recourse_core.robustness.guides import blend
 from recourse_core.robustness.history import History, history_of
@@ -54,6 +57,8 @@ class Backtest:
 @dataclass(frozen=True)
 class Promise:
     pirr: Pirr
+    refits: int
+    """The models that judge today's advice."""
     covers_drift: bool
     backtest: Backtest | None
 
@@ -163,7 +168,7 @@ class Sources:
             is_past = pool.startswith("past")
             if not pool.startswith(("slice", "next")):
                 judges = refits_needed(self._target) if is_past else self.problem.settings.refits
-                orders += orders_for(pool, judges, self.refitter.is_stacked)
+                orders += orders_for(pool, self.refitter.designs, judges, self.refitter.is_stacked)
             if pool != "recent" and not pool.endswith("latest"):
                 orders.append(RefitOrder(pool, "whole"))
         return orders
@@ -194,7 +199,8 @@ class Sources:
             others.append(WithinTau(settings.tau, settings.threshold, settings.margin + problem.model.margin))
         pirr = self._pirr(method, problem.model.scorer, refits, pools, others)
         covers_drift = bool(slices) or len(pools) > 1
-        return Promise(pirr, covers_drift, self._backtest(method, refits) if self._history else None)
+        judges = sum(len(self._models(refits, pool, "judge")) for pool in pools)
+        return Promise(pirr, judges, covers_drift, self._backtest(method, refits) if self._history else None)
 
     def _models(self, refits: Refits, pool: str, role: str) -> list[Scorer]:
         return [
@@ -226,7 +232,11 @@ class Sources:
             guides += guides_for(today, designs)
         floor = max(bound.floor for bound in bounds)
         is_open_ended, needed = any(bound.floor == -np.inf for bound in bounds), NormalDist().inv_cdf(1 - self._target)
-        return Pirr(bounds, LadderPlan(designs, guides, self._bar, floor, is_open_ended, needed))
+        can_ascend = isinstance(method, Nearest) and floor == -np.inf and not self.problem.space.rules.reads
+        has_slopes = designs and all(isinstance(each, Network) for each in chain([today], *designs))
+        ascent = Ascent.of(today, designs, self._bar) if can_ascend and has_slopes else None
+        panels = [Panel.of(source) for source in designs]
+        return Pirr(bounds, LadderPlan(panels, ascent, guides, self._bar, floor, is_open_ended, needed))
 
     def _check_resemblance(self, refits: Refits) -> None:
         """Refits of another recipe would make a promise about another model."""

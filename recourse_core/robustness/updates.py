@@ -13,6 +13,7 @@ from recourse_core.arrays import Bools, Ints
 from recourse_core.data.rows import Rows, in_types_of
 from recourse_core.errors import InputError
 from recourse_core.models.adapter import adapt
+from recourse_core.models.devices import torch_device
 from recourse_core.models.features import FeatureMap
 from recourse_core.models.forest import Forest
 from recourse_core.models.model import bind, names_labels
@@ -22,7 +23,8 @@ from recourse_core.models.trained import TrainedModel
 from recourse_core.models.training import Draw, train_heads
 from recourse_core.search.task import Problem
 
-DESIGN_REFITS = 12
+# An ascent steers by the design refits' spread, and so takes more of them than a search that only measures it.
+DESIGN_REFITS, STEERING_REFITS = 12, 24
 # Built-in models that train as a stack come in orders of this many, and all others in small ones that spread well.
 STACKED, SINGLY = 36, 6
 MIN_ROWS = 30
@@ -81,9 +83,9 @@ class RefitOrder:
         return f"{self.pool}-{self.role}-{self.first}"
 
 
-def orders_for(pool: str, judges: int, is_stacked: bool) -> Iterator[RefitOrder]:
+def orders_for(pool: str, designs: int, judges: int, is_stacked: bool) -> Iterator[RefitOrder]:
     size = STACKED if is_stacked else SINGLY
-    counts: dict[Role, int] = {"design": DESIGN_REFITS, "judge": judges}
+    counts: dict[Role, int] = {"design": designs, "judge": judges}
     for role, count in counts.items():
         yield from (RefitOrder(pool, role, first, min(size, count - first)) for first in range(0, count, size))
 
@@ -130,6 +132,10 @@ class Refitter:
     def is_stacked(self) -> bool:
         return self.trained is not None and self.trained.kind != "boosted"
 
+    @property
+    def designs(self) -> int:
+        return STEERING_REFITS if isinstance(self.problem.model.scorer, Network) else DESIGN_REFITS
+
     def draws(self, order: RefitOrder, pool: Labelled) -> list[Draw]:
         scorer = self.problem.model.scorer
         if isinstance(scorer, Forest):
@@ -141,8 +147,8 @@ class Refitter:
     def models(self, pool: Labelled, draws: Sequence[Draw]) -> Iterator[Any]:
         """The refits as the user would hold them."""
         if (trained := self.trained) is not None:
-            schema = self.problem.schema
-            heads = train_heads(trained.kind, trained.training, schema, (pool.rows.values, pool.labels), draws)
+            schema, data = self.problem.schema, (pool.rows.values, pool.labels)
+            heads = train_heads(trained.kind, trained.training, schema, data, draws, self._device)
             yield from (TrainedModel(schema, head, trained.kind, trained.training) for head in heads)
             return
         for draw in draws:
@@ -157,13 +163,17 @@ class Refitter:
             return [self.scorer_of(model, "refit") for model in self.models(pool, draws)]
         return [model.head.onto(self._features) for model in self.models(pool, draws)]
 
+    @property
+    def _device(self) -> str:
+        return torch_device(self.problem.settings.device)
+
     @cached_property
     def _features(self) -> FeatureMap:
         assert self.trained is not None
         return replace(self.trained, schema=self.problem.schema).features
 
     def scorer_of(self, model: Any, role: str) -> Scorer:
-        return bind(adapt(model), self.problem.model.sample, role).scorer
+        return bind(adapt(model).on(self._device), self.problem.model.sample, role).scorer
 
     def _fitted(self, pool: Labelled, draw: Draw) -> Any:
         table = pool.table.take(draw.rows).reset_index(drop=True)

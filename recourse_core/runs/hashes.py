@@ -45,4 +45,5 @@ def job_identity(job: Job) -> dict[str, Any]:
     models = {"model": job.model, "refit": job.refit} | {f"versions.{n}": each for n, each in enumerate(job.versions)}
     hashes = {key: hash_table(place) for key, place in tables.items() if place}
     hashes |= {key: hash_model(place) for key, place in models.items() if place and place not in BUILT_IN_MODELS}
-    return {"job": job.model_dump(mode="json"), "hashes": hashes}
+    # Like the number of workers, the device says where a job runs, and not what it is.
+    return {"job": job.model_dump(mode="json", exclude={"device"}), "hashes": hashes}

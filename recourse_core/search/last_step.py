@@ -31,38 +31,41 @@ class Candidates:
         return cls(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
 
 
-def settle(task: SearchTask, proposal: Proposal) -> Candidates:
-    """The proposal snapped to allowed values, checked against every rule, and scored by the task's model."""
-    who, moves = task.everyone, task.moves
-    points = _storable(task, moves.snap(who, np.where(proposal.found[:, None], proposal.points, moves.own)))
+def settle(task: SearchTask, proposal: Proposal, who: Ints | None = None) -> Candidates:
+    """The proposal snapped to allowed values, checked against every rule, and scored by the task's model.
+
+    `who` is the owner of each proposed point, where that is not one point for everyone.
+    """
+    who, moves = task.everyone if who is None else who, task.moves
+    own = moves.own[who]
+    points = _storable(task, who, moves.snap(who, np.where(proposal.found[:, None], proposal.points, own)))
     costs = moves.cost(who, points)
     found = proposal.found & np.isfinite(costs)
-    points[~found] = moves.own[~found]
+    points[~found] = own[~found]
     logits, keeps = task.logits(who, points)
     found &= keeps & task.reaches(who, logits)
-    points[~found] = moves.own[~found]
+    points[~found] = own[~found]
     return Candidates(
         points, found, proposal.proved & (found == proposal.found), np.where(found, costs, np.nan), logits
     )
 
 
-def _storable(task: SearchTask, points: Floats) -> Floats:
+def _storable(task: SearchTask, who: Ints, points: Floats) -> Floats:
     """The points as the table's types will hold them: whole codes, and single precision where a column has it."""
     moves = task.moves
     for at, name in enumerate(task.space.names):
         if task.space.prices.levels[at]:
             points[:, at] = np.rint(points[:, at])
         elif (dtype := moves.rows.source[name].dtype).kind == "f" and dtype.itemsize == 4:
-            exact, own = points[:, at], moves.own[:, at].astype(np.float32)
+            exact, own = points[:, at], moves.own[who, at].astype(np.float32)
             single = exact.astype(np.float32)
             if not task.space.prices.step[at]:
                 falls_short = np.abs(single.astype(float) - own) < np.abs(exact - own)
                 single = np.where(
                     falls_short, np.nextafter(single, np.where(exact > own, np.inf, -np.inf).astype(np.float32)), single
                 )
-                single = np.where(
-                    (single > moves.high[:, at]) | (single < moves.low[:, at]), np.nextafter(single, own), single
-                )
+                is_outside = (single > moves.high[who, at]) | (single < moves.low[who, at])
+                single = np.where(is_outside, np.nextafter(single, own), single)
             points[:, at] = single
     return points
 

@@ -58,6 +58,8 @@ class SearchTask:
     targets: Floats
     effort: float = 1.0
     """The share of its usual budget of steps that a search should spend."""
+    offsets: Floats | None = None
+    """How far each person's real log-odds are from the opened model's, where that matters to opened refits."""
 
     def __len__(self) -> int:
         return len(self.people)
@@ -71,7 +73,9 @@ class SearchTask:
         return np.arange(len(self))
 
     def take(self, who: Ints | slice) -> "SearchTask":
-        return replace(self, moves=self.moves.take(who), people=self.people[who], targets=self.targets[who])
+        people, targets, offsets = self.people[who], self.targets[who], self.offsets
+        offsets = None if offsets is None else offsets[who]
+        return replace(self, moves=self.moves.take(who), people=people, targets=targets, offsets=offsets)
 
     def under(self, scorer: Scorer) -> "SearchTask":
         """The same people, limits and targets, on another model."""

@@ -52,9 +52,9 @@ class Adviser:
         size = max(1, (BLOCK_CELLS if self.promise is None else LADDER_CELLS) // (len(self.problem.schema.columns) + 4))
         for start in range(0, len(refused), size):
             block = refused[start : start + size]
-            for task, who, offsets in self._tasks(rows, block, scores):
+            for task, who in self._tasks(rows, block, scores):
                 reasons[who] = principal_reasons(self.problem, self.peers, task)
-                self._advise_all(task, offsets, who, pieces)
+                self._advise_all(task, who, pieces)
         groups = applicants[self.plan.settings.groups].reset_index(drop=True)
         return ResultTables(self.problem, rows, ids, groups, self.covers).result(scores, faults, reasons, pieces)
 
@@ -68,49 +68,47 @@ class Adviser:
             raise InputError(f"id: {self.plan.id!r} has duplicates, such as {ids[ids.duplicated()].tolist()[0]!r}")
         return ids
 
-    def _tasks(self, rows: Rows, block: Ints, scores: Floats) -> list[tuple[SearchTask, Ints, Floats | None]]:
+    def _tasks(self, rows: Rows, block: Ints, scores: Floats) -> list[tuple[SearchTask, Ints]]:
         """Most people are searched on the opened model. Anyone whom it scores wrongly gets the real one."""
         problem, model = self.problem, self.problem.model
         task = problem.task(rows.take(block))
         if model.scorer is model:
-            return [(task, block, None)]
+            return [(task, block)]
         opened = task.own_logits()
         is_stray = ~(np.abs(sigmoid(opened) - scores[block]) <= AGREEMENT)
         if not is_stray.any():
-            return [(task, block, None)]
+            return [(task, block)]
         strays, offsets = block[is_stray], np.nan_to_num(logit(scores[block]) - opened)[is_stray]
         return [
-            (task.take(np.flatnonzero(~is_stray)), block[~is_stray], None),
-            (problem.task(rows.take(strays), model), strays, offsets),
+            (task.take(np.flatnonzero(~is_stray)), block[~is_stray]),
+            (replace(problem.task(rows.take(strays), model), offsets=offsets), strays),
         ]
 
-    def _advise_all(self, task: SearchTask, offsets: Floats | None, who: Ints, pieces: list[Outcomes]) -> None:
+    def _advise_all(self, task: SearchTask, who: Ints, pieces: list[Outcomes]) -> None:
         """Each further piece of advice leaves alone the columns that the earlier ones change."""
         for piece in pieces:
-            outcomes = self._checked(task, offsets)
+            outcomes = self._checked(task)
             piece.put(who, outcomes)
             if piece is not pieces[-1]:
                 has = np.flatnonzero(outcomes.has_advice)
-                task, who, offsets = task.take(has), who[has], None if offsets is None else offsets[has]
+                task, who = task.take(has), who[has]
                 task = replace(task, moves=task.moves.without(task.moves.changed(task.everyone, outcomes.points[has])))
 
-    def _checked(self, task: SearchTask, offsets: Floats | None) -> Outcomes:
+    def _checked(self, task: SearchTask) -> Outcomes:
         """Advice that the real model refuses is sought again: a little higher, and then on the real model itself."""
         model = self.problem.model
-        outcomes, is_refused = self._attempt(task, offsets)
+        outcomes, is_refused = self._attempt(task)
         who = np.flatnonzero(is_refused)
         for scorer in (task.scorer, model):
             if not len(who):
                 break
             again = task.take(who).under(scorer)
-            found, is_refused = self._attempt(
-                again.aiming(again.targets + RETRY_MARGIN), None if offsets is None else offsets[who]
-            )
+            found, is_refused = self._attempt(again.aiming(again.targets + RETRY_MARGIN))
             outcomes.put(who, replace(found, proved=np.zeros(len(who), dtype=bool)))
             who = who[is_refused]
         return outcomes
 
-    def _attempt(self, task: SearchTask, offsets: Floats | None) -> tuple[Outcomes, Bools]:
+    def _attempt(self, task: SearchTask) -> tuple[Outcomes, Bools]:
         proposal = self.plan.method.propose(task)
         advice = settle(task, proposal)
         outcomes = Outcomes.of_search(advice)
@@ -119,9 +117,7 @@ class Adviser:
         least = np.full(len(who), threshold + threshold * (1 - threshold) * margin / 2)
         if self.promise is not None and len(who):
             pirr = self.promise.pirr
-            promised = pirr.secure(
-                self.plan.method, task.take(who), advice.take(who), None if offsets is None else offsets[who]
-            )
+            promised = pirr.secure(self.plan.method, task.take(who), advice.take(who))
             outcomes.promise(who, promised, self.promise.is_made)
             least[promised.is_met] = np.maximum(least[promised.is_met], sigmoid(np.array(pirr.ladder.floor)) - 1e-12)
         outcomes.advised_score[who] = real_scores(task, who, outcomes.points[who])
@@ -147,9 +143,7 @@ class Adviser:
             "invalidation": settings.invalidation,
             "covers": self.covers,
             "covers_drift": promise is not None and promise.covers_drift and promise.is_made,
-            "refits": sum(
-                order.count for order in self.plan.refit_orders() if order.role == "judge" and "past" not in order.pool
-            ),
+            "refits": 0 if promise is None else promise.refits,
             "backtest": backtest and {"rate": backtest.rate, "rates": backtest.rates, "passed": backtest.passed},
             "actions": action_table(self.problem.space),
             "rules": rule_list(settings.rules),

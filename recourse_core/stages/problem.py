@@ -15,6 +15,7 @@ from recourse_core.job import Settings
 from recourse_core.job.files import suggestion
 from recourse_core.job.settings import BUILT_IN_MODELS
 from recourse_core.models.adapter import Adapter, adapt
+from recourse_core.models.devices import torch_device
 from recourse_core.models.model import Sample, bind, find_label
 from recourse_core.models.trained import TrainedModel
 from recourse_core.models.training import Draw, train_heads
@@ -35,7 +36,8 @@ def problem_for(model: Any, train: pd.DataFrame, settings: Settings, unseen: pd.
         favourable = find_label(favourable, outcomes.unique().tolist(), f"{settings.target!r}")
     labels = None if outcomes is None else (outcomes == favourable).to_numpy(bool)
 
-    adapter = None if isinstance(model, str) and model in BUILT_IN_MODELS else adapt(model)
+    device = torch_device(settings.device)
+    adapter = None if isinstance(model, str) and model in BUILT_IN_MODELS else adapt(model).on(device)
     names = _model_columns(adapter, train, settings)
     require_columns(train, names, "the model does not fit the table: `train`")
     coded: dict[str, list[Any]] = {
@@ -51,9 +53,8 @@ def problem_for(model: Any, train: pd.DataFrame, settings: Settings, unseen: pd.
     if adapter is None:
         if labels is None or labels.all():
             raise InputError("target: training a model takes a `target` column with both outcomes")
-        (head,) = train_heads(
-            model, settings.training, rows.schema, (rows.values, labels), [Draw(np.arange(len(rows)), settings.seed)]
-        )
+        whole = [Draw(np.arange(len(rows)), settings.seed)]
+        (head,) = train_heads(model, settings.training, rows.schema, (rows.values, labels), whole, device)
         adapter = adapt(TrainedModel(rows.schema, head, model, settings.training))
     return Problem(settings, rows, labels, bind(adapter, Sample.of(rows, outcomes, favourable)), space)
 

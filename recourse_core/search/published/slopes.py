@@ -40,7 +40,7 @@ class LayerSlopes:
             rows = slice(start, start + self._later.pass_rows)
             count = len(people[rows])
             found, outputs = self._later.run(_first_inputs(points[rows], people[rows], self._forward, self.shares))
-            logits[rows] = found[:count]
+            logits[rows] = found[:count, 0]
             if gradients is not None:
                 gradients[rows] = product(self._later.gradients(outputs), self._backward)[:count, : points.shape[1]]
         return logits

@@ -73,7 +73,7 @@ def take_order(
     options = {
         "method": choice.model_dump(),
         "protected": [case.group, case.protected],
-        "rigging": rigging.model_dump(),
+        "rigging": rigging.model_dump(exclude={"device"}),
     }
     return Order(case, choice, search, rigging, origin | options)
 

@@ -1,0 +1,76 @@
+"""Many models that score the same points, as refits do."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+
+from recourse_core.arrays import Floats, Ints
+from recourse_core.data.rows import Rows
+from recourse_core.models.network import Network, NetworkSurface, side_by_side
+from recourse_core.models.scorer import Scorer
+
+# First-layer units in a stack: one person's inputs, and the rows that change them, stay in the first-level cache.
+STACK_UNITS = 640
+
+
+@dataclass(frozen=True)
+class Panel:
+    """Small networks and linear models stand side by side in `parts`, so that one call scores many."""
+
+    parts: Sequence[Scorer]
+
+    @classmethod
+    def of(cls, models: Sequence[Any]) -> "Panel":
+        parts: list[Scorer] = []
+        for shape, alike in groupby(models, _shape):
+            group = list(alike)
+            if shape is None:
+                parts += group
+            else:
+                size = max(1, STACK_UNITS // len(group[0].bias))
+                parts += [side_by_side(group[at : at + size]) for at in range(0, len(group), size)]
+        return cls(parts)
+
+    def split(self) -> list["Panel"]:
+        return [Panel([part]) for part in self.parts]
+
+    def around(self, rows: Rows, offsets: Floats | None = None) -> "PanelSurface":
+        return PanelSurface([part.around(rows) for part in self.parts], offsets)
+
+
+def _shape(model: Scorer) -> Hashable:
+    if not isinstance(model, Network) or len(model.weights) > 1:
+        return None
+    return model.table.shape, model.table.dtype, len(model.weights), model.activation
+
+
+@dataclass(frozen=True)
+class PanelSurface:
+    """Log-odds have a row for each point and a column for each model."""
+
+    surfaces: Sequence[Any]
+    offsets: Floats | None
+    """What to add for each person."""
+
+    def logits(self, who: Ints, columns: Ints, points: Floats) -> Floats:
+        parts = [
+            each.each_logits(who, columns, points)
+            if isinstance(each, NetworkSurface)
+            else each.logits(who, columns, points)[:, None]
+            for each in self.surfaces
+        ]
+        return self._joined(who, parts)
+
+    def linearised(self, who: Ints, columns: Ints, points: Floats) -> tuple[Floats, Floats]:
+        """For networks only. The slopes are by point, or one set for all, then by model and entry."""
+        logits, slopes = zip(*(each.each_linearised(who, columns, points) for each in self.surfaces), strict=True)
+        if len(slopes) == 1:
+            return self._joined(who, logits), slopes[0]
+        return self._joined(who, logits), np.hstack([np.broadcast_to(s, (len(who), *s.shape[1:])) for s in slopes])
+
+    def _joined(self, who: Ints, parts: Sequence[Floats]) -> Floats:
+        logits = parts[0] if len(parts) == 1 else np.hstack(parts)
+        return logits if self.offsets is None else logits + self.offsets[who, None]
