@@ -30,21 +30,21 @@ def packed(matrix: Floats) -> Floats:
 
 
 @njit(cache=True, nogil=True)
-def product(rows: Floats, panels: Floats) -> Floats:
-    """rows @ matrix, for a `packed` matrix and whole tiles of rows. Spare columns of `rows` are ignored."""
-    if len(rows) % TILE_ROWS or rows.shape[1] < panels.shape[1]:
+def product(rows: Floats, panels: Floats, first: int = 0) -> Floats:
+    """rows[:, first:] @ matrix, for a `packed` matrix and whole tiles of rows. Spare columns of `rows` are ignored."""
+    if len(rows) % TILE_ROWS or rows.shape[1] - first < panels.shape[1]:
         raise ValueError("the rows do not fit the matrix")
     result = np.empty((len(rows), len(panels) * TILE_COLUMNS), dtype=rows.dtype)
     for panel in range(len(panels)):
         weights = panels[panel]
         for row in range(0, len(rows), TILE_ROWS):
-            _tile(rows, weights, result, row, panel * TILE_COLUMNS)  # type: ignore[call-arg]
+            _tile(rows, weights, result, row, panel * TILE_COLUMNS, first)  # type: ignore[call-arg]
     return result
 
 
 @intrinsic
-def _tile(_: Any, rows: Any, weights: Any, result: Any, row: Any, column: Any) -> Any:
-    """result[row:, column:] = rows[row:] @ weights, for one tile. Numba alone would not keep the sums in registers."""
+def _tile(_: Any, rows: Any, weights: Any, result: Any, row: Any, column: Any, first: Any) -> Any:
+    """result[row:, column:] = rows[row:, first:] @ weights, for one tile. Numba alone would spill the sums."""
     if rows.dtype != weights.dtype or rows.layout != "C" or weights.layout != "C":
         return None
 
@@ -65,10 +65,9 @@ def _tile(_: Any, rows: Any, weights: Any, result: Any, row: Any, column: Any) -
             factors = builder.load(
                 builder.bitcast(at(right, loop.index, cgutils.intp_t(0)), vector.as_pointer()), align=4
             )
+            place = builder.add(loop.index, arguments[5])
             for line, total in zip(lines, sums, strict=True):
-                value = builder.insert_element(
-                    vector(None), builder.load(at(left, line, loop.index)), ir.IntType(32)(0)
-                )
+                value = builder.insert_element(vector(None), builder.load(at(left, line, place)), ir.IntType(32)(0))
                 term = builder.fmul(builder.shuffle_vector(value, value, lanes(None)), factors, flags=["contract"])
                 builder.store(builder.fadd(builder.load(total), term, flags=["contract"]), total)
         for line, total in zip(lines, sums, strict=True):
@@ -76,4 +75,4 @@ def _tile(_: Any, rows: Any, weights: Any, result: Any, row: Any, column: Any) -
                 builder.load(total), builder.bitcast(at(out, line, arguments[4]), vector.as_pointer()), align=4
             )
 
-    return types.void(rows, weights, result, types.intp, types.intp), emit
+    return types.void(rows, weights, result, types.intp, types.intp, types.intp), emit

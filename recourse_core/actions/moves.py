@@ -1,6 +1,8 @@
 """The action space as it applies to a batch of people."""
 
 from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -28,12 +30,14 @@ class Moves:
     own: Floats
     low: Floats
     high: Floats
+    singles: list[int]
+    """The numbers that the table holds in single precision."""
 
     def __len__(self) -> int:
         return len(self.own)
 
     def take(self, who: Ints | slice) -> "Moves":
-        return Moves(self.space, self.rows.take(who), self.own[who], self.low[who], self.high[who])
+        return Moves(self.space, self.rows.take(who), self.own[who], self.low[who], self.high[who], self.singles)
 
     def without(self, frozen: Bools) -> "Moves":
         return replace(self, low=np.where(frozen, self.own, self.low), high=np.where(frozen, self.own, self.high))
@@ -98,15 +102,25 @@ class Moves:
 
 
 def moves_for(space: Space, rows: Rows) -> Moves:
-    bounds = space.bounds.copy()
+    bounds, singles = space.bounds.copy(), []
+    types = dict(zip(rows.source.columns.tolist(), rows.source.dtypes.tolist(), strict=True))
+    limits = np.repeat([[-np.inf], [np.inf]], len(space.columns), axis=1)
     for at, name in enumerate(space.names):
-        if space.prices.levels[at] or (dtype := rows.source[name].dtype).kind not in "iu":
+        if space.prices.levels[at]:
             continue
-        if space.prices.step[at] and space.prices.step[at] % 1 == 0:
-            limits = np.iinfo(getattr(dtype, "numpy_dtype", dtype))
-            bounds[:2, at] = np.clip(bounds[:2, at], limits.min, limits.max)
-    own = np.ascontiguousarray(rows.values[:, space.columns])
-    return Moves(space, rows, own, *_ranges(space.prices.step, space.prices.levels, bounds, own))
+        if (dtype := types[name]).kind == "f" and dtype.itemsize == 4:
+            singles.append(at)
+        elif dtype.kind in "iu" and space.prices.step[at] and space.prices.step[at] % 1 == 0:
+            limits[:, at] = _integer_limits(dtype)
+    bounds[:2] = np.clip(bounds[:2], *limits)
+    own = rows.values.take(space.columns, axis=1)
+    return Moves(space, rows, own, *_ranges(space.prices.step, space.prices.levels, bounds, own), singles)
+
+
+@cache
+def _integer_limits(dtype: Any) -> tuple[int, int]:
+    limits = np.iinfo(getattr(dtype, "numpy_dtype", dtype))
+    return limits.min, limits.max
 
 
 @helper

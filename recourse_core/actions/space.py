@@ -33,6 +33,11 @@ class Space:
         return [self.schema.columns[position].name for position in self.columns]
 
     @cached_property
+    def typical_cost(self) -> float:
+        """That of moving a column of middling weight by one of its units of cost."""
+        return float(np.mean([action.weight for action in self.actions] or [1]))
+
+    @cached_property
     def touched(self) -> Ints:
         """`columns`, then the columns that only follow them."""
         others = [follower.name for follower in self.rules.followers if follower.name not in self.names]

@@ -1,5 +1,6 @@
 """People as numbers for the searches, and back again as the table that they came from."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -58,9 +59,15 @@ def differs(new: Floats, old: Floats) -> Bools:
     return (new != old) & (new == new)
 
 
+def columns_of(table: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
+    """These columns, with rows numbered from 0. For a few rows, positions are several times quicker than names."""
+    places = [table.columns.get_loc(name) for name in names]
+    return (table if places == list(range(table.shape[1])) else table.take(places, axis=1)).reset_index(drop=True)
+
+
 def encode(schema: Schema, table: pd.DataFrame) -> tuple[Rows, dict[int, str]]:
     """The rows of `table`, and what is wrong with those that cannot be read, by position."""
-    source = (table if tuple(table.columns) == schema.names else table[list(schema.names)]).reset_index(drop=True)
+    source = columns_of(table, schema.names)
     values = np.empty((len(schema.columns), len(source)))
     faults: dict[int, str] = {}
     for position, column in enumerate(schema.columns):

@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from recourse_core.arrays import Bools, Floats, Ints
-from recourse_core.compiled import helper, kernel
+from recourse_core.compiled import inlined, kernel
 from recourse_core.data.rows import Rows
 from recourse_core.models.scorer import logit, sigmoid
 
@@ -40,6 +41,11 @@ class Forest:
     """Whether the leaves add up to a probability, as in a random forest, and not to log-odds."""
     margin = 0.0
     is_smooth = False
+
+    @cached_property
+    def sorted_splits(self) -> Ints:
+        """By column, then threshold."""
+        return np.lexsort((self.nodes.threshold, self.nodes.column))
 
     def around(self, rows: Rows) -> "ForestSurface":
         return ForestSurface(self, rows.values)
@@ -81,7 +87,7 @@ class ForestSurface:
         return logit(totals) if self.forest.sums_scores else totals
 
 
-@helper
+@inlined
 def goes_left(nodes: Nodes, split: int, value: float) -> bool:
     if value != value:
         return nodes.missing_left[split]

@@ -1,20 +1,19 @@
 """Linear models and networks, with their preprocessing folded into the first layer."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
 from recourse_core.arrays import Bools, Floats, Ints
 from recourse_core.compiled import helper, kernel
 from recourse_core.data.rows import Rows
 from recourse_core.models.features import FeatureMap
-from recourse_core.models.layers import ROW_WISE, Layers, widened
+from recourse_core.models.layers import Layers, widened
 from recourse_core.models.scorer import SINGLE_PRECISION_MARGIN
-from recourse_core.products import TILE_COLUMNS, TILE_ROWS, padded
+from recourse_core.products import TILE_COLUMNS, TILE_ROWS, padded, product
 
 
 @dataclass(frozen=True)
@@ -108,6 +107,7 @@ class NetworkSurface:
     values: Floats
     inputs: Floats
     """Each person's first-layer inputs as they are. The fixed columns' share is never computed again."""
+    _packed: dict[bytes, tuple[Floats, int]] = field(default_factory=dict)
 
     def logits(self, who: Ints, columns: Ints, points: Floats) -> Floats:
         return self.each_logits(who, columns, points)[:, 0]
@@ -122,11 +122,14 @@ class NetworkSurface:
 
     def each_linearised(self, who: Ints, columns: Ints, points: Floats) -> tuple[Floats, Floats]:
         """The slopes are by point, model and entry. Linear models have one set for all points."""
-        rates = _slope_rows(self.entry, columns)
         if self.network.is_linear:
-            return self.each_logits(who, columns, points), np.ascontiguousarray(rates.T)[None]
-        slopes = np.empty((len(who), len(self.network.layers.last), len(rates)))
-        return self._run(who, columns, points, (rates.astype(self.inputs.dtype), slopes)), slopes
+            return self.each_logits(who, columns, points), _slope_rows(self.entry, columns).T.copy()[None]
+        if (key := columns.tobytes()) not in self._packed:
+            rates = _slope_rows(self.entry, columns)
+            self._packed[key] = _packed_by_model(rates, self.network.layers.last), len(rates)
+        panels, entries = self._packed[key]
+        slopes = np.empty((len(who), len(panels), entries))
+        return self._run(who, columns, points, (panels, slopes)), slopes
 
     def _run(self, who: Ints, columns: Ints, points: Floats, slopes: tuple[Floats, Floats] | None) -> Floats:
         if self.network.is_linear:
@@ -135,7 +138,7 @@ class NetworkSurface:
         logits = np.empty((len(who), len(layers.last)))
         for start in range(0, len(who), layers.pass_rows):
             part = slice(start, min(start + layers.pass_rows, len(who)))
-            size = padded(part.stop - start, TILE_ROWS if layers.forward else 1)
+            size = padded(part.stop - start, TILE_ROWS)
             found, outputs = layers.run(
                 _moved_inputs(self.entry, self.values, self.inputs, who[part], columns, points[part], size)
             )
@@ -241,15 +244,23 @@ def _moved_inputs(
     return inputs
 
 
-@njit(cache=True, nogil=True, fastmath=ROW_WISE)
-def _project(gradients: Floats, rates: Floats, slopes: Floats) -> None:
-    models = slopes.shape[1]
-    units = rates.shape[1] // models
-    by_row, by_entry = gradients.reshape(-1, models, units), rates.reshape(-1, models, units)
-    for row in range(len(slopes)):
+@kernel
+def _packed_by_model(rates: Floats, last: Floats) -> Floats:
+    """For each model, its units' columns of `rates`, transposed and laid out as `product` wants them."""
+    models, units = len(last), rates.shape[1] // len(last)
+    panels = np.zeros((models, -(-len(rates) // TILE_COLUMNS), units, TILE_COLUMNS), dtype=last.dtype)
+    for at in range(len(rates)):
         for model in range(models):
-            for at in range(len(rates)):
-                total = rates.dtype.type(0)
-                for unit in range(units):
-                    total += by_row[row, model, unit] * by_entry[at, model, unit]
-                slopes[row, model, at] = total
+            for unit in range(units):
+                panels[model, at // TILE_COLUMNS, unit, at % TILE_COLUMNS] = rates[at, model * units + unit]
+    return panels
+
+
+@kernel
+def _project(gradients: Floats, panels: Floats, slopes: Floats) -> None:
+    units = panels.shape[2]
+    for model in range(len(panels)):
+        found = product(gradients, panels[model], model * units)
+        for row in range(len(slopes)):
+            for at in range(slopes.shape[2]):
+                slopes[row, model, at] = found[row, at]

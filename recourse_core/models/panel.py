@@ -1,5 +1,6 @@
 """Many models that score the same points, as refits do."""
 
+import math
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from itertools import groupby
@@ -13,7 +14,7 @@ from recourse_core.models.network import Network, NetworkSurface, side_by_side
 from recourse_core.models.scorer import Scorer
 
 # First-layer units in a stack: one person's inputs, and the rows that change them, stay in the first-level cache.
-STACK_UNITS = 640
+STACK_UNITS = 700
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,7 @@ class Panel:
             if shape is None:
                 parts += group
             else:
-                size = max(1, STACK_UNITS // len(group[0].bias))
+                size = math.ceil(len(group) / math.ceil(len(group) * len(group[0].bias) / STACK_UNITS))
                 parts += [side_by_side(group[at : at + size]) for at in range(0, len(group), size)]
         return cls(parts)
 
@@ -67,10 +68,10 @@ class PanelSurface:
     def linearised(self, who: Ints, columns: Ints, points: Floats) -> tuple[Floats, Floats]:
         """For networks only. The slopes are by point, or one set for all, then by model and entry."""
         logits, slopes = zip(*(each.each_linearised(who, columns, points) for each in self.surfaces), strict=True)
-        if len(slopes) == 1:
-            return self._joined(who, logits), slopes[0]
-        return self._joined(who, logits), np.hstack([np.broadcast_to(s, (len(who), *s.shape[1:])) for s in slopes])
+        count = max(map(len, slopes))
+        alike = [each if len(each) == count else each.repeat(count, axis=0) for each in slopes]
+        return self._joined(who, logits), alike[0] if len(alike) == 1 else np.concatenate(alike, axis=1)
 
     def _joined(self, who: Ints, parts: Sequence[Floats]) -> Floats:
-        logits = parts[0] if len(parts) == 1 else np.hstack(parts)
+        logits = parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1)
         return logits if self.offsets is None else logits + self.offsets[who, None]

@@ -176,8 +176,7 @@ class _Pool:
     def ladder(self) -> Ladder:
         who, candidates, safety = zip(*self.parts, strict=True)
         owners, rungs = np.concatenate(who), Candidates.joined(candidates)
-        unit = np.mean([action.weight for action in self.task.space.actions]) / 2
-        terms = LEAST_RETURN if self.plan.designs else 0.0, unit, self.plan.needed
+        terms = LEAST_RETURN if self.plan.designs else 0.0, self.task.space.typical_cost / 2, self.plan.needed
         kept = _frontier(np.argsort(owners, kind="stable"), owners, rungs.costs, np.concatenate(safety), terms)
         return Ladder(self.task, owners[kept], rungs.take(kept))
 

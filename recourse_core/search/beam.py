@@ -7,13 +7,14 @@ import numpy as np
 
 from recourse_core.arrays import Floats, Ints
 from recourse_core.search.incumbents import Incumbents, best_of_each
+from recourse_core.search.scouts import best_rays
 from recourse_core.search.shrinking import shrink
-from recourse_core.search.sweeps import Sweep, all_rays, scattered, sweep
+from recourse_core.search.sweeps import Sweep, scattered, sweep
 from recourse_core.search.task import Proposal, SearchTask
 
 WIDTH = 3
 DEPTH = 3
-KEPT_RAYS = 14
+FIRST_RAYS, KEPT_RAYS = 128, 14
 ROUNDS = 3
 PRICES = 12
 SMALL_GRID = 256
@@ -25,6 +26,10 @@ _COARSE = np.array([0.2, 0.4, 0.6, 0.8, 1])
 
 
 def search_beam(task: SearchTask) -> Proposal:
+    return task.in_blocks(_search_block, len(_FINE) * best_rays(task, FIRST_RAYS).size)
+
+
+def _search_block(task: SearchTask) -> Proposal:
     search = _Search(task)
     best = search.best
     best.try_every_point(task.everyone, SMALL_GRID)
@@ -64,10 +69,10 @@ class _Search:
         return np.where(costs < budgets * 0.995, merit, -np.inf)
 
     def from_scratch(self, who: Ints, shares: Floats) -> None:
-        """Sweeps every column from each person's own point, then builds on what helped."""
+        """Sweeps the columns from each person's own point, then builds on what helped."""
         if not len(who):
             return
-        found, logits = self._scored((who, self.moves.own[who]), all_rays(self.moves), shares)
+        found, logits = self._scored((who, self.moves.own[who]), best_rays(self.task, FIRST_RAYS), shares)
         gains = logits - self.own_logits[found.who]
         pairs = found.origin * len(self.task.space.rays[0]) + found.ray
         leaders = best_of_each(pairs, gains / np.sqrt(found.costs), 1)

@@ -6,8 +6,8 @@ A node limits each amount to an interval. Its bound comes from walking the curve
 import numpy as np
 
 from recourse_core.actions.moves import STEP_SLACK
-from recourse_core.arrays import Floats
-from recourse_core.compiled import helper
+from recourse_core.arrays import Floats, Ints
+from recourse_core.compiled import helper, inlined
 from recourse_core.search.curves import (
     AMOUNT,
     AT,
@@ -34,18 +34,29 @@ OUT_OF_REACH, GAVE_UP, FOUND, PROVED = range(4)
 # Log-odds by which a move without steps clears its target, so that rounding cannot undo it.
 CLEARANCE = 1e-8
 _TIE = 1e-10
+_SCANS = 6
 
 
 @helper
 def solve(
-    curves: Floats, count: int, knots: Floats, need: float, spare: int, max_nodes: int, stack: Floats, trail: Floats
+    curves: Floats,
+    count: int,
+    knots: Floats,
+    need: float,
+    limits: tuple[int, int, float],
+    room: tuple[Floats, Floats, Ints],
 ) -> int:
-    """Leaves the best amounts in `BEST`. `stack` holds the nodes to visit, and `trail` the limits to restore."""
+    """Leaves the best amounts in `BEST`.
+
+    `limits` is the changes to spare, the most nodes, and the share of the cost that is not worth branching for. `room`
+    holds the nodes to visit, the limits to restore, and a heap of curves.
+    """
+    (spare, max_nodes, gap), (stack, trail, heap) = limits, room
     best, waiting, depth, nodes = np.inf, 0, 0, 0
     _go_all_out(curves, count, spare)
     while True:
         nodes += 1
-        bound, partial, rest = _relax(curves, count, knots, need, spare)
+        bound, partial, rest = _relax(curves, heap[:count], knots, need, spare)
         if bound < best * (1 - 1e-10):
             cost, branch, below, above = bound, -1, 0.0, 0.0
             if partial >= 0:
@@ -64,6 +75,8 @@ def solve(
                 for curve in range(count):
                     curves[curve, BEST] = curves[curve, AT]
                 if nodes == 1 < max_nodes and branch >= 0:
+                    if best - bound < gap * best:
+                        return FOUND
                     _drop_dear_steps(curves, count, curves[partial, PRICE], best - bound)
             if branch >= 0:
                 for low, high in ((curves[branch, LOW], below), (above, curves[branch, HIGH])):
@@ -90,9 +103,9 @@ def solve(
 
 
 @helper
-def _relax(curves: Floats, count: int, knots: Floats, need: float, spare: int) -> tuple[float, int, float]:
+def _relax(curves: Floats, heap: Ints, knots: Floats, need: float, spare: int) -> tuple[float, int, float]:
     """The node's bound, the curve that it leaves part-way along an edge or -1, and the gain still needed there."""
-    cost = 0.0
+    cost, count = 0.0, len(heap)
     for curve in range(count):
         low = curves[curve, AT] = curves[curve, LOW]
         if low > 0:
@@ -101,12 +114,11 @@ def _relax(curves: Floats, count: int, knots: Floats, need: float, spare: int) -
         next_edge(curves, curve, knots)
     if spare < count and not _within_cap(curves, count, knots, need, spare):
         return np.inf, -1, need
+    picks = 0
     while need > _TIE:
-        cheapest, price = -1, np.inf
-        for curve in range(count):
-            if curves[curve, PRICE] < price:
-                cheapest, price = curve, curves[curve, PRICE]
-        if cheapest < 0:
+        cheapest, picks = _cheapest(curves, heap, picks), picks + 1
+        price = curves[cheapest, PRICE] if cheapest >= 0 else np.inf
+        if price == np.inf:
             return np.inf, -1, need
         if curves[cheapest, RISE] > need + _TIE:
             return cost + price * need, cheapest, need
@@ -114,6 +126,30 @@ def _relax(curves: Floats, count: int, knots: Floats, need: float, spare: int) -
         curves[cheapest, AT] = curves[cheapest, NEXT]
         next_edge(curves, cheapest, knots)
     return cost, -1, 0.0
+
+
+@inlined
+def _cheapest(curves: Floats, heap: Ints, picks: int) -> int:
+    """The curve with the lowest price, where only the last one picked has changed. Most answers take few picks, and
+    for those a scan is quicker than building a heap."""
+    if picks < _SCANS:
+        cheapest, price = -1, np.inf
+        for curve in range(len(heap)):
+            if curves[curve, PRICE] < price:
+                cheapest, price = curve, curves[curve, PRICE]
+        return cheapest
+    for curve in range(len(heap) if picks == _SCANS else 0):
+        heap[curve] = curve
+    for top in range(len(heap) // 2 if picks == _SCANS else 0, -1, -1):
+        at, curve = top, heap[top]
+        while 2 * at + 1 < len(heap):
+            child = 2 * at + 1
+            child += child + 1 < len(heap) and curves[heap[child + 1], PRICE] < curves[heap[child], PRICE]
+            if curves[heap[child], PRICE] >= curves[curve, PRICE]:
+                break
+            heap[at], at = heap[child], child
+        heap[at] = curve
+    return heap[0]
 
 
 @helper

@@ -36,20 +36,20 @@ def cheapest_gains(
     who: Ints,
     line: tuple[Floats, Floats, Floats],
     radius: Floats,
-    limits: tuple[int, int],
+    limits: tuple[int, int, float],
 ) -> tuple[Floats, Ints]:
     """A point and an outcome for each of `who`. Where the gain is out of reach, the point gains as much as it can.
 
     `ranges` is the people's own, lowest and highest points. `line` is the point that each score was linearised at,
     its slopes (or one row for all) and the gain needed from there. No column goes further from that point than
-    `radius`, in cost. `limits` is the most changes and the most nodes.
+    `radius`, in cost. `limits` is the most changes, the most nodes, and the share of the cost not to branch for.
     """
     step, rate, levels, first_switch, switches, first_knot, cost_knots = prices
-    (owns, lows, highs), (centres, slopes, needs), (max_changes, max_nodes) = ranges, line, limits
+    (owns, lows, highs), (centres, slopes, needs), (max_changes, max_nodes, gap) = ranges, line, limits
     width = owns.shape[1]
     points, outcomes = np.empty((len(who), width)), np.empty(len(who), dtype=np.int8)
     curves, knots = np.zeros((width, FIELDS)), np.empty((3 * width + levels.sum() + 2 * cost_knots.shape[1], 4))
-    stack, trail = np.empty((max_nodes + 3, 4)), np.empty((max_nodes + 3, 3))
+    room = np.empty((max_nodes + 3, 4)), np.empty((max_nodes + 3, 3)), np.empty(width, dtype=np.int64)
     for row in range(len(who)):
         person, line_row = who[row], row if len(slopes) > 1 else 0
         need, count, end, first_slope, spare = needs[row], 0, 0, 0, max_changes
@@ -86,13 +86,13 @@ def cheapest_gains(
                     curves[count, GAIN], curves[count, COST] = slope * unit, rate[column] * abs(unit)
                     curves[count, HIGH], end = most, first + 2
             points[row, column], is_changed = start, start != own and own == own
-            spare -= is_changed
+            spare -= is_changed and max_changes < width
             if end > first + 1:
                 curves[count, COLUMN], curves[count, FIRST], curves[count, END] = column, first, end
                 curves[count, START], curves[count, CHANGED], curves[count, LOW] = start, is_changed, 0
                 curves[count, WHOLE] = levels[column] > 0 or size > 0
                 count += 1
-        outcomes[row] = solve(curves, count, knots, need, spare, max_nodes, stack, trail)
+        outcomes[row] = solve(curves, count, knots, need, (spare, max_nodes, gap), room)
         for curve in range(count):
             column, amount = int(curves[curve, COLUMN]), curves[curve, BEST]
             if amount > 0 and levels[column]:

@@ -52,21 +52,17 @@ def settle(task: SearchTask, proposal: Proposal, who: Ints | None = None) -> Can
 
 def _storable(task: SearchTask, who: Ints, points: Floats) -> Floats:
     """The points as the table's types will hold them: whole codes, and single precision where a column has it."""
-    moves = task.moves
-    for at, name in enumerate(task.space.names):
-        if task.space.prices.levels[at]:
-            points[:, at] = np.rint(points[:, at])
-        elif (dtype := moves.rows.source[name].dtype).kind == "f" and dtype.itemsize == 4:
-            exact, own = points[:, at], moves.own[who, at].astype(np.float32)
-            single = exact.astype(np.float32)
-            if not task.space.prices.step[at]:
-                falls_short = np.abs(single.astype(float) - own) < np.abs(exact - own)
-                single = np.where(
-                    falls_short, np.nextafter(single, np.where(exact > own, np.inf, -np.inf).astype(np.float32)), single
-                )
-                is_outside = (single > moves.high[who, at]) | (single < moves.low[who, at])
-                single = np.where(is_outside, np.nextafter(single, own), single)
-            points[:, at] = single
+    moves, prices = task.moves, task.space.prices
+    np.rint(points, out=points, where=prices.levels > 0)
+    for at in moves.singles:
+        exact, own = points[:, at], moves.own[who, at].astype(np.float32)
+        single = exact.astype(np.float32)
+        if not prices.step[at]:
+            further = np.nextafter(single, np.where(exact > own, np.inf, -np.inf).astype(np.float32))
+            single = np.where(np.abs(single.astype(float) - own) < np.abs(exact - own), further, single)
+            is_outside = (single > moves.high[who, at]) | (single < moves.low[who, at])
+            single = np.where(is_outside, np.nextafter(single, own), single)
+        points[:, at] = single
     return points
 
 

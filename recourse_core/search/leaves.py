@@ -5,7 +5,7 @@ import numpy as np
 from recourse_core.actions.costs import Prices, move_cost
 from recourse_core.actions.moves import stepped
 from recourse_core.arrays import Floats, Ints
-from recourse_core.compiled import helper, kernel
+from recourse_core.compiled import helper, inlined, kernel
 from recourse_core.models.forest import Nodes, goes_left
 
 MAX_LEVELS = 62
@@ -45,8 +45,8 @@ def whole_box(prices: Prices, own: Floats, low: Floats, high: Floats) -> tuple[F
     return box, masks
 
 
-@helper
-def _sides(nodes: Nodes, prices: Prices, split: int, column: int, own: float, sides: Floats) -> int:
+@inlined
+def split_sides(nodes: Nodes, prices: Prices, split: int, column: int, own: float, sides: Floats) -> int:
     """Fills in a number's last allowed value on the left, its first on the right, and their costs; or gives a
     category's mask of the levels that go left."""
     if prices.levels[column]:
@@ -107,7 +107,7 @@ def reachable_leaves(
                 if verdicts[split] == 0:
                     verdicts[split] = 1 if goes_left(nodes, split, values[column_of[split]]) else 2
                     if column >= 0:
-                        left_masks[split] = _sides(nodes, prices, split, column, own[column], sides)
+                        left_masks[split] = split_sides(nodes, prices, split, column, own[column], sides)
                         verdicts[split] = 3 if prices.levels[column] or sides[split, 2] < budget else verdicts[split]
                 if verdicts[split] < 3:
                     node = np.int64(branches[node, verdicts[split]])

@@ -11,6 +11,8 @@ from recourse_core.search.knapsack import cheapest_gains
 from recourse_core.search.task import Proposal, SearchTask
 
 MAX_NODES, QUICK_NODES = 20_000, 8
+# A quick solve does not branch to save less than this share of the cost.
+QUICK_GAP = 0.003
 
 
 def linearised(task: SearchTask, who: Ints, points: Floats) -> tuple[Floats, Floats]:
@@ -20,10 +22,8 @@ def linearised(task: SearchTask, who: Ints, points: Floats) -> tuple[Floats, Flo
 def solve_line(
     task: SearchTask, who: Ints, line: tuple[Floats, Floats, Floats], radius: Floats, nodes: int
 ) -> tuple[Floats, Ints]:
-    moves, space = task.moves, task.space
-    return cheapest_gains(
-        space.prices, (moves.own, moves.low, moves.high), who, line, radius, (space.max_changes, nodes)
-    )
+    moves, limits = task.moves, (task.space.max_changes, nodes, 0.0 if nodes == MAX_NODES else QUICK_GAP)
+    return cheapest_gains(task.space.prices, (moves.own, moves.low, moves.high), who, line, radius, limits)
 
 
 def search_linear(task: SearchTask) -> Proposal:

@@ -18,15 +18,13 @@ from recourse_core.search.shortcuts import with_shortcuts
 from recourse_core.search.task import Proposal, SearchTask
 from recourse_core.search.trees import search_trees
 
-# Each engine, and the candidate points that it holds at once for one person and one way to change a column.
-ENGINES: dict[str, tuple[Callable[[SearchTask], Proposal], float]] = {
-    "linear": (search_linear, 0.02),
-    "program": (search_program, 1),
-    "gradient": (search_gradient, 3),
-    "trees": (search_trees, 7),
-    "beam": (search_beam, 16),
+ENGINES: dict[str, Callable[[SearchTask], Proposal]] = {
+    "linear": search_linear,
+    "program": search_program,
+    "gradient": search_gradient,
+    "trees": search_trees,
+    "beam": search_beam,
 }
-BLOCK_CELLS = 4_000_000
 
 
 class Nearest(Strict):
@@ -36,12 +34,12 @@ class Nearest(Strict):
 
     def _search(self, task: SearchTask) -> Proposal:
         engine = engine_for(task.scorer, task.space)
-        proposal = _in_blocks(engine, task)
+        proposal = _run(engine, task)
         if engine not in ("beam", "program") and task.space.rules.inequalities:
             # The fast engines ignore inequalities. Where their answer keeps them anyway, it stands.
             keeps = task.moves.complete(task.everyone, proposal.points)[1]
             who = np.flatnonzero(proposal.found & ~keeps)
-            proposal.put(who, _in_blocks(_engine_for_rules(task.scorer, task.space), task.take(who)))
+            proposal.put(who, _run(_engine_for_rules(task.scorer, task.space), task.take(who)))
         return proposal
 
 
@@ -59,13 +57,7 @@ def _engine_for_rules(scorer: Scorer, space: Space) -> str:
     return "program" if isinstance(scorer, Network) and scorer.is_linear and is_linear_program(space) else "beam"
 
 
-def _in_blocks(engine: str, task: SearchTask) -> Proposal:
-    search, candidates = ENGINES[engine]
-    cells = candidates * len(task.space.rays[0]) * (len(task.space.columns) + 4)
-    proposal = Proposal(task.moves.own.copy(), np.zeros(len(task), dtype=bool), np.ones(len(task), dtype=bool))
-    if cells:
-        size = max(1, int(BLOCK_CELLS / cells))
-        for start in range(0, len(task), size):
-            block = slice(start, start + size)
-            proposal.put(block, search(task.take(block)))
-    return proposal
+def _run(engine: str, task: SearchTask) -> Proposal:
+    if len(task) and len(task.space.rays[0]):
+        return ENGINES[engine](task)
+    return Proposal(task.moves.own.copy(), np.zeros(len(task), dtype=bool), np.ones(len(task), dtype=bool))

@@ -16,11 +16,12 @@ from recourse_core.actions.moves import Moves, moves_for
 from recourse_core.actions.space import Space
 from recourse_core.arrays import Floats, Ints
 from recourse_core.data.rows import encode
+from recourse_core.search.scouts import scouts_for
 from recourse_core.search.task import Problem, Proposal, SearchTask
 
 # In standard deviations. Neighbours differ by less than a third, so one of them lands near any move in this range.
 SIZES = np.geomspace(0.02, 3, 19)
-SCORED_ROWS, SCOUTS, MOST_SHORTCUTS = 2000, 96, 8
+MOST_SHORTCUTS = 8
 # A shift must save this share of their cost, on average over the scouts.
 LEAST_SAVING = 0.015
 # Whoever a shift leaves just outside a pocket may be let in by its reverse, or by repeating it.
@@ -87,9 +88,7 @@ def single_shifts(space: Space, at: int) -> Floats:
 
 def _shortcuts(problem: Problem, search: Callable[[SearchTask], Proposal]) -> tuple[Floats, Floats]:
     """The shifts to try, and those to search again from."""
-    space, picks = problem.space, np.random.default_rng(problem.settings.seed).permutation(len(problem.train))
-    scouts = problem.task(problem.train.take(picks[:SCORED_ROWS]))
-    scouts = scouts.take(np.flatnonzero(scouts.own_logits() < problem.threshold_logit)[:SCOUTS])
+    space, scouts = problem.space, scouts_for(problem)
     numbers, chosen = np.flatnonzero(space.prices.levels == 0), np.empty((0, len(space.columns)))
     restarts = chosen
     if not len(scouts) or not len(numbers):

@@ -6,7 +6,7 @@ from recourse_core.arrays import Floats, Ints
 from recourse_core.search.incumbents import Incumbents
 
 _SHARES = np.array([0.2, 0.4, 0.6, 0.8])
-PRECISION = 1e-6
+PRECISION, HAIR = 1e-6, 1e-3
 MAX_COLUMNS = 12
 
 
@@ -17,9 +17,14 @@ def shrink(best: Incumbents, who: Ints, rounds: int) -> None:
     for rank in range(min(ranking.shape[1], MAX_COLUMNS)):
         is_listed = ranking[:, rank] >= 0
         people, columns = who[is_listed], ranking[is_listed, rank]
-        near = moves.own[people, columns]
-        is_needed = ~_try(best, people, columns, near[:, None])[1][:, 0] & (moves.space.prices.levels[columns] == 0)
-        _pull_back(best, people[is_needed], columns[is_needed], rounds)
+        near, far = moves.own[people, columns], best.points[people, columns]
+        hair = np.maximum(moves.space.prices.step[columns], HAIR * np.abs(far - near))
+        is_number = moves.space.prices.levels[columns] == 0
+        # Once one column has taken up the slack, most others cannot give an inch, and need no rounds to show it.
+        values = np.column_stack([near, near + (far - near) / 2, far - np.copysign(hair, far - near)])
+        is_valid = _try(best, people, columns, np.where(is_number[:, None], values, near[:, None]))[1]
+        can_give = is_number & ~is_valid[:, 0] & (is_valid.any(axis=1) | (rank == 0))
+        _pull_back(best, people[can_give], columns[can_give], rounds)
     if len(who):
         # Columns that a rule ties together can only come back together.
         tied = np.repeat(who[(ranking >= 0).sum(axis=1) > 1], len(_SHARES))

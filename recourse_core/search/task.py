@@ -1,5 +1,6 @@
 """What a search is given, and what it gives back."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Protocol
 
@@ -17,6 +18,7 @@ from recourse_core.models.scorer import Scorer, Surface, logit, own_logits
 
 # Log-odds this close below a target may be an exact tie, which the last step settles with the real model.
 TIE = 1e-9
+BLOCK_CELLS = 4_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,6 +96,14 @@ class SearchTask:
 
     def reaches(self, who: Ints, logits: Floats) -> Bools:
         return logits >= self.targets[who] - TIE
+
+    def in_blocks(self, search: Callable[["SearchTask"], "Proposal"], points_each: int) -> "Proposal":
+        """Bounds the memory of a search that holds this many points at once for each person."""
+        size = max(1, BLOCK_CELLS // (points_each * (len(self.space.columns) + 4)))
+        if len(self) <= size:
+            return search(self)
+        parts = [search(self.take(slice(start, start + size))) for start in range(0, len(self), size)]
+        return Proposal(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
 
     def seeds(self) -> Ints:
         """One for each person, from their values and the job's seed alone."""

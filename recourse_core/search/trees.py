@@ -11,7 +11,9 @@ from recourse_core.arrays import Bools, Floats, Ints
 from recourse_core.compiled import helper, kernel
 from recourse_core.models.forest import Forest, Nodes
 from recourse_core.search.beam import search_beam
-from recourse_core.search.incumbents import Incumbents, best_of_each
+from recourse_core.search.cells import Grid, Standing
+from recourse_core.search.hops import hop
+from recourse_core.search.incumbents import Incumbents
 from recourse_core.search.leaves import (
     COLUMN,
     COST,
@@ -26,48 +28,54 @@ from recourse_core.search.leaves import (
     reachable_leaves,
     whole_box,
 )
-from recourse_core.search.sweeps import all_rays, sweep
 from recourse_core.search.task import TIE, Proposal, SearchTask
 
 # The budget for one try for one person, in leaves looked at.
 MAX_WORK = 400_000
 MAX_LEAVES = 400_000
-_FIRST_LOOK = np.array([1 / 64, 1 / 32, 1 / 16, 1 / 8, 1 / 4, 1 / 2, 1])
+# With more columns than this a proof is seldom within reach, and trying hardly ever finds a cheaper point.
+PROVABLE_COLUMNS = 16
+MAX_SURVEYS = 30
 _DEPTH = 400
 
 
 def search_trees(task: SearchTask) -> Proposal:
-    best = Incumbents(task)
-    _climb(best)
-    _prove(best, task.everyone)
-    if task.effort >= 1 and len(who := np.flatnonzero(~best.proved)):
-        # Deep trees can exhaust the budget far from the optimum. The beam gets near it, which rules out more leaves.
+    """Local search first, since a cheap valid point rules out most leaves. Its trades wait for a failed proof."""
+    best, narrowness = Incumbents(task), min(1, PROVABLE_COLUMNS / len(task.space.columns))
+    _hop(best, task.everyone, 0 if narrowness == 1 else int(MAX_SURVEYS * task.effort))
+    _prove(best, task.everyone, task.effort * narrowness**2)
+    if task.effort < 1:
+        return best.proposal()
+    if narrowness == 1 and len(who := np.flatnonzero(~best.proved)):
+        _hop(best, who, MAX_SURVEYS)
+    if len(who := best.lacking):
         found = search_beam(task.take(who))
         best.record(who, found.points, task.moves.cost(who, found.points), found.found)
-        _prove(best, who)
+        _prove(best, who, 1)
     return best.proposal()
 
 
-def _climb(best: Incumbents) -> None:
-    """A first valid point, greedily, since its cost rules out most leaves."""
-    moves = best.task.moves
-    who, points = best.task.everyone, moves.own
-    logits, costs = best.task.own_logits(), np.zeros(len(who))
-    for _ in range(4):
-        found = sweep(moves, (who, points), all_rays(moves), best.costs[who], _FIRST_LOOK)
-        found_logits = best.offer(found.who, found.points, found.costs)[0]
-        gains = found_logits - logits[found.origin]
-        merit = gains / np.sqrt(np.maximum(found.costs - costs[found.origin], 1e-9))
-        picks = best_of_each(found.who, np.where((gains > 0) & np.isinf(best.costs[found.who]), merit, -np.inf), 1)
-        who, points, logits, costs = found.who[picks], found.points[picks], found_logits[picks], found.costs[picks]
+def _hop(best: Incumbents, who: Ints, surveys: int) -> None:
+    task, forest = best.task.take(who), best.task.scorer
+    assert isinstance(forest, Forest)
+    moves, grid, found = task.moves, Grid.of(forest, task.space), Incumbents(task)
+    people = moves.rows.values, moves.own, moves.low, moves.high, forest.leaf_total(task.targets - TIE)
+    limits = task.space.max_changes, surveys, task.space.typical_cost
+    hop((forest.nodes, grid, task.space.prices), Standing.on(grid), people, limits, (found.points, found.costs))
+    has_point = np.isfinite(found.costs)
+    best.offer(who[has_point], found.points[has_point])
 
 
-def _prove(best: Incumbents, who: Ints) -> None:
+def _prove(best: Incumbents, who: Ints, effort: float) -> None:
     task, moves, forest = best.task, best.task.moves, best.task.scorer
     assert isinstance(forest, Forest)
     people = moves.rows.values, task.space.columns, moves.low, moves.high, forest.leaf_total(task.targets - TIE)
-    limits = task.space.max_changes, int(MAX_WORK * task.effort)
-    _search_all(forest.nodes, task.space.prices, people, who, limits, (best.points, best.costs, best.proved))
+    limits = task.space.max_changes, int(MAX_WORK * effort)
+    points, costs = best.points.copy(), best.costs.copy()
+    _search_all(forest.nodes, task.space.prices, people, who, limits, (points, costs, best.proved))
+    # Boxes keep a hair's distance from each threshold, and can be wrong about a point between two that are closer.
+    who = np.flatnonzero(costs < best.costs)
+    best.proved[who] &= best.offer(who, points[who])[1]
 
 
 @kernel

@@ -8,7 +8,7 @@ import pandas as pd
 
 from recourse_core.actions.words import action_table, rule_list
 from recourse_core.arrays import Bools, Floats, Ints
-from recourse_core.data.rows import Rows, encode
+from recourse_core.data.rows import Rows, columns_of, encode
 from recourse_core.errors import InputError
 from recourse_core.models.model import AGREEMENT
 from recourse_core.models.scorer import logit, sigmoid
@@ -55,7 +55,7 @@ class Adviser:
             for task, who in self._tasks(rows, block, scores):
                 reasons[who] = principal_reasons(self.problem, self.peers, task)
                 self._advise_all(task, who, pieces)
-        groups = applicants[self.plan.settings.groups].reset_index(drop=True)
+        groups = columns_of(applicants, self.plan.settings.groups)
         return ResultTables(self.problem, rows, ids, groups, self.covers).result(scores, faults, reasons, pieces)
 
     def _ids(self, applicants: pd.DataFrame, first_row: int) -> pd.Series:
