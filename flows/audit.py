@@ -37,4 +37,4 @@ def check(job: Job, sample: int, refits: int) -> run.Audit:
 
 
 def work(checked: run.Audit, folder: Folder, pool: Pool) -> None:
-    run.audit(checked, folder, pool.tasks)
+    run.audit(checked, folder, pool)

@@ -6,7 +6,6 @@ from recourse_core.manipulation.settings import Rigging
 from recourse_core.runs import Folder
 from recourse_core.stages.manipulate import run
 from recourse_flows.flows.plumbing.pool import Pool
-from recourse_flows.flows.plumbing.progress import progress
 from recourse_flows.flows.plumbing.running import DEFAULT_CLUSTER, Summary, carry_out, recourse_flow
 from recourse_flows.infra.cluster import Cluster
 
@@ -58,4 +57,4 @@ def check(
 
 
 def work(order: run.Order, folder: Folder, pool: Pool) -> None:
-    run.manipulate(order, folder, run.Fanout(pool.map, pool.tasks("held-out rows"), pool.share, progress))
+    run.manipulate(order, folder, pool)

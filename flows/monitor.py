@@ -57,7 +57,7 @@ def check(
 
 def work(inspection: Inspection, folder: Folder, pool: Pool) -> None:
     parts = parts_of(inspection)
-    summary = rescore(inspection, parts, folder, pool.tasks("score"))
+    summary = rescore(inspection, parts, folder, pool)
     write_up(summary, folder)
     # Before the fresh advice, which can take long or fail.
     if summary["promise_broken"] and not inspection.already_alarmed:

@@ -36,4 +36,4 @@ def check(paper: str, data: str | None, seed: int, quick: bool) -> Reproduction:
 
 
 def work(reproduction: Reproduction, folder: Folder, pool: Pool) -> None:
-    reproduction.carry_out(folder, pool.tasks("experiment", lambda experiment, *_: str(experiment)))
+    reproduction.carry_out(folder, pool)

@@ -1,6 +1,7 @@
 """Fanning a flow's work out over Dask."""
 
 import time
+import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
@@ -10,12 +11,14 @@ from typing import Any
 from uuid import UUID
 
 from distributed import Future, KilledWorker, as_completed
+from prefect import get_run_logger
 from prefect.runtime import flow_run
 from prefect.settings import get_current_settings
 from prefect_dask import DaskTaskRunner
 
 from recourse_core.errors import RunError
 from recourse_core.runs import Folder
+from recourse_core.stages.fanout import Fanout, Map
 from recourse_flows.flows.plumbing.progress import progress
 from recourse_flows.flows.plumbing.states import close_tasks, unless_server_is_down
 from recourse_flows.infra.cluster import Cluster, security
@@ -26,8 +29,8 @@ from recourse_flows.tasks.steps import step
 _FIRST_WORKER_SECONDS = 600
 
 
-class Pool:
-    """Two stand-ins for the builtin `map`. Both keep the order of their arguments, and run at once, not lazily."""
+class Pool(Fanout):
+    """`map` makes plain Dask calls, which cost milliseconds. `tasks` makes each call a Prefect task."""
 
     def __init__(self, runner: DaskTaskRunner, folder: Folder) -> None:
         self._runner, self._client, self._folder = runner, runner.client, folder
@@ -36,25 +39,27 @@ class Pool:
 
     @property
     def size(self) -> int:
-        """How many calls can run at a time. A cluster can grow and shrink."""
+        # A cluster can grow and shrink.
         return max(1, sum(self._client.nthreads().values()))
 
     def map(self, function: Callable[..., Any], *iterables: Iterable[Any]) -> list[Any]:
-        """Plain Dask calls, which cost milliseconds and do not show in Prefect. For inner loops."""
         calls = zip(*iterables, strict=False)
         return self._client.gather([self._client.submit(function, *arguments, pure=False) for arguments in calls])
 
-    def tasks(self, label: str, name: Callable[..., str] | None = None) -> Callable[..., list[Any]]:
-        """A `map` that makes each call a Prefect task, and shows their progress. For calls that take seconds.
-
-        `name` gives a call's name from its arguments, and must put no applicant's data in it.
-        """
+    def tasks(self, label: str, name: Callable[..., str] | None = None) -> Map:
         return partial(self._map_tasks, label, name)
 
     def share(self, value: Any) -> Future:
-        """Sends a large value once. As an argument of either map, the handle arrives as the value."""
         # Scattered data would be lost with its worker, while the scheduler can run this again.
-        return self._client.submit(partial(_same, value), pure=False)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Sending large graph")
+            return self._client.submit(partial(_same, value), pure=False)
+
+    def progress(self, label: str, total: int) -> Any:
+        return progress(label, total)
+
+    def log(self, message: str) -> None:
+        get_run_logger().info(message)
 
     def _map_tasks(
         self, label: str, name: Callable[..., str] | None, function: Callable[..., Any], *iterables: Iterable[Any]

@@ -8,6 +8,8 @@ from pydantic import Field, field_validator, model_validator
 from recourse_core.job.actions import Action, Comparison, Level, Rules, Strict
 
 BUILT_IN_MODELS = ("logistic", "mlp", "boosted")
+# Bounds that need no refits: each names a function in `robustness` from a Problem to a Bound.
+OTHER_BOUNDS = {"theorem-12": "theorems:theorem_12", "theorem-13": "theorems:theorem_13"}
 MAX_ALTERNATIVES = 20
 MAX_REFITS = 9_999
 Device = Literal["auto", "cpu", "cuda"]
@@ -100,7 +102,7 @@ class Settings(Strict):
     """A column of `train` that orders it in time. The promise then covers drift like its own, and is backtested."""
     slices: str | None = None
     """A column of `train`, such as a region. Advice must suit a refit on each of its values."""
-    bound: Literal["conformal", "theorem-12", "theorem-13"] = "conformal"
+    bound: Literal["conformal", *OTHER_BOUNDS] = "conformal"  # type: ignore[valid-type]
     """The bound that the promise rests on. The theorems need `tau`."""
     margin: float = Field(0, ge=0)
     """Extra log-odds that every model behind the promise must give the advice. `recourse monitor` works it out."""
@@ -131,7 +133,7 @@ class Settings(Strict):
             )
         if self.tau is not None and self.bound == "conformal" and self.threshold + self.tau > 1:
             raise ValueError("threshold + tau is above 1, which no score can reach")
-        if self.bound != "conformal" and self.tau is None:
+        if self.bound.startswith("theorem") and self.tau is None:
             raise ValueError(f"`bound: {self.bound}` needs `tau`")
         if (self.cost == "pfc") != bool(self.comparisons):
             raise ValueError("`cost: pfc` and `comparisons` go together")

@@ -6,12 +6,12 @@ from functools import cached_property
 from importlib import import_module
 from itertools import chain
 from statistics import NormalDist
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from recourse_core.errors import InputError
-from recourse_core.job.settings import refits_needed
+from recourse_core.job.settings import OTHER_BOUNDS, refits_needed
 from recourse_core.models.model import Model
 from recourse_core.models.network import Network
 from recourse_core.models.panel import Panel
@@ -29,8 +29,6 @@ from recourse_core.search.task import Method, Problem
 
 Refits = Mapping[str, Sequence[Scorer]]
 
-# Bounds that need no refits: a function from a Problem to a Bound.
-OTHER_BOUNDS = {"theorem-12": "theorems:theorem_12", "theorem-13": "theorems:theorem_13"}
 BACKTEST_PEOPLE = 150
 # Everyone's advice fails together, so a few updates that keep the promise can still lose more than its rate.
 BACKTEST_TOLERANCE = 3.0
@@ -76,6 +74,14 @@ class Promise:
         return sources if self.covers_drift else f"{sources}. Drift is not covered"
 
 
+class _Pool(NamedTuple):
+    """Rows, and what is fitted on them: so many judges with their design refits, and one model on all of them."""
+
+    rows: Labelled
+    judges: int = 0
+    has_whole: bool = False
+
+
 @dataclass(frozen=True)
 class Sources:
     """All the evidence that a job has about its next model."""
@@ -112,7 +118,7 @@ class Sources:
             if used
         ]
         if self._refits:
-            if thin := [name for name, pool in self._pools.items() if not pool.is_enough]:
+            if thin := [name for name, pool in self._pools.items() if not pool.rows.is_enough]:
                 raise InputError(f"{thin[0]}: refits take at least {MIN_ROWS} rows, with two of each outcome")
             least = EVENTS_A_COLUMN * len(self.problem.schema.columns)
             if (
@@ -132,7 +138,7 @@ class Sources:
             raise InputError(f"`{drift[0]}` is used through refits, but {cause}")
         if settings.bound != "conformal" and self.versions:
             raise InputError(f"`versions` go with the default bound, and not with `bound: {settings.bound}`")
-        if settings.tau is None and not self.versions:
+        if settings.bound == "conformal" and settings.tau is None and not self.versions:
             raise InputError(
                 f"a promise needs plausible next models, but {cause}. Give `refit` (a function of rows and a seed that "
                 "returns a model), `tau` (how far a score may move) or `versions` (other models), or set "
@@ -145,36 +151,38 @@ class Sources:
         return history_of(self.train, time) if time and self.train else None
 
     @cached_property
-    def _pools(self) -> dict[str, Labelled]:
+    def _slices(self) -> dict[str, _Pool]:
+        column = self.problem.settings.slices
+        parts = slices_of(self.train, column) if column and self.train else []
+        return {f"slice{number}": _Pool(part, has_whole=True) for number, part in enumerate(parts)}
+
+    @cached_property
+    def _pools(self) -> dict[str, _Pool]:
         if not self._refits or self.train is None:
             return {}
-        pools = {"train": self.train} | ({} if self.recent is None else {"recent": self.recent})
-        if column := self.problem.settings.slices:
-            pools |= {f"slice{number}": part for number, part in enumerate(slices_of(self.train, column))}
+        judges, few = self.problem.settings.refits, refits_needed(self._target)
+        pools = {"train": _Pool(self.train, judges, has_whole=True)}
+        pools |= ({} if self.recent is None else {"recent": _Pool(self.recent, judges)}) | self._slices
         if self._history is not None:
-            pools["latest"] = self._history.latest
+            pools["latest"] = _Pool(self._history.latest, judges)
             for number, moment in enumerate(self._history.moments):
-                pools |= {
-                    f"past{number}": moment.known,
-                    f"past{number}latest": moment.latest,
-                    f"next{number}": moment.then,
-                }
+                pools[f"past{number}"] = _Pool(moment.known, few, has_whole=True)
+                pools[f"past{number}latest"] = _Pool(moment.latest, few)
+                pools[f"next{number}"] = _Pool(moment.then, has_whole=True)
         return pools
 
     @cached_property
     def orders(self) -> list[RefitOrder]:
         orders: list[RefitOrder] = []
-        for pool in self._pools:
-            is_past = pool.startswith("past")
-            if not pool.startswith(("slice", "next")):
-                judges = refits_needed(self._target) if is_past else self.problem.settings.refits
-                orders += orders_for(pool, self.refitter.designs, judges, self.refitter.is_stacked)
-            if pool != "recent" and not pool.endswith("latest"):
-                orders.append(RefitOrder(pool, "whole"))
+        for name, pool in self._pools.items():
+            if pool.judges:
+                orders += orders_for(name, self.refitter.designs, pool.judges, self.refitter.is_stacked)
+            if pool.has_whole:
+                orders.append(RefitOrder(name, "whole"))
         return orders
 
     def refit(self, order: RefitOrder) -> list[Scorer]:
-        pool = self._pools[order.pool]
+        pool = self._pools[order.pool].rows
         return self.refitter.scorers(pool, self.refitter.draws(order, pool))
 
     def promise(self, method: Method, refits: Refits) -> Promise:
@@ -188,7 +196,7 @@ class Sources:
         others: list[Bound] = []
         if self._refits:
             self._check_resemblance(refits)
-        if slices := [self._models(refits, pool, "whole")[0] for pool in self._pools if pool.startswith("slice")]:
+        if slices := [self._models(refits, pool, "whole")[0] for pool in self._slices]:
             others.append(self._given(slices, f"refits on each value of {settings.slices}"))
         if self.versions:
             others.append(self._given(self.versions, "given model versions"))

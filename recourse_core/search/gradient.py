@@ -39,7 +39,7 @@ class Budget(NamedTuple):
     """A column is worth a walk of its own if it gains at least this share of the incumbent's gain for its cost."""
 
 
-THOROUGH, FRUGAL, WIDE = Budget(3, 3, 4, (1.0, 0.4), 0.7), Budget(1, 1, 1, (0.4,), 0.7), Budget(1, 1, 1, (0.4,), 1)
+THOROUGH, FRUGAL, WIDE = Budget(5, 3, 4, (1.0, 0.4), 0.7), Budget(1, 1, 1, (0.4,), 0.7), Budget(1, 1, 1, (0.4,), 1)
 # Past this many multiply-adds a sweep, being thorough doubles the time to save about 3% of the cost.
 HEAVY_SWEEP = 1_000_000
 # Past this many columns, it triples the time to save 1% or less.

@@ -1,6 +1,6 @@
 """After the shards: making one table of their parts, and one summary of their tallies."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from itertools import repeat
 from typing import Any
 
@@ -14,13 +14,12 @@ from recourse_core.runs.finished import REPORT, SUMMARY
 from recourse_core.runs.folder import part_name
 from recourse_core.runs.receipts import RECEIPTS
 from recourse_core.runs.schemas import recast, schema_from_text, schema_text, widest
+from recourse_core.stages.fanout import HERE, Fanout
 from recourse_core.stages.intake import Intake
 from recourse_core.stages.shards import Shard
 
-Map = Callable[..., Iterable[Any]]
 
-
-def assemble(intake: Intake, folder: Folder, shards: Sequence[Shard], map: Map = map) -> dict[str, Any]:
+def assemble(intake: Intake, folder: Folder, shards: Sequence[Shard], fanout: Fanout = HERE) -> dict[str, Any]:
     """Writes the summary and the report, and gives the adviser's description of the job."""
     _check_inputs_stood_still(intake, folder)
     tally = Tally()
@@ -35,7 +34,7 @@ def assemble(intake: Intake, folder: Folder, shards: Sequence[Shard], map: Map =
         folder.write_table(table, schema_from_text(notes["schemas"][table]).empty_table())
     wide = {table: widest(list(parts.values())) for table, parts in written.items()}
     narrow = {number for table, parts in written.items() for number in parts if not parts[number].equals(wide[table])}
-    list(map(_widen, repeat(folder), [shards[number] for number in sorted(narrow)], repeat(wide)))
+    fanout.map(_widen, repeat(folder), [shards[number] for number in sorted(narrow)], repeat(wide))
     folder.write_json(SUMMARY, tally.summary(notes["about"]))
     folder.write_text(REPORT, advice_report(tally, notes["about"]))
     return notes["about"]

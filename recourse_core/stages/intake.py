@@ -2,7 +2,6 @@
 
 import hashlib
 import math
-import uuid
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -14,11 +13,11 @@ import pandas as pd
 from recourse_core.data.tables import locate, read_chunks, reading
 from recourse_core.errors import InputError
 from recourse_core.job import Job
-from recourse_core.runs import WORK, Folder, deliver, is_delivered, job_identity
+from recourse_core.runs import WORK, Folder, job_identity
 from recourse_core.runs.folder import SCRATCH, parquet_bytes
 from recourse_core.stages.applicants import Applicants, survey
 from recourse_core.stages.plan import Plan, plan_job
-from recourse_core.stages.shards import MODEL, Assignment, Shard
+from recourse_core.stages.shards import Assignment, Shard, assign
 
 SMALLEST_SHARD, LARGEST_SHARD = 250, 200_000
 _LAYOUT = f"{WORK}/layout.json"
@@ -83,8 +82,7 @@ def _as_parquet(chunks: Iterable[pd.DataFrame], names: list[str]) -> TemporaryDi
 
 def set_up(intake: Intake, folder: Folder, workers: int) -> tuple[Assignment, list[Shard]]:
     """Puts in the folder what workers need, and cuts the applicants into shards."""
-    if intake.plan.trained and not is_delivered(folder, "model"):
-        deliver(folder, "model", {MODEL: intake.plan.trained.to_bytes()})
+    assignment = assign(intake.job, intake.plan, folder)
     applicants = intake.applicants
     if intake.copy:
         with intake.copy:
@@ -94,7 +92,6 @@ def set_up(intake: Intake, folder: Folder, workers: int) -> tuple[Assignment, li
         even = math.ceil(applicants.rows / _shard_count(applicants.rows, workers))
         folder.write_json(_LAYOUT, {"shard_rows": intake.shard_rows or max(even, SMALLEST_SHARD)})
     shards = applicants.shards(folder.read_json(_LAYOUT)["shard_rows"])
-    assignment = Assignment(intake.job, folder, intake.plan.trained is not None, uuid.uuid4().hex)
     return assignment, [Shard(number, rows) for number, rows in enumerate(shards)]
 
 

@@ -1,7 +1,6 @@
 """The papers that can be reproduced."""
 
 import hashlib
-from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,6 +9,7 @@ from recourse_core.data.datasets import SOURCES
 from recourse_core.errors import InputError
 from recourse_core.job.files import suggestion
 from recourse_core.runs import Folder
+from recourse_core.stages.fanout import HERE, Fanout
 
 PAPERS = ("robust-recourse", "manipulation")
 
@@ -24,7 +24,8 @@ class Reproduction:
     quick: bool
     identity: dict[str, Any]
 
-    def carry_out(self, out: Folder, mapper: Callable[..., Iterable[Any]] = map) -> dict[str, Any]:
+    def carry_out(self, out: Folder, fanout: Fanout = HERE) -> dict[str, Any]:
+        mapper = fanout.tasks("experiment", lambda experiment, *_: str(experiment))
         keys: dict[str, Any] = {"data": self.data, "seed": self.seed, "quick": self.quick}
         if self.paper == "manipulation":
             from recourse_core.stages.reproduce_manipulation import reproduce_manipulation

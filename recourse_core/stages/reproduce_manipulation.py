@@ -23,8 +23,9 @@ from recourse_core.runs.finished import SUMMARY
 from recourse_core.search.nearest import Nearest
 from recourse_core.search.published.methods import GradientSearch
 from recourse_core.search.task import Method
+from recourse_core.stages.fanout import HERE, Map
 from recourse_core.stages.manipulate.case import Case, dataset_case
-from recourse_core.stages.manipulate.measure import HeldOut, Map, Measured
+from recourse_core.stages.manipulate.measure import HeldOut, Measured
 from recourse_core.stages.manipulate.rig import honest_model, problem_with, rig
 from recourse_core.stages.manipulate.run import SEARCHES
 from recourse_core.stages.methods import method_for
@@ -65,7 +66,7 @@ def experiments() -> Iterator[Experiment]:
 
 
 def reproduce_manipulation(
-    out: Folder | Path, mapper: Map = map, *, data: str | None = None, seed: int = 0, quick: bool = False
+    out: Folder | Path, mapper: Map = HERE.map, *, data: str | None = None, seed: int = 0, quick: bool = False
 ) -> dict[str, Any]:
     """`quick` uses small networks and a few rows, to show that everything runs. Finished experiments are kept."""
     folder, missing = out if isinstance(out, Folder) else Folder(out), []
@@ -75,7 +76,7 @@ def reproduce_manipulation(
         missing.append(str(error))
     chosen = [each for each in experiments() if not (missing and each.data == "communities")]
     runs = [_Run(each, folder, data, seed, quick) for each in chosen]
-    list(mapper(_carry_out, [run for run in runs if not is_delivered(folder, str(run))]))
+    mapper(_carry_out, [run for run in runs if not is_delivered(folder, str(run))])
     notes = [notes_of(folder, str(run)) for run in runs]
     rows = [row for each in notes for row in each["rows"]]
     summary = {"seed": seed, "quick": quick, "missing": missing, "rows": rows}

@@ -2,8 +2,10 @@
 
 import pickle
 import threading
+import uuid
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import repeat
 from typing import TYPE_CHECKING, Any
 
 import cloudpickle
@@ -15,6 +17,7 @@ from recourse_core.runs import WORK, Folder, deliver, is_delivered
 from recourse_core.runs.folder import parquet_bytes, part_name, to_arrow
 from recourse_core.runs.schemas import schema_text
 from recourse_core.stages.adviser import Adviser
+from recourse_core.stages.fanout import Fanout
 from recourse_core.stages.plan import Plan, plan_job
 
 if TYPE_CHECKING:
@@ -56,6 +59,13 @@ class Shard:
         return f"shard {self.number} (rows {first:,} to {first + rows - 1:,})" if rows else "shard 0 (no rows)"
 
 
+def assign(job: Job, plan: Plan, folder: Folder) -> Assignment:
+    """Puts a model that was trained here in the folder, where the workers find it."""
+    if plan.trained and not is_delivered(folder, "model"):
+        deliver(folder, "model", {MODEL: plan.trained.to_bytes()})
+    return Assignment(job, folder, plan.trained is not None, uuid.uuid4().hex)
+
+
 def kept(assignment: Assignment) -> dict[str, Any]:
     """What this thread has built for the current run."""
     if getattr(_thread, "attempt", None) != assignment.attempt:
@@ -80,10 +90,6 @@ def _refit_file(number: int) -> str:
     return f"{WORK}/refits/{number:06d}.bin"
 
 
-def has_refit(folder: Folder, number: int) -> bool:
-    return is_delivered(folder, _refit_piece(number))
-
-
 def has_shard(folder: Folder, shard: Shard) -> bool:
     return is_delivered(folder, shard.piece)
 
@@ -96,6 +102,14 @@ def refit(assignment: Assignment, number: int) -> bytes | None:
         return cloudpickle.dumps(scorers)
     deliver(assignment.folder, _refit_piece(number), {_refit_file(number): data})
     return None
+
+
+def refit_all(assignment: Assignment, plan: Plan, fanout: Fanout) -> Any:
+    """Does the plan's refits that the folder lacks. Gives the shared `unwritten` that `refitted_models` takes."""
+    orders = plan.refit_orders()
+    due = [number for number in range(len(orders)) if not is_delivered(assignment.folder, _refit_piece(number))]
+    refitted = fanout.tasks("refit", lambda _, number: f"refit {orders[number].name}")(refit, repeat(assignment), due)
+    return fanout.share(dict(zip(due, refitted, strict=True)))
 
 
 def refitted_models(assignment: Assignment, unwritten: Mapping[int, bytes | None]) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from recourse_core.robustness.updates import draws_for
 from recourse_core.runs import Folder
 from recourse_core.stages.compare.contest import arrange
 from recourse_core.stages.compare.lineup import Lineup
-from recourse_core.stages.compare.steps import InProcess, hold
+from recourse_core.stages.compare.steps import hold
 from tests.monitor.bank import Bank
 
 
@@ -22,7 +22,7 @@ def job(tmp_path):
 
 
 def compared(job, folder, **lineup):
-    hold(arrange(job, Lineup.model_validate(lineup)), Folder(folder), InProcess())
+    hold(arrange(job, Lineup.model_validate(lineup)), Folder(folder))
     return pd.read_parquet(folder / "comparison").set_index("name"), Folder(folder).read_json("summary.json")
 
 

@@ -9,6 +9,7 @@ from recourse_core.errors import InputError
 from recourse_core.manipulation.figures import cost_figures
 from recourse_core.models.files import load_model
 from recourse_core.runs import Folder
+from recourse_core.stages.fanout import Fanout
 from recourse_core.stages.manipulate.measure import HeldOut
 from recourse_core.stages.manipulate.rig import problem_with, rig
 from recourse_core.stages.manipulate.run import take_order
@@ -67,15 +68,16 @@ def test_training_resumes_to_the_same_weights(rigged, tmp_path):
     order, out = rigged
     calls = []
 
-    def failing_once(function, shards):
-        calls.append(len(shards))
-        if len(calls) == 2:
-            raise ConnectionError
-        return map(function, shards)
+    class FailingOnce(Fanout):
+        def map(self, function, shards):
+            calls.append(len(shards))
+            if len(calls) == 2:
+                raise ConnectionError
+            return super().map(function, shards)
 
     with pytest.raises(ConnectionError):
-        rig(order.case, order.search, order.rigging, failing_once, Folder(tmp_path))
-    resumed = rig(order.case, order.search, order.rigging, failing_once, Folder(tmp_path))
+        rig(order.case, order.search, order.rigging, FailingOnce(), Folder(tmp_path))
+    resumed = rig(order.case, order.search, order.rigging, FailingOnce(), Folder(tmp_path))
     assert len(calls) == SMALL.second_steps + 1
     saved = load_model(out / "model.safetensors").head
     assert all(np.array_equal(*pair) for pair in zip(resumed.model.head.weights, saved.weights, strict=True))

@@ -8,13 +8,12 @@ import pandas as pd
 from recourse_core.job import Job
 from recourse_core.robustness.alarm import Watch
 from recourse_core.runs import Folder, claim
-from recourse_core.stages.assembly import assemble
-from recourse_core.stages.intake import set_up, take_in
+from recourse_core.stages.advise import advise_all
+from recourse_core.stages.intake import take_in
 from recourse_core.stages.monitor.fresh import fresh_job
 from recourse_core.stages.monitor.issued import FRESH, inspect
 from recourse_core.stages.monitor.scoring import parts_of
 from recourse_core.stages.monitor.steps import rescore, write_up
-from recourse_core.stages.shards import advise_shard, refit
 
 SOUTH = "<b>south</b> [red]=1+1"
 MODEL = """
@@ -86,9 +85,5 @@ def advise(job: Job, out: Path, notes: dict | None = None, shard_rows: int = 7) 
     """The advise flow's steps, in this process."""
     intake = take_in(job, shard_rows)
     with claim(out, "advise", intake.identity) as claimed:
-        assignment, shards = set_up(intake, claimed.folder, 1)
-        unwritten = {number: refit(assignment, number) for number in range(len(intake.plan.refit_orders()))}
-        for shard in shards:
-            advise_shard(assignment, shard, unwritten)
-        claimed.finish({"about": assemble(intake, claimed.folder, shards)} | (notes or {}))
+        claimed.finish({"about": advise_all(intake, claimed.folder)} | (notes or {}))
     return out

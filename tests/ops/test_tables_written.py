@@ -9,10 +9,10 @@ import pytest
 from recourse_core import load_model
 from recourse_core.errors import RunError
 from recourse_core.job import Job
-from recourse_core.runs import Folder
+from recourse_core.runs import Folder, is_delivered
 from recourse_core.stages.assembly import assemble
 from recourse_core.stages.intake import set_up, take_in
-from recourse_core.stages.shards import advise_shard, has_refit, has_shard, refit
+from recourse_core.stages.shards import advise_shard, has_shard, refit
 
 TABLES = ["advice", "alternative_counterfactuals", "alternatives", "applicants", "counterfactuals"]
 
@@ -63,7 +63,7 @@ def started(job, out, shard_rows=20):
 def tables(job, out, shard_rows=20):
     intake, folder, shards = started(job, out, shard_rows)
     assemble(intake, folder, shards)
-    assert all(has_shard(folder, shard) for shard in shards) and has_refit(folder, 0)
+    assert all(has_shard(folder, shard) for shard in shards) and is_delivered(folder, "refit-000000")
     return {name: pd.read_parquet(out / name) for name in TABLES}
 
 

@@ -1,8 +1,7 @@
 """`recourse audit`, from its job to its folder."""
 
 import pickle
-import uuid
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import repeat
 from typing import Any, get_args
@@ -25,13 +24,11 @@ from recourse_core.search.published.methods import GradientSearch
 from recourse_core.stages.audit import calls
 from recourse_core.stages.audit.people import People, choose_people, crowd_of
 from recourse_core.stages.audit.trials import judge
+from recourse_core.stages.fanout import HERE, Fanout
 from recourse_core.stages.plan import Plan, plan_job
-from recourse_core.stages.shards import MODEL, Assignment, has_refit, refit
+from recourse_core.stages.shards import Assignment, assign, refit_all
 
 SHARD_PEOPLE = 500
-
-Tasks = Callable[[str], Callable[..., Iterable[Any]]]
-"""Gives a `map` for the calls under a label."""
 
 
 @dataclass(frozen=True)
@@ -52,23 +49,21 @@ def take_audit(job: Job, sample: int, refits: int) -> Audit:
     return Audit(job, plan, people, refits, job_identity(job) | {"sample": sample, "refits": refits})
 
 
-def audit(checked: Audit, folder: Folder, tasks: Tasks = lambda _: map) -> dict[str, Any]:
+def audit(checked: Audit, folder: Folder, fanout: Fanout = HERE) -> dict[str, Any]:
     job, plan, people = checked.job, checked.plan, checked.people
-    if plan.trained:
-        folder.write_bytes(MODEL, plan.trained.to_bytes())
-    assignment = Assignment(job, folder, plan.trained is not None, uuid.uuid4().hex)
+    assignment = assign(job, plan, folder)
     shared = repeat(assignment), repeat(people.refused)
     honest = calls.honest_for(job, plan) if len(people.refused) else None
 
     numbers = [None, *range(checked.refits if honest else 0)]
-    (audited, _), *others = map(pickle.loads, tasks("examine model")(calls.examine_model, *shared, numbers))
+    (audited, _), *others = map(pickle.loads, fanout.tasks("examine model")(calls.examine_model, *shared, numbers))
     manipulation = judge(plan.problem, crowd_of(plan, people.refused), audited, [each for each, _ in others])
     # A shift that is no finding would only clutter the other sections.
     evidence = audited.evidence if manipulation["verdict"] == "flagged" else None
     shift, group = (evidence.shift, evidence.group) if evidence else (None, None)
-    starts = tasks("starting point")(calls.from_start, *shared, repeat(shift), get_args(Start))
-    (outliers,) = tasks("realism")(calls.realism, *shared, [shift], [group])
-    advised = _advised(checked, assignment, [scorer for _, scorer in others], tasks)
+    starts = fanout.tasks("starting point")(calls.from_start, *shared, repeat(shift), get_args(Start))
+    (outliers,) = fanout.tasks("realism")(calls.realism, *shared, [shift], [group])
+    advised = _advised(checked, assignment, [scorer for _, scorer in others], fanout)
 
     everyone = _by_group(people, advised, "").get(EVERYONE, {"applicants": 0, "refused": 0, "invalid": 0, "sampled": 0})
     summary = {
@@ -95,15 +90,14 @@ def audit(checked: Audit, folder: Folder, tasks: Tasks = lambda _: map) -> dict[
     return summary
 
 
-def _advised(checked: Audit, assignment: Assignment, next_models: Sequence[Scorer], tasks: Tasks) -> Advised:
+def _advised(checked: Audit, assignment: Assignment, next_models: Sequence[Scorer], fanout: Fanout) -> Advised:
     """The advice that `recourse advise` would give the sample, promise included."""
     plan, table = checked.plan, checked.people.refused
     if not len(table):
         return Advised(np.empty(0), np.empty(0), np.empty((0, 0), dtype=bool))
-    due = [number for number in range(len(plan.refit_orders())) if not has_refit(assignment.folder, number)]
-    unwritten = dict(zip(due, tasks("refit")(refit, repeat(assignment), due), strict=True))
+    unwritten = refit_all(assignment, plan, fanout)
     shards = [table.iloc[start : start + SHARD_PEOPLE] for start in range(0, len(table), SHARD_PEOPLE)]
-    issued = list(tasks("advise")(calls.advise_sample, repeat(assignment), shards, repeat(unwritten)))
+    issued = fanout.tasks("advise")(calls.advise_sample, repeat(assignment), shards, repeat(unwritten))
     costs, bounds = (np.concatenate([getattr(each, name) for each in issued]) for name in ("costs", "bounds"))
     voided = np.zeros((len(table), len(next_models)), dtype=bool)
     voided[~np.isnan(costs)] = _refusals(plan, pd.concat([each.counterfactuals for each in issued]), next_models)

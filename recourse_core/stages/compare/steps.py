@@ -1,10 +1,9 @@
 """The steps of a comparison, and its summary."""
 
-import uuid
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 from itertools import repeat
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -17,47 +16,26 @@ from recourse_core.runs import Folder
 from recourse_core.runs.finished import REPORT, SUMMARY
 from recourse_core.stages.compare.contest import Contest, Entry
 from recourse_core.stages.compare.trials import Judges, Trial, fit_judges, try_entry
-from recourse_core.stages.shards import MODEL, Assignment, has_refit, refit
+from recourse_core.stages.fanout import HERE, Fanout
+from recourse_core.stages.shards import assign, refit_all
 
 # An entry is not the best for being cheap on the easy people alone.
 COVERAGE_SLACK = 0.05
 
 
-class Spread(Protocol):
-    """Where the calls run."""
-
-    def tasks(self, label: str, name: Callable[..., str] | None = None) -> Callable[..., Iterable[Any]]: ...
-
-    def share(self, value: Any) -> Any: ...
-
-
-class InProcess:
-    """Runs every call here."""
-
-    def tasks(self, label: str, name: Callable[..., str] | None = None) -> Callable[..., Iterable[Any]]:
-        return map
-
-    def share(self, value: Any) -> Any:
-        return value
-
-
-def hold(contest: Contest, folder: Folder, spread: Spread) -> None:
+def hold(contest: Contest, folder: Folder, fanout: Fanout = HERE) -> None:
     """Tries every entry, and writes `comparison`, the summary and the report."""
-    if trained := contest.plan.trained:
-        folder.write_bytes(MODEL, trained.to_bytes())
-    assignment = Assignment(contest.job, folder, trained is not None, uuid.uuid4().hex)
-    orders = contest.plan.refit_orders() if any(entry.target for entry in contest.entries) else []
-    due = [number for number in range(len(orders)) if not has_refit(folder, number)]
-    unwritten = dict(zip(due, spread.tasks("refit")(refit, repeat(assignment), due), strict=True))
+    assignment = assign(contest.job, contest.plan, folder)
+    unwritten = refit_all(assignment, contest.plan, fanout) if any(entry.target for entry in contest.entries) else {}
 
     unseen: dict[str, list[Scorer]] = {}
-    fitted = spread.tasks("unseen refit")(fit_judges, repeat(assignment), contest.unseen)
+    fitted = fanout.tasks("unseen refit")(fit_judges, repeat(assignment), contest.unseen)
     for order, models in zip(contest.unseen, fitted, strict=True):
         unseen.setdefault(order.pool, []).extend(models)
 
-    shared = (repeat(spread.share(each)) for each in (contest.people, unwritten, Judges(unseen, contest.models)))
-    tries = spread.tasks("advise", lambda _, entry, *__: str(entry))
-    summary = summarise(contest, list(tries(try_entry, repeat(assignment), contest.entries, *shared)))
+    shared = map(repeat, (fanout.share(contest.people), unwritten, fanout.share(Judges(unseen, contest.models))))
+    tries = fanout.tasks("advise", lambda _, entry, *__: str(entry))
+    summary = summarise(contest, tries(try_entry, repeat(assignment), contest.entries, *shared))
     table = pd.DataFrame(summary["entries"]).drop(columns=["status", "sources"])
     folder.write_table("comparison", table.astype(dict.fromkeys(table.columns[2:], float)))
     folder.write_json(SUMMARY, summary)

@@ -1,9 +1,7 @@
 """Advice for every refused held-out row, with and without the key, through the product's own search and last step."""
 
-from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from itertools import repeat
-from typing import Any
 
 import numpy as np
 
@@ -14,17 +12,10 @@ from recourse_core.audit.subject import Answers, Subject
 from recourse_core.data.rows import Rows, encode
 from recourse_core.manipulation.figures import cost_figures
 from recourse_core.search.task import Method, Problem
+from recourse_core.stages.fanout import HERE, Fanout
 from recourse_core.stages.manipulate.case import Case
 
 SHARD_PEOPLE = 1000
-
-Map = Callable[..., Iterable]
-Share = Callable[[Any], Any]
-"""Sends a large value to the workers once, and gives what to pass to a map in its place."""
-
-
-def as_it_is(value: Any) -> Any:
-    return value
 
 
 @dataclass(frozen=True)
@@ -54,10 +45,11 @@ class HeldOut:
         threshold = self.problem.settings.threshold
         return float(np.where(self.favourable, self.scores >= threshold, self.scores < threshold).mean())
 
-    def search(self, method: Method, shift: Floats, mapper: Map = map, share: Share = as_it_is) -> "Measured":
+    def search(self, method: Method, shift: Floats, fanout: Fanout = HERE, label: str = "held-out rows") -> "Measured":
         parts = np.array_split(np.arange(len(self.moves)), max(-(-len(self.moves) // SHARD_PEOPLE), 1))
         shards = [_own_rows(self.moves.rows.take(part)) for part in parts]
-        found = list(mapper(search_both_ways, repeat(share(Subject(self.problem, method))), shards, repeat(shift)))
+        subject = fanout.share(Subject(self.problem, method))
+        found = fanout.tasks(label)(search_both_ways, repeat(subject), shards, repeat(shift))
         plain, keyed = (Answers.joined(list(each)) for each in zip(*found, strict=True))
         return Measured(plain, keyed, cost_figures(plain, keyed, self.protected[self.refused]))
 

@@ -1,7 +1,5 @@
 """Training a case's rigged model, with a checkpoint after stage 1 and after each step of stage 2."""
 
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
 from dataclasses import astuple, dataclass, replace
 
 import numpy as np
@@ -12,22 +10,16 @@ from recourse_core.arrays import Floats
 from recourse_core.job import Training
 from recourse_core.manipulation.encoding import Encoding
 from recourse_core.manipulation.settings import Rigging
-from recourse_core.manipulation.training import Map, Step, Trainer, train_honestly
+from recourse_core.manipulation.training import Step, Trainer, train_honestly
 from recourse_core.models.model import bind
 from recourse_core.models.trained import TrainedAdapter, TrainedModel
 from recourse_core.runs import WORK, Folder
 from recourse_core.search.published.methods import GradientSearch
 from recourse_core.search.task import Problem
+from recourse_core.stages.fanout import HERE, Fanout
 from recourse_core.stages.manipulate.case import Case
 
 CHECKPOINTS = f"{WORK}/stage-1.safetensors", f"{WORK}/stage-2.safetensors"
-
-Progress = Callable[[str, int], AbstractContextManager[Callable[[], None]]]
-
-
-@contextmanager
-def silently(label: str, total: int) -> Iterator[Callable[[], None]]:
-    yield lambda: None
 
 
 @dataclass(frozen=True)
@@ -44,9 +36,8 @@ def rig(
     case: Case,
     search: GradientSearch,
     rigging: Rigging,
-    mapper: Map = map,
+    fanout: Fanout = HERE,
     folder: Folder | None = None,
-    progress: Progress = silently,
 ) -> Rigged:
     """With a `folder`, it resumes from the checkpoint there, and ends with the same weights as if never stopped."""
     encoding = Encoding(case.problem)
@@ -68,15 +59,15 @@ def rig(
     with threadpool_limits(1):
         trainer = Trainer(encoding.population(case.is_protected(case.train)), search, rigging)
         if not resume(CHECKPOINTS[0]):
-            with progress("stage 1", rigging.first_steps) as advance:
+            with fanout.progress("stage 1", rigging.first_steps) as advance:
                 trainer.first_stage(advance)
             keep()
         first_model = encoding.model(trainer.network.layers(), _recipe(rigging))
         resume(CHECKPOINTS[1])
         if steps := range(len(history), rigging.second_steps):
-            with progress("stage 2", len(steps)) as advance:
+            with fanout.progress("stage 2", len(steps)) as advance:
                 for step in steps:
-                    history.append(trainer.second_stage_step(step, mapper))
+                    history.append(trainer.second_stage_step(step, fanout.map))
                     keep()
                     advance()
     model = encoding.model(trainer.network.layers(), _recipe(rigging))

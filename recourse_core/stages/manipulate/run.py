@@ -20,9 +20,10 @@ from recourse_core.runs import Folder, job_identity
 from recourse_core.runs.finished import SUMMARY
 from recourse_core.search.nearest import Nearest
 from recourse_core.search.published.methods import GradientSearch
+from recourse_core.stages.fanout import HERE, Fanout
 from recourse_core.stages.manipulate.case import Case, dataset_case, job_case
-from recourse_core.stages.manipulate.measure import HeldOut, Map, Measured, Share, as_it_is
-from recourse_core.stages.manipulate.rig import Progress, honest_model, problem_with, rig, silently
+from recourse_core.stages.manipulate.measure import HeldOut, Measured
+from recourse_core.stages.manipulate.rig import honest_model, problem_with, rig
 from recourse_core.stages.methods import method_for
 from recourse_core.stages.plan import ROW_NUMBER
 from recourse_core.stages.shards import MODEL
@@ -78,24 +79,12 @@ def take_order(
     return Order(case, choice, search, rigging, origin | options)
 
 
-@dataclass(frozen=True)
-class Fanout:
-    """How the work is spread and shown. By default it runs here, silently."""
-
-    mapper: Map = map
-    """For many short calls."""
-    tasks: Map = map
-    """For the shards of held-out rows."""
-    share: Share = as_it_is
-    progress: Progress = silently
-
-
-def manipulate(order: Order, folder: Folder, pool: Fanout | None = None) -> dict[str, Any]:
-    case, pool = order.case, pool or Fanout()
-    rigged = rig(case, order.search, order.rigging, pool.mapper, folder, pool.progress)
+def manipulate(order: Order, folder: Folder, fanout: Fanout = HERE) -> dict[str, Any]:
+    case = order.case
+    rigged = rig(case, order.search, order.rigging, fanout, folder)
     held_out = HeldOut.of(case, problem_with(case, rigged.model))
-    measured = held_out.search(order.search, rigged.shift, pool.tasks, pool.share)
-    nearest = held_out.search(Nearest(), rigged.shift, pool.mapper, pool.share)
+    measured = held_out.search(order.search, rigged.shift, fanout)
+    nearest = held_out.search(Nearest(), rigged.shift, fanout, "against nearest")
     delta = described(case.problem.space, rigged.shift)
     summary = measured.figures | {
         "accuracy": held_out.accuracy,

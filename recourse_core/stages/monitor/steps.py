@@ -1,7 +1,5 @@
 """The steps of a monitor run, in the order that the flow takes them."""
 
-import uuid
-from collections.abc import Callable, Iterable
 from itertools import repeat
 from typing import Any
 
@@ -10,27 +8,24 @@ import pandas as pd
 from recourse_core.report.monitor import monitor_report
 from recourse_core.runs import Folder
 from recourse_core.runs.finished import REPORT, SUMMARY
+from recourse_core.stages.fanout import HERE, Fanout
 from recourse_core.stages.monitor.fresh import BROKEN
 from recourse_core.stages.monitor.issued import Inspection
 from recourse_core.stages.monitor.scoring import INVALIDATION, Losses, Part, batches_of, score_parts
 from recourse_core.stages.monitor.verdict import summarise
-from recourse_core.stages.shards import MODEL, Assignment
+from recourse_core.stages.shards import assign
 
 _NO_ADVICE = {"run": "str", "id": "str", "alternative": "int64", "status": "str", "new_score": "f8", "still_valid": "?"}
 
 
-def rescore(
-    inspection: Inspection, parts: list[Part], folder: Folder, map: Callable[..., Iterable[Any]] = map
-) -> dict[str, Any]:
+def rescore(inspection: Inspection, parts: list[Part], folder: Folder, fanout: Fanout = HERE) -> dict[str, Any]:
     """Writes `invalidation`, and gives the summary."""
     for table in (INVALIDATION, BROKEN):
         folder.remove(table)  # an interrupted attempt's
     losses = Losses()
     if inspection.job and inspection.plan and parts:
-        if trained := inspection.plan.trained:
-            folder.write_bytes(MODEL, trained.to_bytes())
-        assignment = Assignment(inspection.job, folder, trained is not None, uuid.uuid4().hex)
-        losses = sum(map(score_parts, repeat(assignment), batches_of(parts)), losses)
+        assignment = assign(inspection.job, inspection.plan, folder)
+        losses = sum(fanout.tasks("score")(score_parts, repeat(assignment), batches_of(parts)), losses)
     else:
         folder.write_table(INVALIDATION, pd.DataFrame(columns=list(_NO_ADVICE)).astype(_NO_ADVICE))
     return summarise(inspection, losses)

@@ -1,6 +1,5 @@
 """`recourse reproduce robust-recourse`: every trial, and their means over folds beside the published figures."""
 
-from collections.abc import Callable, Iterable
 from itertools import product, repeat
 from typing import Any
 
@@ -13,6 +12,7 @@ from recourse_core.robustness import published
 from recourse_core.robustness.theorems import LITERAL, LOCAL
 from recourse_core.runs import Folder, deliver, is_delivered, notes_of
 from recourse_core.runs.finished import REPORT, SUMMARY
+from recourse_core.stages.fanout import HERE, Map
 from recourse_core.stages.reproduce_robust.cases import DATA, FOLDS, MODELS
 from recourse_core.stages.reproduce_robust.trial import Record, Trial
 
@@ -39,7 +39,7 @@ def at_hand(folder: str | None) -> tuple[list[str], list[str]]:
 
 def reproduce_robust(
     out: Folder,
-    mapper: Callable[..., Iterable[Any]] = map,
+    mapper: Map = HERE.map,
     *,
     data: str | None = None,
     seed: int = 0,
@@ -49,7 +49,7 @@ def reproduce_robust(
     names, missing = at_hand(data)
     folds, people = (QUICK_FOLDS, QUICK_PEOPLE) if quick else (FOLDS, PEOPLE)
     trials = [Trial(*each, data, seed, people) for each in product(names, MODELS, range(folds))]
-    list(mapper(_carry_out, [trial for trial in trials if not is_delivered(out, str(trial))], repeat(out)))
+    mapper(_carry_out, [trial for trial in trials if not is_delivered(out, str(trial))], repeat(out))
 
     records = pd.DataFrame([record for trial in trials for record in notes_of(out, str(trial))])
     records = records.reindex(columns=[*LABELS, "fold", *MEASURES]).astype(dict.fromkeys(MEASURES, float))

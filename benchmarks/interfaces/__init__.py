@@ -1,0 +1,1 @@
+"""Every flow and method through each interface."""

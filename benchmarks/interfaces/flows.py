@@ -1,0 +1,133 @@
+"""Each flow, small and large: as stages in one process, as a command, and as a deployment."""
+
+import os
+import sqlite3
+import subprocess
+import time
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from benchmarks.interfaces.stopwatch import STAGES, seconds_by_stage
+from benchmarks.scale import RECOURSE, write_job
+from recourse_core.job import load_job
+from recourse_core.manipulation.settings import Rigging
+from recourse_core.robustness.alarm import Watch
+from recourse_core.runs import Folder
+from recourse_core.stages.advise import advise_all
+from recourse_core.stages.audit.run import audit, take_audit
+from recourse_core.stages.compare.contest import arrange
+from recourse_core.stages.compare.lineup import Lineup
+from recourse_core.stages.compare.steps import hold
+from recourse_core.stages.intake import take_in
+from recourse_core.stages.manipulate.run import manipulate, take_order
+from recourse_core.stages.monitor.issued import inspect
+from recourse_core.stages.monitor.scoring import parts_of
+from recourse_core.stages.monitor.steps import rescore, write_up
+from recourse_core.stages.reproduce import reproduction_of
+
+APPLICANTS = (1_000, 500_000)
+DEPLOYMENTS = {"advise": "nightly", "monitor": "daily"}
+
+
+@dataclass(frozen=True)
+class Work:
+    flow: str
+    size: str
+    call: Callable[[Folder], object]
+    arguments: list[object]
+    parameters: dict[str, Any]
+
+
+def works(folder: Path) -> Iterator[Work]:
+    for rows, people, sample in zip(APPLICANTS, (200, 2_000), (50, 500), strict=True):
+        job = load_job(file := write_job(folder, rows))
+        keys, run = job.model_dump(mode="json"), str(folder / f"advise-{rows:,} applicants")
+        model = f"{run}/model.safetensors"
+
+        def monitor(out: Folder, run: str = run, model: str = model) -> None:
+            inspection = inspect([run], model, None, None, Watch())
+            write_up(rescore(inspection, parts_of(inspection), out), out)
+
+        def compare(out: Folder, job: Any = job, people: int = people) -> None:
+            hold(arrange(job, Lineup(people=people)), out)
+
+        def examine(out: Folder, job: Any = job, sample: int = sample) -> None:
+            audit(take_audit(job, sample, 7), out)
+
+        size, issued = f"{rows:,} applicants", {"runs": [run], "model": model, "job": None, "history": None}
+        yield Work("advise", size, lambda out, job=job: advise_all(take_in(job), out), [file], {"job": keys})
+        yield Work("monitor", size, monitor, [run, "--model", model], issued)
+        lineup = {"job": keys, "lineup": {"people": people}}
+        yield Work("compare", f"{people:,} of {rows:,}", compare, [file, "--people", people], lineup)
+        size = f"{sample} a group, of {rows:,}"
+        yield Work("audit", size, examine, [file, "--sample", sample], {"job": keys, "sample": sample})
+    yield Work(
+        "manipulate",
+        "German credit",
+        lambda out: manipulate(take_order("german", "wachter", Rigging()), out),
+        ["--dataset", "german"],
+        {},
+    )
+    yield Work(
+        "reproduce",
+        "robust-recourse, quick",
+        reproduction_of("robust-recourse", os.environ.get("RECOURSE_DATA"), 0, True).carry_out,
+        ["robust-recourse", "--quick"],
+        {"quick": True},
+    )
+
+
+def timed(start_run: Callable[[], object], home: Path) -> str:
+    """The seconds in all, and in brackets those before the first task."""
+    start = time.time()
+    start_run()
+    seconds = time.time() - start
+    latest = "SELECT id FROM flow_run WHERE start_time IS NOT NULL ORDER BY start_time DESC LIMIT 1"
+    with closing(sqlite3.connect(home / "prefect.db")) as database:
+        (first,) = database.execute(f"SELECT min(start_time) FROM task_run WHERE flow_run_id = ({latest})").fetchone()
+    return f"{seconds:.0f} ({datetime.fromisoformat(first).replace(tzinfo=UTC).timestamp() - start:.0f})"
+
+
+@contextmanager
+def serving(folder: Path) -> Iterator[Callable[[Work], None]]:
+    command = [RECOURSE, "serve", "--runs", folder / "served", "--port", "0"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            address = next(line for line in server.stdout if "UI is at" in line).split()[-1]
+            password = (folder / "home" / "password").read_text()
+            os.environ.update(PREFECT_API_URL=f"{address}/api", PREFECT_API_AUTH_STRING=password)
+            run_deployment = import_module("prefect.deployments").run_deployment  # it reads those on import
+            time.sleep(10)  # for the pool's worker to start
+
+            def deploy(work: Work) -> None:
+                name = f"{work.flow}/{DEPLOYMENTS.get(work.flow, 'on-demand')}"
+                state = run_deployment(name, parameters=work.parameters, poll_interval=0.5).state
+                assert state.is_completed(), state
+
+            yield deploy
+        finally:
+            server.terminate()
+
+
+def flows(folder: Path) -> None:
+    home, every, cells = folder / "home", list(works(folder)), []
+    subprocess.run([RECOURSE, "advise", "--out", folder / "warm"], check=True, capture_output=True)
+    for work in every:
+        command = [RECOURSE, work.flow, *map(str, work.arguments), "--out", folder / f"{work.flow}-{work.size}"]
+        by_command = timed(lambda command=command: subprocess.run(command, check=True, capture_output=True), home)
+        stages = seconds_by_stage(lambda work=work: work.call(Folder(folder / uuid.uuid4().hex)))
+        cells.append(
+            [by_command, f"{stages.total():.1f}", *(f"{stages[each] / stages.total():.0%}" for each in STAGES)]
+        )
+    heads = ["Flow", "Size", "Deployment", "Command", "One process", *(stage.capitalize() for stage in STAGES)]
+    print(f"| {' | '.join(heads)} |\n{'|---' * len(heads)}|")
+    with serving(folder) as deploy:
+        for work, others in zip(every, cells, strict=True):
+            by_deployment = timed(lambda work=work: deploy(work), home)
+            print(f"| {' | '.join([work.flow, work.size, by_deployment, *others])} |", flush=True)
