@@ -45,7 +45,7 @@ def draft_job(table: pd.DataFrame, place: str, target: str, favourable: str | No
     if target not in table:
         raise InputError(f"{place} has no column {target!r}{suggestion(target, table.columns)}")
     inputs = [name for name in table if name != target]
-    ids = [name for name in inputs if _ID.search(name) and table[name].is_unique and table[name].notna().all()]
+    ids = [name for name in inputs if _is_id(name, table[name])]
     unusable = {name: why for name in inputs if (why := "an id" if name in ids else _unusable(table[name]))}
     usable = [name for name in inputs if name not in unusable]
     groups = [name for name in usable if _PROTECTED.search(name) and table[name].nunique() <= LEVELS_SHOWN]
@@ -77,6 +77,14 @@ def draft_job(table: pd.DataFrame, place: str, target: str, favourable: str | No
 
 def _is_number(column: pd.Series) -> bool:
     return pd.api.types.is_numeric_dtype(column) and not pd.api.types.is_bool_dtype(column)
+
+
+def _is_id(name: str, column: pd.Series) -> bool:
+    if not column.is_unique or column.hasnans:
+        return False
+    # So many measurements so close together would repeat a value. Only a serial number does not.
+    is_serial = column.dtype.kind in "iu" and len(column) >= 100 and column.max() - column.min() < 4 * len(column)
+    return is_serial or bool(_ID.search(name))
 
 
 def _unusable(column: pd.Series) -> str | None:

@@ -50,3 +50,9 @@ def test_uncommented_actions_hold_the_tables_own_values(tmp_path):
 def test_a_wrong_target_or_outcome(target, favourable, cause):
     with pytest.raises(InputError, match=cause):
         draft_job(TABLE, "t.csv", target, favourable, Csv())
+
+
+def test_a_serial_number_is_the_id_whatever_its_name(tmp_path):
+    table = pd.DataFrame({"income": range(0, 20_000, 100), "Client": range(700, 300, -2), "default": [0, 1] * 100})
+    job = loaded(tmp_path, draft_job(table, "/data/t.csv", "default", None, Csv()))
+    assert (job.id, job.columns) == ("Client", ["income"])

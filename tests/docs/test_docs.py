@@ -7,16 +7,22 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from types import ModuleType
 
 import joblib
 import pandas as pd
 import pytest
+import typer
 import yaml
 
 from recourse_core.job import Settings
+from recourse_core.job.settings import OTHER_BOUNDS
+from recourse_core.models import adapter
 from recourse_core.runs import open_run
-from recourse_core.search.last_step import settle
-from recourse_core.stages.problem import problem_for
+from recourse_core.stages.api import adviser_for
+from recourse_core.stages.methods import METHODS
+from recourse_core.stages.plan import Evidence, plan_for
+from recourse_flows.flows.cli import application
 from tests.core import zoo
 
 ROOT = Path(__file__).parents[2]
@@ -57,15 +63,30 @@ def test_the_actions_page_has_valid_keys():
     assert [each.cost for each in examples] == ["l1", "l1", "pfc"]
 
 
-def test_the_contributors_search_gives_advice():
-    names = {}
-    exec(*blocks("docs/contributing.md", "python"), names)
-    problem = problem_for(
-        "logistic", zoo.population(300, 0), Settings(target="paid", favourable=1, actions={"income": {}})
-    )
-    task = problem.task(problem.train)
-    advice = settle(task, names["AllTheWayUp"]().propose(task))
-    assert set(advice.points[advice.found, 0]) == {89}
+def test_the_contributors_search_bound_and_adapter_work_together(monkeypatch):
+    for package, code in zip(("search", "robustness", "models"), blocks("docs/contributing.md", "python"), strict=True):
+        exec(code, vars(module := ModuleType(name := f"recourse_core.{package}.new")))
+        monkeypatch.setitem(sys.modules, name, module)
+    monkeypatch.setitem(METHODS, "up", "search.new:AllTheWayUp")
+    monkeypatch.setitem(OTHER_BOUNDS, "within-one", "new:WithinOne")
+    monkeypatch.setattr(adapter, "ADAPTERS", [("builtins", "new:Scorecard"), *adapter.ADAPTERS])
+    train, card = zoo.population(300, 0), {"weights": {"income": 0.1}, "bias": -6.05}
+    for method, income in (("up", 89), ("nearest", 71)):
+        settings = Settings(favourable=1, actions={"income": {}}, method=method)
+        adviser = adviser_for(plan_for(card, train, settings.model_copy(update={"bound": "within-one"}), Evidence()))
+        assert set(adviser.advise(train).counterfactuals["income"]) == {income}
+    assert adviser.about()["engine"] == "linear"
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_every_command_is_one_that_the_program_takes(page):
+    for line in re.findall(
+        r"^(?:\w+=\S+ )*recourse (.*)", "".join(blocks(page, "sh")).replace("\\\n", ""), re.MULTILINE
+    ):
+        command, words = typer.main.get_command(application()), shlex.split(line.partition(" > ")[0], comments=True)
+        while hasattr(command, "commands"):
+            command = command.commands[words.pop(0)]
+        command.make_context("recourse", words)
 
 
 @pytest.mark.processes
