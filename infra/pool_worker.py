@@ -1,6 +1,7 @@
 """The process that takes runs from the work pool, and starts a process for each."""
 
 import asyncio
+import os
 import sys
 import time
 from contextlib import suppress
@@ -28,6 +29,8 @@ def _stop_runs() -> None:
 
 def _main(pool: str, limit: int) -> None:
     when_parent_leaves(_stop_runs)
+    # Prefect's own ten seconds would be most of the wait for a small run that was asked for in the UI.
+    os.environ.setdefault("PREFECT_WORKER_QUERY_SECONDS", "2")
     from prefect.workers.process import ProcessWorker
 
     asyncio.run(ProcessWorker(work_pool_name=pool, limit=limit).start())

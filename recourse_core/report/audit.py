@@ -131,7 +131,11 @@ def _group_blocks(summary: Summary, groups: Summary) -> list[Block]:
         if refits
         else "unknown without refits"
     )
-    promise = f" The job promises at most {percent(summary['promise'])}." if summary["promise"] else ""
+    promise = ""
+    if summary["promise"]:
+        promise = (
+            f" That includes fragile advice. For the rest, the job promises at most {percent(summary['promise'])}."
+        )
     caption = (
         f"Cost ({summary['cost']}) is over those with advice. Voided is {voided}.{promise} Lines are 95% intervals."
     )

@@ -37,7 +37,14 @@ def finding(summary: Figures) -> str:
         return "The model refuses none of these applicants, so there is no advice to compare."
     goal = percent(summary["goal"])
     if summary["best"] is None:
-        return f"None of these choices keeps the advice lost to retraining at or under {goal}."
+        text = f"None of these choices keeps the advice lost to retraining at or under {goal}"
+        own = next((each for each in summary["entries"] if each["target"] == summary["goal"]), None)
+        if own is None or not own["share_fragile"] or own["invalidation_of_promised"] is None:
+            return f"{text}."
+        return (
+            f"{text}, counting fragile advice: {own['name']} leaves {percent(own['share_fragile'])} of those refused "
+            f"without a promise, and loses {percent(own['invalidation_of_promised'])} of the advice that has one."
+        )
     best = next(each for each in summary["entries"] if each["name"] == summary["best"])
     return (
         f"To lose at most {goal} of advice to retraining, choose {best['name']}: it loses "
