@@ -136,7 +136,7 @@ def cases(study: str, kinds: list[str]) -> Iterator[tuple[str, Repeat, int]]:
         yield from ((name, real_drift(name), 30) for name in DRIFT_ACTIONS)
         return
     for kind in kinds or ["logistic", "mlp", "boosted", "forest"]:
-        yield (kind, fresh_rows(kind, 600), 60) if kind == "logistic" else (kind, fresh_rows(kind, 120), 20)
+        yield (kind, fresh_rows(kind, 150), 250) if kind == "logistic" else (kind, fresh_rows(kind, 120), 20)
 
 
 def main() -> None:

@@ -43,9 +43,9 @@ class Resampling(NamedTuple):
 
 # A model on fresh rows differs from today's by twice the variance that a plain bootstrap shows, and half the rows
 # restore that.
-LINEAR, FORESTS = Resampling(0.5, True), Resampling(0.5, False)
-# Flexible models also react to rare rows that no resample holds, and at one half lost more than was promised.
-FLEXIBLE, BOOSTERS = Resampling(0.4, True), Resampling(0.4, False)
+FORESTS = Resampling(0.5, False)
+# The search also favours what today's rows overrate, and so other models lost more than was promised at one half.
+USUAL, BOOSTERS = Resampling(0.4, True), Resampling(0.4, False)
 
 
 @dataclass(frozen=True)
@@ -90,7 +90,7 @@ def orders_for(pool: str, designs: int, judges: int, is_stacked: bool) -> Iterat
         yield from (RefitOrder(pool, role, first, min(size, count - first)) for first in range(0, count, size))
 
 
-def draws_for(order: RefitOrder, pool: Labelled, seed: int, resampling: Resampling = LINEAR) -> list[Draw]:
+def draws_for(order: RefitOrder, pool: Labelled, seed: int, resampling: Resampling = USUAL) -> list[Draw]:
     draws = []
     for number in range(order.first, order.first + order.count):
         random = np.random.default_rng([seed, crc32(f"{order.pool}-{order.role}".encode()), number])
@@ -137,11 +137,9 @@ class Refitter:
         return STEERING_REFITS if isinstance(self.problem.model.scorer, Network) else DESIGN_REFITS
 
     def draws(self, order: RefitOrder, pool: Labelled) -> list[Draw]:
-        scorer = self.problem.model.scorer
+        scorer, resampling = self.problem.model.scorer, USUAL
         if isinstance(scorer, Forest):
             resampling = FORESTS if scorer.sums_scores else BOOSTERS
-        else:
-            resampling = LINEAR if isinstance(scorer, Network) and scorer.is_linear else FLEXIBLE
         return draws_for(order, pool, self.problem.settings.seed, resampling)
 
     def models(self, pool: Labelled, draws: Sequence[Draw]) -> Iterator[Any]:
