@@ -200,11 +200,12 @@ def main(name: str, path: str, repeats: str) -> None:
     warnings.simplefilter("ignore")
     case = pickle.loads(Path(path).read_bytes())
     rows = case["rows"]
-    # Every peer works row by row or batch by batch, so a slow one shows its rate on the first rows.
+    # A slow peer shows its rate on the first rows: on enough of them that a call's fixed cost does not count.
     count = min(len(rows), JAX_ROWS if name.startswith("jax") else 3)
-    found, seconds = timed(name, case | {"rows": rows[:count]}, int(repeats) if name.startswith("jax") else 1)
-    if not name.startswith("jax") and (more := min(len(rows), int(count * SECONDS / 2 / seconds[0]))) >= count:
-        found, seconds = timed(name, case | {"rows": rows[:more]}, int(repeats))
+    found, seconds = timed(name, case | {"rows": rows[:count]}, int(repeats))
+    # ElliCE's first call is slow for its imports, so the last time counts.
+    while not name.startswith("jax") and (more := min(len(rows), int(count * SECONDS / 2 / seconds[-1]))) > 1.5 * count:
+        found, seconds = timed(name, case | {"rows": rows[: (count := more)]}, int(repeats))
     Path(path).write_bytes(pickle.dumps((found.to_dict("list"), seconds, peak_megabytes())))
 
 

@@ -95,7 +95,7 @@ class SearchTask:
         return self.surface.logits(self.people[who], self.space.touched, full), keeps
 
     def reaches(self, who: Ints, logits: Floats) -> Bools:
-        return logits >= self.targets[who] - TIE
+        return logits >= self.targets[who] - (0 if self.scorer is self.problem.model else TIE)
 
     def in_blocks(self, search: Callable[["SearchTask"], "Proposal"], points_each: int) -> "Proposal":
         """Bounds the memory of a search that holds this many points at once for each person."""
