@@ -4,6 +4,7 @@ import pytest
 
 from recourse_core import InputError
 from recourse_core.job import Job
+from recourse_core.report.compare import finding
 from recourse_core.robustness.updates import draws_for
 from recourse_core.runs import Folder
 from recourse_core.stages.compare.contest import arrange
@@ -60,6 +61,13 @@ def test_real_later_models_judge_a_job_without_refits(tmp_path):
     assert table["worst_update"].tolist() == [1, 0.25]
     assert table["cost_over_cheapest"].tolist() == pytest.approx([0, 2_100 / 10_500], abs=0.012)
     assert summary["best"] is None
+
+
+def test_a_goal_that_only_fragile_advice_misses_is_told_apart():
+    entry = {"name": "nearest at 5%", "target": 0.05, "share_fragile": 0.29, "invalidation_of_promised": 0.034}
+    summary = {"refused": 100, "goal": 0.05, "best": None}
+    assert finding(summary | {"entries": [entry]}).endswith("loses 3.4% of the advice that has one.")
+    assert finding(summary | {"entries": [entry | {"share_fragile": 0}]}).endswith("at or under 5%.")
 
 
 def test_a_wrong_method_is_refused_at_the_start(job):
