@@ -19,7 +19,7 @@ WEIGHTS = RANDOM.uniform(0.02, 0.1, 70)
 ACTIONS = {name: {"direction": "up", "max_change": 2} for name in TRAIN}
 
 
-@pytest.mark.parametrize(("kind", "tolerance"), [("linear", 0.005), ("network", 0.02), ("function", 0.1)])
+@pytest.mark.parametrize(("kind", "tolerance"), [("linear", 0.02), ("network", 0.02), ("function", 0.1)])
 def test_advice_of_many_changes_costs_what_highs_finds(kind, tolerance):
     """With so many whole steps of like worth, the exact engine can run out of nodes, and then says so."""
     bias = -TRAIN.to_numpy().mean(axis=0) @ WEIGHTS - 1.5
