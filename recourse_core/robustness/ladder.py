@@ -62,7 +62,7 @@ class LadderPlan:
     ascent: Ascent | None
     """The quick way up, where the models have slopes."""
     guides: Sequence[Scorer | None]
-    """The models to search each rung on; None is today's."""
+    """The models to search each rung on; the first is None, for today's."""
     bar: float
     """The log-odds that a next model must give."""
     floor: float
@@ -77,7 +77,7 @@ class LadderPlan:
         pool, who, start, guides = _Pool(self, task), task.everyone, cheapest, self.guides
         if self.ascent is not None and task.scorer.is_smooth:
             who, start = pool.ascend(self.ascent, cheapest)
-            guides = [guide for guide in guides if guide is not None]
+            guides = guides[1:] or guides
         if len(who) and guides:
             forecast = pool.add(who, start)
             part = replace(task.take(who), effort=RUNG_EFFORT if self.is_open_ended else task.effort)

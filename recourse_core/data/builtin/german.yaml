@@ -14,4 +14,4 @@ actions:
   other_debtors: {values: [guarantor], weight: 3}
   other_plans: {values: [none]}
 groups: [sex]
-invalidation: 0.05
+invalidation: 0.1           # so few rows put 5% out of reach for four in ten of those refused
