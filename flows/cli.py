@@ -41,7 +41,11 @@ def _fail(error: Exception, status: int) -> NoReturn:
     from recourse_flows.flows.plumbing.terminal import tell
 
     tell(f"error: {error}", style="red")
-    sys.exit(status)
+    # Tidying up after Ctrl-C can fail too, and the run was still stopped by the user.
+    cause: BaseException | None = error
+    while cause and not isinstance(cause, KeyboardInterrupt):
+        cause = cause.__context__
+    sys.exit(128 + signal.SIGINT if cause else status)
 
 
 def main() -> None:

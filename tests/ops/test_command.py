@@ -11,6 +11,7 @@ import pytest
 from recourse_core import InputError, advise, load_model
 from recourse_core.job import load_job
 from recourse_core.stages.intake import take_in
+from recourse_flows.flows import cli
 from recourse_flows.tasks.privacy import masked
 from tests.ops.lender import ROWS, SHARDS, TRIPWIRE_SHARD, Lender
 from tests.ops.services import marked_processes, run
@@ -127,3 +128,12 @@ def test_an_exceptions_words_stay_in_the_runs_folder(recourse, prefect, lender, 
 def test_quoted_cells_are_masked_but_columns_and_the_jobs_own_words_are_not():
     message = """the model's column 'pay' has "O'Neil" and 'x1', not 'rent'"""
     assert masked(message, '["rent"]') == "the model's column 'pay' has '…' and '…', not 'rent'"
+
+
+@pytest.mark.parametrize(("first", "status"), [(KeyboardInterrupt(), 130), (ValueError(), 1)])
+def test_an_error_while_stopping_keeps_the_status_of_ctrl_c(first, status):
+    error = OSError("the server has gone")
+    error.__context__ = first
+    with pytest.raises(SystemExit) as stopped:
+        cli._fail(error, cli.FAILED)
+    assert stopped.value.code == status

@@ -74,7 +74,8 @@ def test_a_shard_that_always_kills_its_worker_fails_the_flow_by_name(prefect, le
 def test_ctrl_c_leaves_nothing_running(recourse, prefect, lender, clean, mark, tmp_path):
     with stalled(lender, tmp_path, "--workers", 2, env={"TEST_MARK": mark}) as (command, _):
         os.killpg(command.pid, signal.SIGINT)  # as a terminal does
-        assert finish(command)[0] == 130
+        status, errors = finish(command)
+        assert status == 130, errors
     assert not marked_processes(mark)
     assert_all_final(prefect, tmp_path)
     assert_resumes(recourse, prefect, lender, tmp_path, clean)
