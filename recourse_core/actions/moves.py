@@ -1,8 +1,6 @@
 """The action space as it applies to a batch of people."""
 
 from dataclasses import dataclass, replace
-from functools import cache
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,7 +9,7 @@ from recourse_core.actions.costs import Prices, column_costs, move_cost, total_c
 from recourse_core.actions.space import Space
 from recourse_core.arrays import Bools, Floats, Ints
 from recourse_core.compiled import helper, kernel
-from recourse_core.data.rows import Rows, differs
+from recourse_core.data.rows import Rows, differs, integer_limits
 
 # A count of steps may be off a whole number by this much through rounding alone.
 STEP_SLACK = 1e-9
@@ -111,16 +109,10 @@ def moves_for(space: Space, rows: Rows) -> Moves:
         if (dtype := types[name]).kind == "f" and dtype.itemsize == 4:
             singles.append(at)
         elif dtype.kind in "iu" and space.prices.step[at] and space.prices.step[at] % 1 == 0:
-            limits[:, at] = _integer_limits(dtype)
+            limits[:, at] = integer_limits(dtype)
     bounds[:2] = np.clip(bounds[:2], *limits)
     own = rows.values.take(space.columns, axis=1)
     return Moves(space, rows, own, *_ranges(space.prices.step, space.prices.levels, bounds, own), singles)
-
-
-@cache
-def _integer_limits(dtype: Any) -> tuple[int, int]:
-    limits = np.iinfo(getattr(dtype, "numpy_dtype", dtype))
-    return limits.min, limits.max
 
 
 @helper

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -113,13 +114,19 @@ def _group_codes(source: pd.DataFrame, column: Column, faults: dict[int, str]) -
     return np.where(counts == 0, column.code(NO_MEMBER), np.where(counts > 0, flags.argmax(axis=1), np.nan))
 
 
+@cache
+def integer_limits(dtype: Any) -> tuple[int, int]:
+    limits = np.iinfo(getattr(dtype, "numpy_dtype", dtype))
+    return limits.min, limits.max
+
+
 def _with_numbers(series: pd.Series, moved: Bools, new: Floats, old: Floats) -> Any:
     shift, dtype = np.where(moved, new - old, 0), series.dtype
     if dtype.kind in "iu" and (shift == np.rint(shift)).all():
         # Added as integers, since floats cannot count past 2**53.
         wide = series.to_numpy(np.int64) if isinstance(dtype, np.dtype) else series.array.astype("Int64")
-        wide, limits = wide + shift.astype(np.int64), np.iinfo(getattr(dtype, "numpy_dtype", dtype))
-        return wide.astype(dtype) if limits.min <= wide.min() and wide.max() <= limits.max else wide
+        wide, (lowest, highest) = wide + shift.astype(np.int64), integer_limits(dtype)
+        return wide.astype(dtype) if lowest <= wide.min() and wide.max() <= highest else wide
     return pd.array(np.where(moved, new, old), dtype if dtype.kind == "f" else np.dtype(float))
 
 
