@@ -5,7 +5,7 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from recourse_core.job import Action, Comparison, Csv, Job, Link, MethodChoice, Rules, Training
+from recourse_core.job import Action, Comparison, Csv, Job, Link, MethodChoice, Retraining, Rules, Training
 
 PAGE = Path(__file__).parent.parent / "docs/job-file.md"
 OPENING = """\
@@ -25,6 +25,7 @@ SECTIONS: dict[str, type[BaseModel]] = {
     "Each entry of `rules.linked`": Link,
     "Each entry of `comparisons`": Comparison,
     "`method`": MethodChoice,
+    "`retraining`": Retraining,
     "`training`": Training,
     "`csv`": Csv,
 }

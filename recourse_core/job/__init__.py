@@ -1,8 +1,10 @@
 """The job file's models. Light to import."""
 
 from recourse_core.job.actions import Action, Comparison, Link, Rules
+from recourse_core.job.csv import Csv
 from recourse_core.job.files import load_job, validated
-from recourse_core.job.settings import Csv, Job, MethodChoice, Settings, Training
+from recourse_core.job.retraining import Retraining
+from recourse_core.job.settings import Job, MethodChoice, Settings, Training
 
 __all__ = [
     "Action",
@@ -11,6 +13,7 @@ __all__ = [
     "Job",
     "Link",
     "MethodChoice",
+    "Retraining",
     "Rules",
     "Settings",
     "Training",

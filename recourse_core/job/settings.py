@@ -6,6 +6,8 @@ from typing import Any, Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from recourse_core.job.actions import Action, Comparison, Level, Rules, Strict
+from recourse_core.job.csv import Csv
+from recourse_core.job.retraining import Retraining
 
 BUILT_IN_MODELS = ("logistic", "mlp", "boosted")
 # Bounds that need no refits: each names a function in `robustness` from a Problem to a Bound.
@@ -42,24 +44,6 @@ class MethodChoice(Strict):
     """Its settings, checked against the search's own before the run starts."""
 
 
-class Csv(Strict):
-    """How to read text tables, where a file alone does not say."""
-
-    separator: str | None = Field(None, min_length=1, max_length=1)
-    """The character between fields."""
-    decimal: Literal[".", ","] | None = None
-    """The decimal mark."""
-    encoding: str = "utf-8-sig"
-    """The text encoding."""
-    sheet: str | None = None
-    """The sheet of an Excel workbook that has several."""
-    missing: list[str] | None = None
-    """The words that mean a missing value, besides an empty cell. Default: `?`, `NA`, `N/A`, `NaN`, `NULL` and the
-    like."""
-    text: list[str] = []
-    """Columns to read as words although they look like numbers."""
-
-
 class Settings(Strict):
     """The keys that a job file and `advise()` share."""
 
@@ -94,6 +78,10 @@ class Settings(Strict):
     invalidation: float | None = Field(0.05, gt=0, lt=1)
     """The promise: the highest chance that the next model refuses a person's advice. `null` asks for the cheapest
     advice and no refits."""
+    retraining: Retraining = Retraining()
+    """The rows that the next model will learn from. The default, all new rows, is the most careful."""
+    sample_weight: str | None = None
+    """The column of `train` that weighted the rows when the model was fitted."""
     refits: int = Field(59, ge=0, le=MAX_REFITS)
     """Models drawn from each source of updates. 0 leaves the promise to `tau` and `versions`."""
     tau: float | None = Field(None, gt=0, lt=1)

@@ -52,7 +52,7 @@ class Estimator(Adapter):
     def name(self) -> str:
         return type(self.last).__name__ + (" in a pipeline" if self.steps else "")
 
-    def _given(self, frame: pd.DataFrame) -> Any:
+    def given(self, frame: pd.DataFrame) -> Any:
         if self.booster is not None and not self.steps:
             return self.booster.typed(frame)
         is_positional = self.columns is None and self.width is not None and self.booster is None
@@ -61,14 +61,12 @@ class Estimator(Adapter):
     def _given_quickly(self, frame: pd.DataFrame) -> Any:
         # An encoder turns text into Python strings itself, and is twice as fast if equal ones are shared.
         encoded = [name for name in self.categories if self.steps and frame[name].dtype == "str"]
-        return self._given(
-            frame.assign(**{name: _shared_strings(frame[name]) for name in encoded if len(frame) > 2000})
-        )
+        return self.given(frame.assign(**{name: _shared_strings(frame[name]) for name in encoded if len(frame) > 2000}))
 
     def predict(self, frame: pd.DataFrame) -> Floats:
         if hasattr(self.model, "predict_proba"):
             return np.asarray(self.model.predict_proba(self._given_quickly(frame)))
-        return sigmoid(np.asarray(self.model.decision_function(self._given(frame))))
+        return sigmoid(np.asarray(self.model.decision_function(self.given(frame))))
 
     def parts(self, like: pd.DataFrame) -> tuple[Transform, Head]:
         steps, last = self.steps, self.last
@@ -76,7 +74,7 @@ class Estimator(Adapter):
             steps = [*steps, last._preprocessor]
 
         def preprocessed(frame: pd.DataFrame) -> Any:
-            table = self._given(frame)
+            table = self.given(frame)
             for step in steps:
                 table = step.transform(table)
             return table
@@ -97,7 +95,7 @@ class Estimator(Adapter):
         model = clone(self.model)
         seeds = [key for key in model.get_params() if key.rpartition("__")[2] == "random_state"]
         with warnings.catch_warnings(action="ignore"):
-            return model.set_params(**dict.fromkeys(seeds, seed)).fit(self._given(frame), labels.to_numpy())
+            return model.set_params(**dict.fromkeys(seeds, seed)).fit(self.given(frame), labels.to_numpy())
 
 
 def _shared_strings(series: pd.Series) -> pd.Series:

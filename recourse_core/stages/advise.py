@@ -5,9 +5,10 @@ from typing import Any
 
 from recourse_core.runs import Folder
 from recourse_core.stages.assembly import assemble
+from recourse_core.stages.calibration import refit_all
 from recourse_core.stages.fanout import HERE, Fanout
 from recourse_core.stages.intake import Intake, set_up
-from recourse_core.stages.shards import advise_shard, has_shard, refit_all
+from recourse_core.stages.shards import advise_shard, has_shard
 
 
 def advise_all(intake: Intake, folder: Folder, fanout: Fanout = HERE) -> dict[str, Any]:

@@ -16,8 +16,9 @@ from recourse_core.job import Job
 from recourse_core.runs import WORK, Folder, job_identity
 from recourse_core.runs.folder import SCRATCH, parquet_bytes
 from recourse_core.stages.applicants import Applicants, survey
+from recourse_core.stages.assignment import Assignment, assign
 from recourse_core.stages.plan import Plan, plan_job
-from recourse_core.stages.shards import Assignment, Shard, assign
+from recourse_core.stages.shards import Shard
 
 SMALLEST_SHARD, LARGEST_SHARD = 250, 200_000
 _LAYOUT = f"{WORK}/layout.json"

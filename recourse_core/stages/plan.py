@@ -4,24 +4,21 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from recourse_core.data.tables import read_table
 from recourse_core.errors import InputError
 from recourse_core.job import Job, Settings
 from recourse_core.job.settings import BUILT_IN_MODELS
-from recourse_core.models.adapter import adapt
 from recourse_core.models.files import load_code, load_model
 from recourse_core.models.scorer import Scorer
 from recourse_core.models.trained import TrainedModel
 from recourse_core.robustness.promise import Sources
 from recourse_core.robustness.updates import Labelled, RefitFunction, RefitOrder, Refitter
 from recourse_core.search.task import Method, Problem
+from recourse_core.stages.job_tables import read_job_tables
 from recourse_core.stages.methods import method_for
 from recourse_core.stages.problem import labelled, problem_for, require_columns
 
-HELD_OUT_SHARE = 0.2
 ROW_NUMBER = "row"
 # The columns of `advice`, which the id stands beside.
 RESERVED = (
@@ -110,25 +107,8 @@ def plan_job(job: Job, model_file: str | None = None) -> Plan:
     # First, since a pickled model may need classes from that module.
     refit = load_code(job.refit) if job.refit else None
     model = job.model if job.model in BUILT_IN_MODELS and not model_file else load_model(model_file or job.model)
-    names = [*(() if isinstance(model, str) else adapt(model).columns or ()), *job_names(job)]
-    train, held_out = read_table(job.train, job.csv, names=names), None
-    if job.applicants is None:
-        order = np.random.default_rng(job.seed).permutation(len(train))
-        is_held = order < HELD_OUT_SHARE * len(train)
-        train, held_out = (train[part].reset_index(drop=True) for part in (~is_held, is_held))
-    like = train.drop(columns=job.id or [], errors="ignore")
-    recent = read_table(job.recent, job.csv, like, names) if job.recent else None
+    train, held_out, recent = read_job_tables(job, model)
     plan = plan_for(model, train, job, Evidence(recent, refit, [load_model(place) for place in job.versions]), held_out)
     if held_out is not None:
         plan.check_applicants(held_out)
     return plan
-
-
-def job_names(settings: Settings) -> list[str]:
-    """The table's columns as the job spells them."""
-    rules = settings.rules
-    names = [settings.target, settings.id, settings.time, settings.slices, *(settings.columns or ()), *settings.groups]
-    names += [*settings.actions, *settings.reasons, *rules.derived]
-    names += [name for link in rules.linked for name in (link.column, link.moves)]
-    names += [name for members in rules.one_hot.values() for name in members]
-    return [name for name in dict.fromkeys(names) if name and name not in rules.one_hot]

@@ -28,6 +28,7 @@ def problem_for(model: Any, train: pd.DataFrame, settings: Settings, unseen: pd.
     if not len(train):
         raise InputError("train: it has no rows")
     needed = {"target": settings.target, "time": settings.time, "slices": settings.slices}
+    needed["sample_weight"] = settings.sample_weight
     for key, name in needed.items():
         require_columns(train, [name] if name else [], f"{key}: `train`")
     outcomes = _outcomes(train, settings, "train") if settings.target else None
@@ -99,7 +100,7 @@ def _key(name: object) -> str:
 
 
 def _model_columns(adapter: Adapter | None, train: pd.DataFrame, settings: Settings) -> list[str]:
-    bookkeeping = {settings.target, settings.id, settings.time}
+    bookkeeping = {settings.target, settings.id, settings.time, settings.sample_weight}
     if adapter is not None and adapter.columns is not None:
         by_key = {_key(name): name for name in train.columns}
         named = [name if name in train.columns else by_key.get(name, name) for name in adapter.columns]

@@ -11,8 +11,9 @@ from recourse_core.errors import RunError
 from recourse_core.job import Job
 from recourse_core.runs import Folder, is_delivered
 from recourse_core.stages.assembly import assemble
+from recourse_core.stages.calibration import refit
 from recourse_core.stages.intake import set_up, take_in
-from recourse_core.stages.shards import advise_shard, has_shard, refit
+from recourse_core.stages.shards import advise_shard, has_shard
 
 TABLES = ["advice", "alternative_counterfactuals", "alternatives", "applicants", "counterfactuals"]
 

@@ -21,10 +21,11 @@ from recourse_core.search.nearest import Nearest
 from recourse_core.search.published.driver import Start
 from recourse_core.search.published.methods import GradientSearch, Wachter
 from recourse_core.stages.adviser import Adviser
+from recourse_core.stages.assignment import Assignment, kept, plan_of
 from recourse_core.stages.audit.people import crowd_of
 from recourse_core.stages.audit.trials import Honest, trial
+from recourse_core.stages.calibration import refitted_models
 from recourse_core.stages.plan import Plan
-from recourse_core.stages.shards import Assignment, kept, plan_of, refitted_models
 
 REALISM_PEOPLE = 200
 # Coarse and short, since the model may be a slow black box.

@@ -21,12 +21,13 @@ from recourse_core.runs import Folder, job_identity
 from recourse_core.runs.finished import SUMMARY
 from recourse_core.search.published.driver import Start
 from recourse_core.search.published.methods import GradientSearch
+from recourse_core.stages.assignment import Assignment, assign
 from recourse_core.stages.audit import calls
 from recourse_core.stages.audit.people import People, choose_people, crowd_of
 from recourse_core.stages.audit.trials import judge
+from recourse_core.stages.calibration import refit_all
 from recourse_core.stages.fanout import HERE, Fanout
 from recourse_core.stages.plan import Plan, plan_job
-from recourse_core.stages.shards import Assignment, assign, refit_all
 
 SHARD_PEOPLE = 500
 

@@ -14,10 +14,11 @@ from recourse_core.report.compare import compare_report
 from recourse_core.report.summary import STATUSES, ratio
 from recourse_core.runs import Folder
 from recourse_core.runs.finished import REPORT, SUMMARY
+from recourse_core.stages.assignment import assign
+from recourse_core.stages.calibration import refit_all
 from recourse_core.stages.compare.contest import Contest, Entry
 from recourse_core.stages.compare.trials import Judges, Trial, fit_judges, try_entry
 from recourse_core.stages.fanout import HERE, Fanout
-from recourse_core.stages.shards import assign, refit_all
 
 # An entry is not the best for being cheap on the easy people alone.
 COVERAGE_SLACK = 0.05

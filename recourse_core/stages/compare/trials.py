@@ -14,9 +14,10 @@ from recourse_core.report.summary import WITH_ADVICE
 from recourse_core.robustness.updates import RefitOrder, Refitter
 from recourse_core.search.task import TIE
 from recourse_core.stages.adviser import Adviser
+from recourse_core.stages.assignment import MODEL, Assignment, plan_of
+from recourse_core.stages.calibration import refitted_models
 from recourse_core.stages.compare.contest import Entry
 from recourse_core.stages.plan import plan_job
-from recourse_core.stages.shards import MODEL, Assignment, plan_of, refitted_models
 
 GIVEN = "given"
 

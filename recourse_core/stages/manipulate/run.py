@@ -20,13 +20,13 @@ from recourse_core.runs import Folder, job_identity
 from recourse_core.runs.finished import SUMMARY
 from recourse_core.search.nearest import Nearest
 from recourse_core.search.published.methods import GradientSearch
+from recourse_core.stages.assignment import MODEL
 from recourse_core.stages.fanout import HERE, Fanout
 from recourse_core.stages.manipulate.case import Case, dataset_case, job_case
 from recourse_core.stages.manipulate.measure import HeldOut, Measured
 from recourse_core.stages.manipulate.rig import honest_model, problem_with, rig
 from recourse_core.stages.methods import method_for
 from recourse_core.stages.plan import ROW_NUMBER
-from recourse_core.stages.shards import MODEL
 
 SEARCHES = ("wachter", "sparse-wachter", "prototypes", "dice")
 

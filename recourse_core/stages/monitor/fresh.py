@@ -9,9 +9,9 @@ from recourse_core.job import Job
 from recourse_core.report.tally import group_labels
 from recourse_core.runs import Folder
 from recourse_core.runs.folder import part_name
+from recourse_core.stages.assignment import MODEL
 from recourse_core.stages.monitor.issued import Inspection, Issued
 from recourse_core.stages.monitor.scoring import INVALIDATION, Part
-from recourse_core.stages.shards import MODEL
 
 BROKEN = "broken"
 

@@ -14,8 +14,8 @@ from recourse_core.job import Job, validated
 from recourse_core.job.settings import BUILT_IN_MODELS
 from recourse_core.robustness.alarm import Watch
 from recourse_core.runs import Folder, Run, find_runs, hash_model, job_identity, open_run
+from recourse_core.stages.assignment import MODEL
 from recourse_core.stages.plan import Plan, plan_job
-from recourse_core.stages.shards import MODEL
 
 FRESH = "fresh"
 # All that scoring needs of a job. The rest may name files that are gone, or not suit the new model.

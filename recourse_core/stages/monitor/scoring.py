@@ -10,8 +10,8 @@ import pandas as pd
 from recourse_core.data.rows import encode
 from recourse_core.report.summary import WITH_ADVICE
 from recourse_core.report.tally import few_groups, group_labels, merged
+from recourse_core.stages.assignment import Assignment, plan_of
 from recourse_core.stages.monitor.issued import Inspection, Issued
-from recourse_core.stages.shards import Assignment, plan_of
 
 INVALIDATION = "invalidation"
 KINDS = ("promised", "other_update", "unpromised", "fragile", "alternative")

@@ -8,12 +8,12 @@ import pandas as pd
 from recourse_core.report.monitor import monitor_report
 from recourse_core.runs import Folder
 from recourse_core.runs.finished import REPORT, SUMMARY
+from recourse_core.stages.assignment import assign
 from recourse_core.stages.fanout import HERE, Fanout
 from recourse_core.stages.monitor.fresh import BROKEN
 from recourse_core.stages.monitor.issued import Inspection
 from recourse_core.stages.monitor.scoring import INVALIDATION, Losses, Part, batches_of, score_parts
 from recourse_core.stages.monitor.verdict import summarise
-from recourse_core.stages.shards import assign
 
 _NO_ADVICE = {"run": "str", "id": "str", "alternative": "int64", "status": "str", "new_score": "f8", "still_valid": "?"}
 
