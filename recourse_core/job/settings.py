@@ -82,8 +82,9 @@ class Settings(Strict):
     """The rows that the next model will learn from. The default, all new rows, is the most careful."""
     sample_weight: str | None = None
     """The column of `train` that weighted the rows when the model was fitted."""
-    refits: int = Field(59, ge=0, le=MAX_REFITS)
-    """Models drawn from each source of updates. 0 leaves the promise to `tau` and `versions`."""
+    refits: int | None = Field(None, ge=0, le=MAX_REFITS)
+    """Retrainings to replay for each source of updates. Default: 60 for a linear model and 24 for others, or as many
+    as `invalidation` takes. 0 leaves the promise to `tau` and `versions`."""
     tau: float | None = Field(None, gt=0, lt=1)
     """Cover every model whose score is within this of today's."""
     time: str | None = None
@@ -115,7 +116,7 @@ class Settings(Strict):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        if self.invalidation is not None and 0 < self.refits < (needed := refits_needed(self.invalidation)):
+        if self.invalidation is not None and 0 < (self.refits or 0) < (needed := refits_needed(self.invalidation)):
             raise ValueError(
                 f"a promise of {self.invalidation * 100:g}% takes at least {needed} refits, not {self.refits}"
             )

@@ -27,7 +27,7 @@ MAX_DESIGN_CELLS = 500_000_000
 
 @dataclass(frozen=True)
 class Draw:
-    """The rows that one model learns from, with repeats, and its seed."""
+    """The rows that one model learns from, and its seed."""
 
     rows: Ints
     seed: int
@@ -40,9 +40,11 @@ def train_heads(
     data: tuple[Floats, Bools],
     draws: Sequence[Draw],
     device: str = "cpu",
+    weights: Floats | None = None,
 ) -> Sequence[Dense | Trees]:
     """One head for each draw from `data`: the encoded rows, and whether each had the favourable outcome."""
     values, labels = data
+    weights = np.ones(len(labels)) if weights is None else weights
     if odd := [column.name for column in schema.columns if not column.is_number and not column.levels]:
         raise InputError(
             f"cannot train on {odd[0]!r}: it is neither a number nor a category of at most {MAX_LEVELS:,} levels; "
@@ -55,20 +57,20 @@ def train_heads(
     # On one thread, sums come out the same on every worker.
     with threadpool_limits(1):
         if kind == "boosted":
-            return [_boosted(training, schema, values[draw.rows], labels[draw.rows], draw.seed) for draw in draws]
+            return [_boosted(training, schema, (values, labels), weights, draw) for draw in draws]
         if kind == "logistic":
-            return _logistic(design(schema, values), labels, draws)
-        return _networks(training, design(schema, values), labels, draws, device)
+            return _logistic(design(schema, values), labels, weights, draws)
+        return _networks(training, (design(schema, values), labels), weights, draws, device)
 
 
-def _logistic(features: Floats, labels: Bools, draws: Sequence[Draw]) -> list[Dense]:
+def _logistic(features: Floats, labels: Bools, row_weights: Floats, draws: Sequence[Draw]) -> list[Dense]:
     """L-BFGS on all the models at once, in coordinates that one shared Hessian makes round."""
     from scipy import linalg, optimize, sparse
 
     matrix = np.column_stack([features, np.ones(len(features))])
     if np.count_nonzero(matrix) < matrix.size / 4:
         matrix = sparse.csr_array(matrix)
-    counts = np.column_stack([np.bincount(draw.rows, minlength=len(labels)) for draw in draws]).astype(float)
+    counts = np.column_stack([np.bincount(draw.rows, minlength=len(labels)) for draw in draws]) * row_weights[:, None]
     prior = np.append(np.ones(features.shape[1]), 1e-6)
 
     def fitted(start: Floats, counts: Floats, steps: int) -> Floats:
@@ -100,10 +102,11 @@ def _logistic(features: Floats, labels: Bools, draws: Sequence[Draw]) -> list[De
     return [Dense([each[:-1, None]], [each[-1:]]) for each in fitted(shared, counts, 500).T]
 
 
-def _networks(training: Training, features: Floats, labels: Bools, draws: Sequence[Draw], device: str) -> list[Dense]:
+def _networks(training: Training, data: tuple[Floats, Bools], row_weights: Floats, draws: Sequence[Draw], device: str) -> list[Dense]:
     """Adam on a stack of networks, each with its own start and its own batches."""
     import torch
 
+    features, labels = data
     tensor = partial(torch.tensor, dtype=torch.float32, device=device)
     generators = [np.random.default_rng(draw.seed) for draw in draws]
     weights, biases = [], []
@@ -114,6 +117,7 @@ def _networks(training: Training, features: Floats, labels: Bools, draws: Sequen
     pairs = zip(generators, draws, strict=True)
     batches = np.stack([each.choice(draw.rows, (training.steps, BATCH_ROWS)) for each, draw in pairs], axis=1)
     table, outcomes = tensor(features), tensor(labels)
+    importance = tensor(row_weights / row_weights.mean() / BATCH_ROWS)
     groups: list[dict[str, Any]] = [
         {"params": weights, "weight_decay": NETWORK_PRIOR / len(draws[0].rows)},
         {"params": biases},
@@ -130,7 +134,7 @@ def _networks(training: Training, features: Floats, labels: Bools, draws: Sequen
         for layer, (matrix, bias) in enumerate(zip(weights, biases, strict=True)):
             values = torch.baddbmm(bias, activate(values) if layer else values, matrix)
         optimiser.zero_grad()
-        values.backward((values.detach().sigmoid() - outcomes[batch][..., None]) / BATCH_ROWS)
+        values.backward((values.detach().sigmoid() - outcomes[batch][..., None]) * importance[batch][..., None])
         optimiser.step()
     return [
         Dense(
@@ -142,15 +146,16 @@ def _networks(training: Training, features: Floats, labels: Bools, draws: Sequen
     ]
 
 
-def _boosted(training: Training, schema: Schema, values: Floats, labels: Bools, seed: int) -> Trees:
+def _boosted(training: Training, schema: Schema, data: tuple[Floats, Bools], weights: Floats, draw: Draw) -> Trees:
     from sklearn.ensemble import HistGradientBoostingClassifier
 
     from recourse_core.models.sklearn_trees import sklearn_trees
 
+    values, labels = (each[draw.rows] for each in data)
     is_category = np.array([0 < len(column.levels) <= 255 for column in schema.columns])
     model = HistGradientBoostingClassifier(
-        max_iter=training.trees, categorical_features=is_category, early_stopping=False, random_state=seed
-    ).fit(values, labels)
+        max_iter=training.trees, categorical_features=is_category, early_stopping=False, random_state=draw.seed
+    ).fit(values, labels, sample_weight=None if (weights == 1).all() else weights[draw.rows])
     trees = sklearn_trees(model)
     if not is_category.any():
         return trees

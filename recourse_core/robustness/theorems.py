@@ -12,8 +12,8 @@ import numpy as np
 from recourse_core.arrays import Bools, Floats, Ints
 from recourse_core.errors import InputError
 from recourse_core.models.scorer import logits_of, sigmoid
-from recourse_core.robustness.ladder import Ladder
-from recourse_core.robustness.updates import MIN_ROWS
+from recourse_core.promise.frontier import Frontier
+from recourse_core.promise.refits import MIN_ROWS
 from recourse_core.robustness.weighted import RatioBounds, least_coverage, most_coverage, nonconformity, running
 from recourse_core.search.last_step import Candidates, settle
 from recourse_core.search.task import Method, Problem, SearchTask
@@ -94,14 +94,11 @@ class TheoremBound:
         is_within = self.calibration.is_within_12(scores) | (self.theorem == 13)
         return np.where(is_within, self.calibration.bounds(self.theorem, scores), np.nan)
 
-    def lowest_rungs(self, ladder: Ladder) -> Ints:
-        """The first rung that passes: the figure rises again where calibration scores thin out."""
-        lowest, passing = ladder.first[1:].copy(), np.flatnonzero(self.at(ladder.rungs.logits) <= self.target)
-        np.minimum.at(lowest, ladder.who[passing], passing)
-        return lowest
+    def passes(self, frontier: Frontier) -> Bools:
+        return self.at(frontier.candidates.logits) <= self.target
 
-    def values(self, ladder: Ladder, rungs: Ints, is_met: Bools) -> Floats:
-        return self.at(ladder.rungs.logits[rungs])
+    def chances(self, frontier: Frontier, chosen: Ints, is_met: Bools) -> Floats:
+        return self.at(frontier.candidates.logits[chosen])
 
 
 def theorem_12(problem: Problem, reading: Reading = LOCAL) -> TheoremBound:

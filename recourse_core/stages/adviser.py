@@ -12,7 +12,7 @@ from recourse_core.data.rows import Rows, columns_of, encode
 from recourse_core.errors import InputError
 from recourse_core.models.model import AGREEMENT
 from recourse_core.models.scorer import logit, sigmoid
-from recourse_core.robustness.promise import Refits
+from recourse_core.promise.promise import Calibration, Promise
 from recourse_core.search.last_step import real_scores, settle
 from recourse_core.search.nearest import Nearest, engine_for
 from recourse_core.search.reasons import MAX_REASONS, Peers, principal_reasons
@@ -31,9 +31,9 @@ NO_PROMISE = "nothing: no promise was asked for"
 class Adviser:
     """A prepared job. `advise` may be called any number of times, from one thread at a time."""
 
-    def __init__(self, plan: Plan, refits: Refits) -> None:
+    def __init__(self, plan: Plan, calibration: Calibration) -> None:
         self.plan, self.problem = plan, plan.problem
-        self.promise = None if plan.sources is None else plan.sources.promise(plan.method, refits)
+        self.promise = None if plan.sources is None else Promise(plan.sources, plan.method, calibration)
         self.peers = Peers.of(self.problem)
 
     @property
@@ -117,9 +117,9 @@ class Adviser:
         least = np.full(len(who), threshold + threshold * (1 - threshold) * margin / 2)
         if self.promise is not None and len(who):
             pirr = self.promise.pirr
-            promised = pirr.secure(self.plan.method, task.take(who), advice.take(who))
+            promised = pirr.secure(task.take(who), advice.take(who))
             outcomes.promise(who, promised, self.promise.is_made)
-            least[promised.is_met] = np.maximum(least[promised.is_met], sigmoid(np.array(pirr.ladder.floor)) - 1e-12)
+            least[promised.is_met] = np.maximum(least[promised.is_met], sigmoid(np.array(pirr.search.floor)) - 1e-12)
         outcomes.advised_score[who] = real_scores(task, who, outcomes.points[who])
         is_refused = (
             proposal.found & ~advice.found if isinstance(self.plan.method, Nearest) else np.zeros(len(task), dtype=bool)

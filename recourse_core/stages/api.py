@@ -9,7 +9,7 @@ from recourse_core.errors import InputError
 from recourse_core.job import Settings, validated
 from recourse_core.job.settings import BUILT_IN_MODELS
 from recourse_core.models.files import load_code, load_model
-from recourse_core.robustness.updates import RefitFunction
+from recourse_core.promise.refits import RefitFunction
 from recourse_core.stages.adviser import Adviser
 from recourse_core.stages.plan import Evidence, Plan, plan_for
 from recourse_core.stages.result import Result
@@ -28,12 +28,12 @@ def advise(model: Any, applicants: pd.DataFrame, *, train: pd.DataFrame, **keys:
 
 
 def prepare(model: Any, *, train: pd.DataFrame, **keys: Any) -> Adviser:
-    """The refits and checks of `advise`, done once: call `.advise(applicants)` on the result as often as needed."""
+    """The refits, replays and checks of `advise`, done once: call `.advise(applicants)` on the result as often as needed."""
     return adviser_for(_plan(model, train, **keys))
 
 
 def adviser_for(plan: Plan) -> Adviser:
-    return Adviser(plan, {order.name: plan.refit(order) for order in plan.refit_orders()})
+    return Adviser(plan, plan.calibrate())
 
 
 def _plan(

@@ -7,7 +7,7 @@ import numpy as np
 
 from recourse_core.arrays import Bools, Floats, Ints
 from recourse_core.data.rows import Rows
-from recourse_core.robustness.pirr import Promised
+from recourse_core.promise.pirr import Promised
 from recourse_core.search.last_step import Candidates
 from recourse_core.search.task import Problem
 

@@ -10,10 +10,10 @@ from recourse_core.errors import InputError
 from recourse_core.job import Job, Settings
 from recourse_core.job.settings import BUILT_IN_MODELS
 from recourse_core.models.files import load_code, load_model
-from recourse_core.models.scorer import Scorer
 from recourse_core.models.trained import TrainedModel
-from recourse_core.robustness.promise import Sources
-from recourse_core.robustness.updates import Labelled, RefitFunction, RefitOrder, Refitter
+from recourse_core.promise.promise import Calibration, calibrate
+from recourse_core.promise.refits import Labelled, RefitFunction, Refitter
+from recourse_core.promise.sources import Sources
 from recourse_core.search.task import Method, Problem
 from recourse_core.stages.job_tables import read_job_tables
 from recourse_core.stages.methods import method_for
@@ -23,7 +23,7 @@ ROW_NUMBER = "row"
 # The columns of `advice`, which the id stands beside.
 RESERVED = (
     *("alternative", "status", "detail", "score", "advised_score", "cost", "cheapest_cost", "proved"),
-    *("invalidation_bound", "covers", "changes", "reasons"),
+    *("invalidation_bound", "covers", "changes", "cheapest_changes", "reasons"),
 )
 
 
@@ -68,12 +68,9 @@ class Plan:
     def check_applicants(self, applicants: pd.DataFrame) -> None:
         require_columns(applicants, self.names, "`applicants`")
 
-    def refit_orders(self) -> list[RefitOrder]:
-        return [] if self.sources is None else self.sources.orders
-
-    def refit(self, order: RefitOrder) -> list[Scorer]:
-        assert self.sources is not None
-        return self.sources.refit(order)
+    def calibrate(self) -> Calibration:
+        """The promise's refits and replays, in this process."""
+        return Calibration() if self.sources is None else calibrate(self.sources, self.method)
 
 
 def plan_for(
@@ -96,7 +93,7 @@ def plan_for(
             refitter,
             None if problem.labels is None else Labelled(train, problem.train, problem.labels),
             None if evidence.recent is None else labelled(problem, evidence.recent, "recent"),
-            [refitter.scorer_of(version, "versions") for version in evidence.versions],
+            [refitter.bound(version, "versions") for version in evidence.versions],
         )
         sources.check()
     return Plan(problem, method, train, sources, held_out)

@@ -19,7 +19,7 @@ from recourse_core.models.devices import torch_device
 from recourse_core.models.model import Sample, bind, find_label
 from recourse_core.models.trained import TrainedModel
 from recourse_core.models.training import Draw, train_heads
-from recourse_core.robustness.updates import Labelled
+from recourse_core.promise.refits import Labelled
 from recourse_core.search.task import Problem
 
 

@@ -11,7 +11,7 @@ from recourse_core.errors import InputError
 from recourse_core.models.training import Draw, train_heads
 from recourse_core.robustness.baselines.easing import Easing
 from recourse_core.robustness.baselines.surrogate import Lines, Surrogated, cheapest_on
-from recourse_core.robustness.updates import MIN_ROWS
+from recourse_core.promise.refits import MIN_ROWS
 from recourse_core.search.task import Problem, Proposal, SearchTask
 
 HALVINGS = 10

@@ -1,0 +1,1 @@
+"""How much promised advice is really lost when the model is retrained."""

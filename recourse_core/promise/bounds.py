@@ -1,0 +1,133 @@
+"""Bounds on the chance that the next model refuses a candidate."""
+
+import math
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from recourse_core.arrays import Bools, Floats, Ints
+from recourse_core.models.scorer import logit
+from recourse_core.promise.calibration import BANDS
+from recourse_core.promise.frontier import Frontier
+from recourse_core.promise.safety import Ensemble
+from recourse_core.search.task import TIE
+
+CONFIDENCE = 0.95
+
+
+class Bound(Protocol):
+    @property
+    def covers(self) -> str:
+        """The model updates that it speaks of."""
+
+    @property
+    def floor(self) -> float:
+        """The log-odds under today's model that it needs, so that a candidate is sought there; or -inf if unknown."""
+
+    def passes(self, frontier: Frontier) -> Bools:
+        """Which candidates meet it."""
+
+    def chances(self, frontier: Frontier, chosen: Ints, is_met: Bools) -> Floats:
+        """The bound at these candidates; NaN where it gives no probability."""
+
+
+@dataclass(frozen=True)
+class Replayed:
+    """Advice is as safe as the replays of one source needed it to be."""
+
+    covers: str
+    column: int
+    """The source's column in a frontier's safeties."""
+    needed: float
+    target: float
+    fragile_chances: Floats
+    floor = -np.inf
+
+    def progress(self, frontier: Frontier) -> Floats:
+        return frontier.safeties[:, self.column] / self.needed
+
+    def passes(self, frontier: Frontier) -> Bools:
+        return self.progress(frontier) >= 1
+
+    def chances(self, frontier: Frontier, chosen: Ints, is_met: Bools) -> Floats:
+        bands = np.searchsorted(BANDS, self.progress(frontier)[chosen], side="right")
+        return np.where(is_met, self.target, np.maximum(self.fragile_chances[bands], self.target))
+
+
+@dataclass(frozen=True)
+class Conformal:
+    """Split conformal prediction over given models.
+
+    Each of K models accepts all of a person's candidates from some point on, and the person needs the r-th earliest of
+    those points, r = ceil((1 - target)(K + 1)). A next model exchangeable with them needs a later one with a chance of
+    at most (K + 1 - r) / (K + 1). With too few models for that, advice must suit them all, and there is no probability.
+    """
+
+    what: str
+    models: Ensemble
+    target: float
+    margin: float
+    """Extra log-odds."""
+    floor = -np.inf
+
+    @property
+    def count(self) -> int:
+        return len(self.models.members)
+
+    @property
+    def spare(self) -> int:
+        """K + 1 - r."""
+        return math.floor(self.target * (self.count + 1) + 1e-9)
+
+    @property
+    def covers(self) -> str:
+        if self.spare:
+            return f"a model like the {self.count} {self.what}"
+        return f"acceptance by all {self.count} {self.what}, too few for a probability"
+
+    def _refuses(self, frontier: Frontier, picks: Ints) -> Bools:
+        surface = self.models.around(frontier.task)
+        return surface.margins(frontier.who[picks], frontier.candidates.points[picks]) < self.margin - TIE
+
+    def passes(self, frontier: Frontier) -> Bools:
+        places = np.arange(len(frontier.who))
+        picks, models = np.nonzero(self._refuses(frontier, places))
+        needs = np.zeros((len(frontier.task), self.count), dtype=np.int64)
+        np.maximum.at(needs, (frontier.who[picks], models), picks + 1)
+        return places >= np.sort(needs, axis=1)[frontier.who, -max(self.spare, 1)]
+
+    def chances(self, frontier: Frontier, chosen: Ints, is_met: Bools) -> Floats:
+        chances = np.full(len(chosen), self.spare / (self.count + 1) if self.spare else np.nan)
+        if not is_met.all():
+            from scipy.special import betaincinv
+
+            # Fragile advice is chosen without a look at these models, so a Clopper-Pearson limit holds there.
+            refusals = self._refuses(frontier, chosen[~is_met]).sum(axis=1)
+            limits = betaincinv(refusals + 1, self.count - refusals, CONFIDENCE)
+            chances[~is_met] = np.where(refusals < self.count, limits, 1.0)
+        return chances
+
+
+@dataclass(frozen=True)
+class WithinTau:
+    """Every model whose score is within `tau` of today's accepts advice that scores threshold + tau."""
+
+    tau: float
+    threshold: float
+    margin: float
+    """Extra log-odds."""
+
+    @property
+    def covers(self) -> str:
+        return f"every model whose score is within {self.tau:g} of today's"
+
+    @property
+    def floor(self) -> float:
+        return float(logit(self.threshold + self.tau)) + self.margin
+
+    def passes(self, frontier: Frontier) -> Bools:
+        return frontier.candidates.logits >= self.floor
+
+    def chances(self, frontier: Frontier, chosen: Ints, is_met: Bools) -> Floats:
+        return np.where(is_met, 0.0, 1.0)

@@ -1,0 +1,122 @@
+"""From replays to the safety that keeps a target, counted as a share of those advised."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from recourse_core.arrays import Floats, Ints
+from recourse_core.promise.fragile import worthwhile
+from recourse_core.promise.replay import LEVELS, Record
+
+# Fragile advice is counted in bands, by its share of the safety that the promise takes.
+BANDS = np.array([-0.25, 0.0, 0.25, 0.5, 0.75])
+# Fewer pieces of fragile advice than this in a band say less than the other candidates in it.
+LEAST_FRAGILE = 20
+# A level shows its own rate once it advises enough people for this many to lose at the target.
+LEAST_LOSSES = 8
+
+
+def corrected_rate(lost: Floats, advised: Floats) -> float:
+    """The share lost, with the worst replay counted twice, and at least one more loss.
+
+    That is the finite-sample correction of conformal risk control, which adds one replay that loses everything, with
+    the worst loss seen in place of everything.
+    """
+    worst = int(lost.argmax())
+    if lost[worst] < 1:
+        return float((lost.sum() + 1) / (advised.sum() + 1))
+    return float((lost.sum() + lost[worst]) / (advised.sum() + advised[worst]))
+
+
+@dataclass(frozen=True)
+class Losses:
+    """One source's replays."""
+
+    records: Sequence[Record]
+
+    def _counts(self, picks: Sequence[Ints], boost: float = 0.0) -> tuple[Floats, Floats]:
+        """How many of these candidates each replay lost, and had, were they `boost` spreads safer."""
+        lost = [(record.outcome[chosen] + boost < 0).sum() for record, chosen in zip(self.records, picks, strict=True)]
+        return np.array(lost, dtype=float), np.array([len(chosen) for chosen in picks], dtype=float)
+
+    @cached_property
+    def advice(self) -> list[list[Ints]]:
+        """For each level, each replay's advice."""
+        return [[record.advice_at(level) for record in self.records] for level in LEVELS]
+
+    @cached_property
+    def _by_level(self) -> list[tuple[Floats, Floats]]:
+        return [self._counts(picks) for picks in self.advice]
+
+    def _rates(self, target: float) -> list[float]:
+        """The share lost at each level.
+
+        A replay has fewer rows than the real model, so under tight limits it may advise too few people to show a rate
+        this low. Such a level takes the errors at the last level with enough people, as if that advice were as safe.
+        """
+        rates, basis = [], 0
+        for level, (_, advised) in enumerate(self._by_level):
+            basis = level if advised.sum() * target >= LEAST_LOSSES else basis
+            rates.append(corrected_rate(*self._counts(self.advice[basis], LEVELS[level] - LEVELS[basis])))
+        return rates
+
+    def needed(self, target: float) -> float | None:
+        """The least safety that loses at most `target`. None if the replays show none that does."""
+        rates = self._rates(target)
+        passing = next((place for place, rate in enumerate(rates) if rate <= target), None)
+        if not passing:
+            return None if passing is None else float(LEVELS[0])
+        # The loss is convex here, so a straight line between two levels errs on the safe side.
+        share = (rates[passing - 1] - target) / (rates[passing - 1] - rates[passing])
+        return float(LEVELS[passing - 1] + share * (LEVELS[passing] - LEVELS[passing - 1]))
+
+    @staticmethod
+    def level_shares(safety: float) -> list[tuple[int, float]]:
+        """The levels on either side of `safety`, with their weights in a straight line between them."""
+        place = float(np.interp(safety, LEVELS, np.arange(len(LEVELS))))
+        lower = min(int(place), len(LEVELS) - 2)
+        return [(lower, lower + 1 - place), (lower + 1, place - lower)]
+
+    def at(self, safety: float) -> tuple[Floats, Floats]:
+        """Each replay's lost and advised people, at this safety."""
+        lost, advised = sum(share * np.array(self._by_level[level]) for level, share in self.level_shares(safety))  # type: ignore[misc]
+        return lost, advised
+
+    def fragile_chances(self, needed: float, typical_cost: float) -> Floats:
+        """For each band: the share lost of the advice in it, a standard error higher, and never rising with safety."""
+        fragile = [self._fragile(record, needed, typical_cost) for record in self.records]
+        bands = [np.searchsorted(BANDS, record.safety / needed, side="right") for record in self.records]
+        chances = []
+        for band in range(len(BANDS) + 1):
+            every = [
+                np.flatnonzero((each == band) & (record.safety < needed))
+                for each, record in zip(bands, self.records, strict=True)
+            ]
+            given = [np.intersect1d(*pair, assume_unique=True) for pair in zip(every, fragile, strict=True)]
+            samples = [every, given] if sum(map(len, given)) >= LEAST_FRAGILE else [every]
+            chances.append(max(_upper_rate(*self._counts(picks)) for picks in samples))
+        chances = np.nan_to_num(chances, nan=-1.0)
+        # A band with no advice in it is no worse than the one below.
+        for band, chance in enumerate(chances):
+            chances[band] = chance if chance >= 0 else chances[band - 1] if band else 1.0
+        return np.minimum(np.maximum.accumulate(chances[::-1])[::-1], 1.0)
+
+    @staticmethod
+    def _fragile(record: Record, needed: float, typical_cost: float) -> Ints:
+        picks = worthwhile(record.who, record.costs, record.safety / needed, typical_cost)
+        return picks[~np.isin(record.who[picks], record.who[record.safety >= needed])]
+
+
+def standard_error(lost: Floats, advised: Floats) -> float:
+    """Of the share lost, over replays: people who face the same model lose their advice together."""
+    if len(lost) < 2:
+        return np.nan
+    return float((lost - lost.sum() / advised.sum() * advised).std(ddof=1) / advised.mean() / np.sqrt(len(lost)))
+
+
+def _upper_rate(lost: Floats, advised: Floats) -> float:
+    if not advised.sum():
+        return np.nan
+    return corrected_rate(lost, advised) + float(np.nan_to_num(standard_error(lost, advised), nan=1.0))

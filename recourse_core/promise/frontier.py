@@ -1,0 +1,111 @@
+"""Each person's candidates for advice, by rising cost and safety. They never depend on a model that will judge them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from recourse_core.arrays import Bools, Floats, Ints
+from recourse_core.compiled import kernel
+from recourse_core.promise.additive import additive_path
+from recourse_core.promise.ascent import ascend
+from recourse_core.promise.rising import Goal, SafetyGoal, rising_path
+from recourse_core.promise.safety import Forecast, ForecastSurface, Outlook, Path
+from recourse_core.search.last_step import Candidates, settle
+from recourse_core.search.nearest import Nearest
+from recourse_core.search.task import Method, Proposal, SearchTask
+
+# The share of its usual budget that a search gets when it is one of many for the same person.
+QUICK_EFFORT = 0.1
+
+
+@dataclass(frozen=True)
+class Frontier:
+    """Advice that today's model accepts, person by person and by rising cost. Some people may have none."""
+
+    task: SearchTask
+    who: Ints
+    candidates: Candidates
+    safeties: Floats
+    spreads: Floats
+    """Both have a column for each forecast."""
+
+
+def cheapest_passing(who: Ints, passes: Bools, people: int) -> Ints:
+    """The index of each person's first candidate that passes, or -1."""
+    chosen = np.full(people, -1)
+    passing = np.flatnonzero(passes)[::-1]
+    chosen[who[passing]] = passing
+    return chosen
+
+
+@dataclass(frozen=True)
+class FrontierSearch:
+    method: Method
+    forecasts: Sequence[Forecast]
+    levels: Floats
+    """The safeties to aim at, rising."""
+    floor: float = -np.inf
+    """The log-odds under today's model that a bound asks for outright."""
+    is_open_ended: bool = False
+    """Whether a bound may need any higher score, as one on the user's own model versions does."""
+
+    def needs_cheapest(self, task: SearchTask) -> bool:
+        """Whether the search starts from the advice without a promise."""
+        return not isinstance(self.method, Nearest) or self._ascends(task)
+
+    def _ascends(self, task: SearchTask) -> bool:
+        has_slopes = task.scorer.is_smooth and all(forecast.is_smooth for forecast in self.forecasts)
+        return has_slopes and not task.space.rules.followers
+
+    def run(self, task: SearchTask, cheapest: Candidates | None) -> Frontier:
+        """`cheapest` is valid advice for everyone. It may be left out unless `needs_cheapest`."""
+        surfaces = [ForecastSurface(forecast, task) for forecast in self.forecasts]
+        parts = self._guided(task, surfaces, cheapest) if surfaces and isinstance(self.method, Nearest) else []
+        if cheapest is not None:
+            quick = replace(task, effort=QUICK_EFFORT)
+            paths = [] if parts and self._ascends(task) else [(task.everyone, cheapest.points)]
+            if surfaces and not parts:
+                paths.append(rising_path(self.method, quick, cheapest, SafetyGoal(task, surfaces, self.levels)))
+            if self.is_open_ended or self.floor > -np.inf:
+                goal = Goal(task, self.floor, self.is_open_ended)
+                paths.append(rising_path(self.method, quick if self.is_open_ended else task, cheapest, goal))
+            parts += [Path(who, points, *Outlook.at(surfaces, who, points)) for who, points in paths]
+        return self._frontier(task, Path.joined(parts))
+
+    def _guided(
+        self, task: SearchTask, surfaces: Sequence[ForecastSurface], cheapest: Candidates | None
+    ) -> list[Path]:
+        parts = []
+        if self._ascends(task):
+            assert cheapest is not None
+            parts.append(ascend(task, surfaces, cheapest.points, self.levels))
+        # The ascent does not see inequalities, and its steps may all break one.
+        if not parts or task.space.rules.inequalities:
+            parts.append(additive_path(task, surfaces, self.levels))
+        return parts
+
+    def _frontier(self, task: SearchTask, path: Path) -> Frontier:
+        who, safeties = path.who, path.safeties
+        found = settle(task, Proposal.unproved(path.points, np.ones(len(who), dtype=bool)), who)
+        valid = np.flatnonzero(found.found)
+        order = valid[np.lexsort((found.costs[valid], who[valid]))]
+        needs_score = self.is_open_ended or self.floor > -np.inf
+        merits = np.column_stack([safeties, found.logits]) if needs_score else safeties
+        kept = order[_undominated(who[order], merits[order])]
+        return Frontier(task, who[kept], found.take(kept), safeties[kept], path.spreads[kept])
+
+
+@kernel
+def _undominated(who: Ints, merits: Floats) -> Bools:
+    """Drops a candidate if a cheaper one of the same person is as good by every merit."""
+    is_kept = np.ones(len(who), dtype=np.bool_)
+    for row in range(len(who)):
+        cheaper = row - 1
+        while is_kept[row] and cheaper >= 0 and who[cheaper] == who[row]:
+            is_better = False
+            for merit in range(merits.shape[1]):
+                is_better |= merits[row, merit] > merits[cheaper, merit]
+            is_kept[row] = is_better
+            cheaper -= 1
+    return is_kept

@@ -1,0 +1,58 @@
+"""PiRR: the cheapest advice whose bound meets the target, over any base search and any bounds."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from recourse_core.arrays import Bools, Floats
+from recourse_core.promise.bounds import Bound, Replayed
+from recourse_core.promise.fragile import worthwhile
+from recourse_core.promise.frontier import Frontier, FrontierSearch, cheapest_passing
+from recourse_core.search.last_step import Candidates
+from recourse_core.search.task import SearchTask
+
+# Where a bound does not say how high a score it needs, fragile advice is weighed as if it took this many log-odds.
+USUAL_MARGIN = 1.0
+
+
+@dataclass(frozen=True)
+class Promised:
+    advice: Candidates
+    is_met: Bools
+    bounds: Floats
+
+
+@dataclass(frozen=True)
+class Pirr:
+    bounds: Sequence[Bound]
+    search: FrontierSearch
+
+    def secure(self, task: SearchTask, cheapest: Candidates) -> Promised:
+        """`cheapest` is everyone's valid advice without a promise."""
+        promised = self.choose(self.search.run(task, cheapest))
+        promised.advice.proved[:] = cheapest.proved & (promised.advice.costs <= cheapest.costs)
+        return promised
+
+    def choose(self, frontier: Frontier) -> Promised:
+        """Each person's cheapest candidate that meets every bound, or else the fragile one most worth its cost."""
+        passes = [bound.passes(frontier) for bound in self.bounds]
+        chosen = cheapest_passing(frontier.who, np.all(passes, axis=0), len(frontier.task))
+        is_met = chosen >= 0
+        if not is_met.all():
+            costs, typical = frontier.candidates.costs, frontier.task.space.typical_cost
+            chosen = np.where(is_met, chosen, worthwhile(frontier.who, costs, self._progress(frontier), typical))
+        chances = [bound.chances(frontier, chosen, each[chosen]) for bound, each in zip(self.bounds, passes, strict=True)]
+        return Promised(frontier.candidates.take(chosen), is_met, np.fmax.reduce(chances))
+
+    def _progress(self, frontier: Frontier) -> Floats:
+        """How far each candidate is on the way from today's threshold to the promise."""
+        threshold = frontier.task.problem.threshold_logit
+        margins = frontier.candidates.logits - threshold
+        shares = [
+            bound.progress(frontier)
+            if isinstance(bound, Replayed)
+            else margins / (bound.floor - threshold if bound.floor > threshold else USUAL_MARGIN)
+            for bound in self.bounds
+        ]
+        return np.min(shares, axis=0)

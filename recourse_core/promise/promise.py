@@ -1,0 +1,143 @@
+"""A job's promise, put together from its sources and what their replays showed."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from importlib import import_module
+
+import numpy as np
+
+from recourse_core.arrays import Floats
+from recourse_core.job.settings import OTHER_BOUNDS
+from recourse_core.promise.bounds import Bound, Conformal, Replayed, WithinTau
+from recourse_core.promise.calibration import Losses
+from recourse_core.promise.frontier import FrontierSearch
+from recourse_core.promise.pirr import Pirr
+from recourse_core.promise.replay import LEVELS, Record, run_replay
+from recourse_core.promise.safety import Ensemble, Forecast
+from recourse_core.promise.scales import Refits, Scales, measure
+from recourse_core.promise.sources import Source, Sources
+from recourse_core.search.task import Method
+
+# Where no safety keeps the target, fragile advice is weighed against this one.
+FALLBACK_SAFETY = 2.0
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """All that is fitted for a promise. It serves any target and any margin."""
+
+    refits: Refits = field(default_factory=dict)
+    scales: Scales | None = None
+    records: Mapping[str, Sequence[Record]] = field(default_factory=dict)
+    """Each source's replays."""
+
+
+def calibrate(sources: Sources, method: Method) -> Calibration:
+    """Every refit and replay, in this process."""
+    if not sources.replayed:
+        return Calibration()
+    refits = {key: refit for batch in sources.batches for key, refit in zip(batch.keys, sources.fit(batch), strict=True)}
+    scales = measure(sources, refits)
+    records = {
+        source.name: [run_replay(sources, method, replay, refits, scales) for replay in source.replays]
+        for source in sources.replayed
+    }
+    return Calibration({key: refits[key] for key in sources.advice_keys}, scales, records)
+
+
+@dataclass(frozen=True)
+class Promise:
+    sources: Sources
+    method: Method
+    calibration: Calibration
+
+    @cached_property
+    def losses(self) -> dict[str, Losses]:
+        return {name: Losses(records) for name, records in self.calibration.records.items()}
+
+    def needed(self, target: float) -> dict[str, float | None]:
+        """The safety that each source's replays took to keep `target`."""
+        return {source.name: self.losses[source.name].needed(target) for source in self.sources.replayed}
+
+    @cached_property
+    def unkept(self) -> list[str]:
+        """The sources whose replays kept the target at no safety."""
+        return [name for name, safety in self.needed(self.sources.target).items() if safety is None]
+
+    @property
+    def is_made(self) -> bool:
+        return not self.unkept
+
+    @property
+    def covers_drift(self) -> bool:
+        return self.is_made and (len(self.sources.replayed) > 1 or bool(self.sources.slice_keys))
+
+    @property
+    def covers(self) -> str:
+        if self.unkept:
+            where = "a backtest on the past" if self.unkept[0] == "past" else f"replays on the {self.unkept[0]} rows"
+            return f"nothing: in {where}, no advice within the limits was shown to keep the promise"
+        words = "; ".join(bound.covers for bound in self.pirr.bounds if bound.covers)
+        return words if self.covers_drift else f"{words}. Drift is not covered"
+
+    @cached_property
+    def _safeties(self) -> list[float]:
+        return [safety or FALLBACK_SAFETY for safety in self.needed(self.sources.target).values()]
+
+    @cached_property
+    def pirr(self) -> Pirr:
+        bounds = self.bounds(self.sources.target)
+        others = [bound for bound in bounds if not isinstance(bound, Replayed)]
+        # All sources are put on the first one's scale, so that one level of safety means the same progress in each.
+        forecasts = [
+            self._forecast(source).scaled(safety / self._safeties[0])
+            for source, safety in zip(self.sources.replayed, self._safeties, strict=True)
+        ]
+        floor = max((bound.floor for bound in others), default=-np.inf)
+        is_open_ended = any(bound.floor == -np.inf for bound in others)
+        levels = _levels_up_to(self._safeties[0]) if forecasts else LEVELS
+        return Pirr(bounds, FrontierSearch(self.method, forecasts, levels, floor, is_open_ended))
+
+    def bounds(self, target: float) -> list[Bound]:
+        """The bounds for any target, on the frontiers that `pirr` finds."""
+        problem = self.sources.problem
+        settings = problem.settings
+        bounds: list[Bound] = []
+        for row, (source, needed) in enumerate(zip(self.sources.replayed, self.needed(target).values(), strict=True)):
+            needed = needed or FALLBACK_SAFETY
+            chances = self.losses[source.name].fragile_chances(needed, problem.space.typical_cost)
+            bounds.append(Replayed(source.covers, row, needed * (self._safeties[0] / self._safeties[row]), target, chances))
+        if slices := [self.calibration.refits[key] for key in self.sources.slice_keys]:
+            bounds.append(Conformal(f"refits on each value of {settings.slices}", Ensemble(slices), target, settings.margin))
+        if versions := self.sources.versions:
+            bounds.append(Conformal("given model versions", Ensemble(versions), target, settings.margin))
+        if settings.bound != "conformal":
+            module, _, name = OTHER_BOUNDS[settings.bound].partition(":")
+            bounds.append(getattr(import_module(f"recourse_core.robustness.{module}"), name)(problem))
+        elif settings.tau is not None:
+            bounds.append(WithinTau(settings.tau, settings.threshold, settings.margin + problem.model.margin))
+        return bounds
+
+    def _forecast(self, source: Source) -> Forecast:
+        refits, scales = self.calibration.refits, self.calibration.scales
+        assert scales is not None
+        scale = scales.sources[source.name]
+        is_today = source.name == "train"
+        centre = [self.sources.refitter.today if is_today else refits[source.whole], *(refits[key] for key in source.bag)]
+        # Refits are moved by what sets today's model apart from them, so that the mean is centred on the real model.
+        refit_share = 1 - is_today / len(centre)
+        return Forecast(
+            centre=Ensemble(centre),
+            spread=Ensemble([refits[key] for key in source.spread]) if source.spread else None,
+            shift=refit_share * scales.resemblance.shift - self.sources.problem.settings.margin,
+            usual_spread=scale.replay_spread * scale.size_factor * scales.resemblance.widening,
+            usual_deviation=scale.usual_deviation,
+            limit=scale.limit + self.sources.problem.settings.margin,
+        )
+
+
+def _levels_up_to(safety: float) -> Floats:
+    """The replays' levels, moved so that one falls on `safety`: real advice is then sought just as theirs was."""
+    nearest = int(np.abs(LEVELS - safety).argmin())
+    return np.append(LEVELS[:nearest] + (safety - LEVELS[nearest]), safety)

@@ -1,0 +1,88 @@
+"""One replay: advise people from one part of the table, and judge that advice by a model retrained on another."""
+
+import os
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from recourse_core.arrays import Bools, Floats, Ints
+from recourse_core.data.rows import Rows
+from recourse_core.models.scorer import logits_of
+from recourse_core.promise.frontier import QUICK_EFFORT, Frontier, FrontierSearch, cheapest_passing
+from recourse_core.promise.refits import Refit
+from recourse_core.promise.safety import Ensemble, Forecast
+from recourse_core.promise.scales import Refits, Scales
+from recourse_core.promise.sources import Replay, Sources
+from recourse_core.search.last_step import settle
+from recourse_core.search.task import TIE, Method, Problem, SearchTask
+
+# The safeties that replays try. With normal errors and no selection, 1.64 would lose 5%.
+LEVELS = np.array([0.1, 0.5, 0.9, 1.2, 1.5, 1.8, 2.1, 2.4, 2.8, 3.3, 4.0, 5.0])
+PEOPLE = int(os.environ.get("PEOPLE", 48))
+# Rows are scored this many at a time, until enough of them are refused.
+SCREENED_ROWS = 500
+
+
+@dataclass(frozen=True)
+class Record:
+    """What became of every candidate in one replay."""
+
+    rows: Ints
+    """Each person's row in the source's pool."""
+    who: Ints
+    costs: Floats
+    safety: Floats
+    outcome: Floats
+    """The next model's margin, in spreads. Below 0 the advice was lost."""
+
+    def advice_at(self, level: float) -> Ints:
+        """The candidates that a promise at this safety would give."""
+        chosen = cheapest_passing(self.who, self.safety >= level, len(self.rows))
+        return chosen[chosen >= 0]
+
+
+def run_replay(sources: Sources, method: Method, replay: Replay, refits: Refits, scales: Scales) -> Record:
+    source = next(each for each in sources.replayed if each.name == replay.source)
+    scale = scales.sources[source.name]
+    forecast = Forecast(
+        centre=Ensemble([refits[key] for key in (replay.today, *replay.bag)]),
+        spread=Ensemble([refits[key] for key in replay.spread]) if replay.spread else None,
+        shift=0.0,
+        usual_spread=scale.replay_spread,
+        usual_deviation=scale.replay_deviation,
+        limit=scale.limit,
+    )
+    # Fits on newer rows only foretell the next model. Who is refused, and what works today, is for the real one to say.
+    deciding = sources.refitter.today if source.name in ("recent", "latest") else refits[replay.today]
+    search = FrontierSearch(method, [forecast], LEVELS)
+    rows = _refused(deciding, source.pool.data.rows, source.pool.update(replay.number).people)
+    return _record(search, _task(sources.problem, deciding, source.pool.data.rows.take(rows)), rows, refits[replay.next])
+
+
+def _refused(model: Refit, rows: Rows, people: Ints) -> Ints:
+    refused = people[:0]
+    for start in range(0, len(people), SCREENED_ROWS):
+        part = people[start : start + SCREENED_ROWS]
+        refused = np.concatenate([refused, part[logits_of(model.scorer, rows.take(part)) < model.threshold - TIE]])
+        if len(refused) >= PEOPLE:
+            break
+    return refused[:PEOPLE]
+
+
+def _task(problem: Problem, model: Refit, rows: Rows) -> SearchTask:
+    task = problem.task(rows, model.scorer)
+    return task.aiming(task.targets - problem.threshold_logit + model.threshold)
+
+
+def _record(search: FrontierSearch, task: SearchTask, rows: Ints, following: Refit) -> Record:
+    people, cheapest = task.everyone, None
+    if len(task) and search.needs_cheapest(task):
+        found = settle(task, search.method.propose(replace(task, effort=QUICK_EFFORT)))
+        people = np.flatnonzero(found.found)
+        cheapest = found.take(people)
+    if not len(people):
+        return Record(rows, people, *np.empty((3, 0)))
+    frontier = search.run(task.take(people), cheapest)
+    margins = Ensemble([following]).around(frontier.task).margins(frontier.who, frontier.candidates.points)
+    outcome = (margins[:, 0] + TIE) / frontier.spreads[:, 0]
+    return Record(rows, people[frontier.who], frontier.candidates.costs, frontier.safeties[:, 0], outcome)
