@@ -60,8 +60,14 @@ def differs(new: Floats, old: Floats) -> Bools:
     return (new != old) & (new == new)
 
 
+def with_text_names(table: pd.DataFrame) -> pd.DataFrame:
+    """A job names columns in text, and a table made from an array numbers them."""
+    return table if table.columns.inferred_type == "string" else table.rename(columns=str)
+
+
 def columns_of(table: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
     """These columns, with rows numbered from 0. For a few rows, positions are several times quicker than names."""
+    table = with_text_names(table)
     places = [table.columns.get_loc(name) for name in names]
     return (table if places == list(range(table.shape[1])) else table.take(places, axis=1)).reset_index(drop=True)
 

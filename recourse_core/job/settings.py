@@ -1,9 +1,10 @@
 """The job: everything that decides a run's advice."""
 
 import math
-from typing import Any, Literal, Self
+from itertools import pairwise
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from recourse_core.job.actions import Action, Comparison, Level, Rules, Strict
 from recourse_core.job.csv import Csv
@@ -14,7 +15,14 @@ BUILT_IN_MODELS = ("logistic", "mlp", "boosted")
 OTHER_BOUNDS = {"theorem-12": "theorems:theorem_12", "theorem-13": "theorems:theorem_13"}
 MAX_ALTERNATIVES = 20
 MAX_REFITS = 9_999
+MAX_UNITS = 4_096
+MAX_LAYERS = 16
+MAX_WEIGHTS = 5_000_000
+MAX_STEPS = 1_000_000
+MAX_TREES = 10_000
 Device = Literal["auto", "cpu", "cuda"]
+# A table made from an array has columns called 0, 1 and so on.
+ColumnName = Annotated[str, BeforeValidator(lambda name: str(name) if type(name) is int else name)]
 
 
 def refits_needed(invalidation: float) -> int:
@@ -25,14 +33,14 @@ def refits_needed(invalidation: float) -> int:
 class Training(Strict):
     """The recipe of a model trained here."""
 
-    hidden: list[int] = Field([50], min_length=1)
-    """Units in each hidden layer of `mlp`."""
+    hidden: list[Annotated[int, Field(ge=1, le=MAX_UNITS)]] = Field([50], min_length=1, max_length=MAX_LAYERS)
+    """Units in each hidden layer of `mlp`: up to 16 layers of 4,096, and 5,000,000 weights between them."""
     activation: Literal["relu", "tanh"] = "relu"
     """The activation of `mlp`."""
-    steps: int = Field(600, ge=1)
-    """Optimiser steps of `mlp`."""
-    trees: int = Field(100, ge=1)
-    """Trees of `boosted`."""
+    steps: int = Field(600, ge=1, le=MAX_STEPS)
+    """Optimiser steps of `mlp`, up to 1,000,000."""
+    trees: int = Field(100, ge=1, le=MAX_TREES)
+    """Trees of `boosted`, up to 10,000."""
 
 
 class MethodChoice(Strict):
@@ -47,18 +55,19 @@ class MethodChoice(Strict):
 class Settings(Strict):
     """The keys that a job file and `advise()` share."""
 
-    target: str | None = None
+    target: ColumnName | None = None
     """The column of `train` that holds the outcome."""
-    favourable: Level | None = None
-    """The outcome that people want."""
-    id: str | None = None
+    favourable: Level | list[Level] | None = None
+    """The outcome that people want, or a list of such outcomes."""
+    id: ColumnName | None = None
     """The column that names each applicant. Default: the row number, in a column `row`."""
-    columns: list[str] | None = None
+    columns: list[ColumnName] | None = None
     """The model's columns. Default: those the model names, or else all but `target`, `id` and `time`; a model
     trained here also leaves out `groups`."""
-    threshold: float = Field(0.5, gt=0, lt=1)
-    """People are accepted when P(favourable) is at least this."""
-    actions: dict[str, Action] = {}
+    threshold: float | None = Field(None, gt=0, lt=1)
+    """People are accepted when P(favourable) is at least this. Default: the model's own decision, which is its
+    `predict`, or 0.5 for a model that has none."""
+    actions: dict[ColumnName, Action] = {}
     """The columns that may change, and how."""
     rules: Rules = Rules()
     """Rules across columns."""
@@ -67,28 +76,28 @@ class Settings(Strict):
     percentile, or in standard deviations weighted by `comparisons`."""
     comparisons: list[Comparison] = []
     """Answers to which of two columns is harder to change, for `cost: pfc`."""
-    groups: list[str] = []
+    groups: list[ColumnName] = []
     """Columns to report by. The model need not use them."""
     method: MethodChoice = MethodChoice()
     """The search: a name, or `{name, options}`."""
     alternatives: int = Field(1, ge=1, le=MAX_ALTERNATIVES)
     """The most pieces of advice for one person. No two change the same column."""
-    reasons: dict[str, str] = {}
+    reasons: dict[ColumnName, str] = {}
     """The wording of each column's reason for refusal. Default: the column's name."""
     invalidation: float | None = Field(0.05, gt=0, lt=1)
     """The promise: the highest chance that the next model refuses a person's advice. `null` asks for the cheapest
     advice and no refits."""
     retraining: Retraining = Retraining()
     """The rows that the next model will learn from. The default, all new rows, is the most careful."""
-    sample_weight: str | None = None
+    sample_weight: ColumnName | None = None
     """The column of `train` that weighted the rows when the model was fitted."""
     refits: int = Field(59, ge=0, le=MAX_REFITS)
     """Models drawn from each source of updates. 0 leaves the promise to `tau` and `versions`."""
     tau: float | None = Field(None, gt=0, lt=1)
     """Cover every model whose score is within this of today's."""
-    time: str | None = None
+    time: ColumnName | None = None
     """A column of `train` that orders it in time. The promise then covers drift like its own, and is backtested."""
-    slices: str | None = None
+    slices: ColumnName | None = None
     """A column of `train`, such as a region. Advice must suit a refit on each of its values."""
     bound: Literal["conformal", *OTHER_BOUNDS] = "conformal"  # type: ignore[valid-type]
     """The bound that the promise rests on. The theorems need `tau`."""
@@ -119,13 +128,26 @@ class Settings(Strict):
             raise ValueError(
                 f"a promise of {self.invalidation * 100:g}% takes at least {needed} refits, not {self.refits}"
             )
-        if self.tau is not None and self.bound == "conformal" and self.threshold + self.tau > 1:
-            raise ValueError("threshold + tau is above 1, which no score can reach")
+        if (weights := sum(inputs * outputs for inputs, outputs in pairwise(self.training.hidden))) > MAX_WEIGHTS:
+            raise ValueError(f"training.hidden: that is {weights:,} weights, and the limit is {MAX_WEIGHTS:,}")
         if self.bound.startswith("theorem") and self.tau is None:
             raise ValueError(f"`bound: {self.bound}` needs `tau`")
         if (self.cost == "pfc") != bool(self.comparisons):
             raise ValueError("`cost: pfc` and `comparisons` go together")
         return self
+
+
+class Resolved(Settings):
+    """The settings once the model is known. A job is stored as it was given, and never in this form."""
+
+    threshold: float
+    """The least score that today's model accepts."""
+
+    @classmethod
+    def of(cls, settings: Settings, threshold: float) -> "Resolved":
+        keys: dict[str, Any] = {name: getattr(settings, name) for name in Settings.model_fields}
+        keys["threshold"] = threshold
+        return cls.model_construct(**keys)
 
 
 class Job(Settings):

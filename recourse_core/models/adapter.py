@@ -1,6 +1,8 @@
 """What the product needs from one kind of model, and which kinds it knows."""
 
+import re
 from collections.abc import Sequence
+from dataclasses import dataclass
 from importlib import import_module
 from typing import Any, Protocol
 
@@ -8,16 +10,18 @@ import numpy as np
 import pandas as pd
 
 from recourse_core.arrays import Floats
+from recourse_core.data.schema import Schema
 from recourse_core.errors import InputError
 from recourse_core.models.features import CannotOpen, FeatureMap, Transform
+from recourse_core.models.releases import blaming_release
 from recourse_core.models.scorer import Scorer
 
 # The first whose `takes` is true adapts a model. The package is where the model's class, or a base of it, comes from.
 ADAPTERS = (
     ("recourse_core", "trained:TrainedAdapter"),
     ("sklearn", "estimators:Estimator"),
-    ("xgboost", "boosters:XgboostBooster"),
-    ("lightgbm", "boosters:LightgbmBooster"),
+    ("xgboost", "xgboost_boosters:XgboostBooster"),
+    ("lightgbm", "lightgbm_boosters:LightgbmBooster"),
     ("torch", "torch_modules:TorchModule"),
     ("builtins", "estimators:Estimator"),
     ("builtins", "adapter:Adapter"),
@@ -33,6 +37,17 @@ class Head(Protocol):
     def onto(self, features: FeatureMap) -> Scorer: ...
 
 
+@dataclass(frozen=True)
+class Cutoff:
+    """Where a model's own `predict` turns from the first of two classes to the second."""
+
+    value: float = 0.5
+    """A probability of the second class."""
+    second_wins_ties: bool = False
+    is_certain: bool = True
+    """Whether the library's code says so; for more classes, that the likeliest is predicted. If not, it is a guess."""
+
+
 class Adapter:
     """A function from a DataFrame to P(favourable), and the base of every other kind."""
 
@@ -44,6 +59,14 @@ class Adapter:
     """Columns that the model names but does not need."""
     categories: frozenset[str] = frozenset()
     """Columns that the model treats as codes."""
+    category_positions: Sequence[int] = ()
+    """The same, for a model that names no columns."""
+    cutoff: Cutoff | None = None
+    """None for a model that only gives scores, and has no `decide`."""
+    other_reading: "Adapter | None" = None
+    """The same model as its library can also score it. Advice must suit both."""
+    notes: Sequence[str] = ()
+    """What the user should know of how the model is read."""
     classes: Sequence[Any] | None = None
     """The label of each column of `predict`, where the model knows them."""
     gives_favourable = True
@@ -67,9 +90,27 @@ class Adapter:
         """Itself, computing on that torch device if it can."""
         return self
 
+    def learn_levels(self, schema: Schema, like: pd.DataFrame) -> None:
+        """Takes from `train` what the model does not store. `like` has the model's columns, in their types."""
+
+    def typical_values(self) -> dict[int, float]:
+        """For some positions of a model that names no columns, a value within the range that it was trained on."""
+        return {}
+
     def predict(self, frame: pd.DataFrame) -> Floats:
         """A column of probabilities for each class, or just the second of two."""
         return np.asarray(self.model(frame))
+
+    def decide(self, frame: pd.DataFrame) -> Any:
+        """Each row's label, by the model's own `predict`. Only called if there is a `cutoff`."""
+        raise NotImplementedError
+
+    def converts_exactly(self, is_amount: list[bool]) -> bool:
+        """Whether the model's structure shows that `parts`, once probed, is right for every row and not just for some.
+
+        `is_amount` says which of its columns are numbers, and not categories.
+        """
+        return False
 
     def parts(self, like: pd.DataFrame) -> tuple[Transform, Head]:
         """The preprocessing, and the head that gives the second class's odds. `like` has some training rows."""
@@ -88,11 +129,17 @@ def adapt(model: Any) -> Adapter:
             module, _, name = place.partition(":")
             kind: type[Adapter] = getattr(import_module(f"recourse_core.models.{module}"), name)
             if kind.takes(model):
-                return kind(model)
+                with blaming_release(model):
+                    return kind(model)
     raise InputError(
         f"model: a {type(model).__name__} is no model; give a classifier with `predict_proba`, a torch module, or a "
         "function from a DataFrame to P(favourable)"
     )
+
+
+def column_key(name: object) -> str:
+    """What a column's name has in common with a model's: LightGBM writes its spaces as underscores."""
+    return re.sub(r"\s", "_", str(name))
 
 
 def as_matrix(table: Any, absent: float = 0.0) -> Floats:

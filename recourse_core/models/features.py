@@ -1,7 +1,7 @@
-"""Opening a model's preprocessing by probing it, one column at a time.
+"""Converting a model's preprocessing by probing it, one column at a time.
 
 Nothing here knows any transformer. It assumes that each number acts linearly and each column by itself, and the
-caller checks the result against the real model.
+caller checks the result against the real model on some rows. Only `structure` can show that it holds for all rows.
 """
 
 import warnings

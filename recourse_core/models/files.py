@@ -17,22 +17,16 @@ from recourse_core.job.files import CODE_REFERENCE
 from recourse_core.models import storage
 from recourse_core.models.forest import Forest, Nodes
 from recourse_core.models.network import Dense, Network
+from recourse_core.models.releases import read_noting_release
 from recourse_core.models.scorer import Scorer
+from recourse_core.models.skops_types import ALLOWED_TYPES
 from recourse_core.models.trained import TrainedModel
 from recourse_core.models.trees import Tree, Trees
+from recourse_core.models.xgboost_boosters import STOPS_AT_BEST
 
 _STORED = {
     each.__name__: each for each in (TrainedModel, Schema, Column, Training, Dense, Trees, Tree, Network, Forest, Nodes)
 }
-# skops builds only types that it is told to trust. These libraries' estimators run no code of the file's choosing.
-_TRUSTED = ("sklearn.", "xgboost.core.Booster", "xgboost.sklearn.", "lightgbm.basic.Booster", "lightgbm.sklearn.")
-_TRUSTED_TYPES = (
-    "numpy.dtype",
-    "collections.OrderedDict",
-    "collections.defaultdict",
-    "builtins.bytearray",
-    "functools.partial",
-)
 
 
 def load_model(place: str | Path) -> Any:
@@ -47,8 +41,9 @@ def load_model(place: str | Path) -> Any:
             + ", ".join(_READERS)
         )
     try:
-        with fsspec.open(place, "rb") as file:
-            return _READERS[suffix](file.read())
+        # A worker may outlive the file's last listing, which holds its old size.
+        with fsspec.open(place, "rb", use_listings_cache=False) as file:
+            return read_noting_release(_READERS[suffix], file.read())
     except FileNotFoundError:
         raise InputError(f"cannot load the model {place}: there is no such file") from None
     except Exception as error:
@@ -84,7 +79,7 @@ def _module_at(path: Path) -> Any:
 
 
 def scorers_to_bytes(scorers: Sequence[Scorer]) -> bytes | None:
-    """None where a model was not opened, and so could only be stored by pickling it."""
+    """None where a model was not converted, and so could only be stored by pickling it."""
     return storage.to_bytes(list(scorers)) if all(isinstance(each, Network | Forest) for each in scorers) else None
 
 
@@ -99,13 +94,16 @@ def _joblib(data: bytes) -> Any:
 def _skops(data: bytes) -> Any:
     skops = import_module("skops.io")
     types = skops.get_untrusted_types(data=data)
-    if foreign := [name for name in types if not name.startswith(_TRUSTED) and name not in _TRUSTED_TYPES]:
+    if foreign := [name for name in types if name not in ALLOWED_TYPES]:
         raise InputError(f"it would run {', '.join(foreign)}; if you trust that, load it through `module:function`")
     return skops.loads(data, trusted=types)
 
 
 def _xgboost(data: bytes) -> Any:
-    return import_module("xgboost").Booster(model_file=bytearray(data))
+    booster = import_module("xgboost").Booster(model_file=bytearray(data))
+    if booster.attr("scikit_learn") is not None:
+        booster.set_attr(**{STOPS_AT_BEST: "1"})
+    return booster
 
 
 def _lightgbm(data: bytes) -> Any:

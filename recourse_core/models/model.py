@@ -1,68 +1,110 @@
-"""The user's own model, on raw values: the judge of all advice, and the black box when it cannot be opened."""
+"""The user's own model, on raw values: the judge of all advice, and the black box when it cannot be converted."""
 
 import warnings
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from recourse_core.arrays import Bools, Floats, Ints
-from recourse_core.data.rows import Rows, in_types_of
-from recourse_core.data.schema import spelling
-from recourse_core.errors import InputError
-from recourse_core.models.adapter import Adapter
-from recourse_core.models.features import Probes, feature_map
+from recourse_core.data.rows import Rows
+from recourse_core.models.adapter import Adapter, Cutoff, column_key
+from recourse_core.models.calls import Caller, first_line
+from recourse_core.models.decision import Decision, own_decision
+from recourse_core.models.features import feature_map
+from recourse_core.models.labels import favourable_outputs, is_among, listed, names_labels
+from recourse_core.models.releases import blaming_release, release_notes
+from recourse_core.models.sample import Sample
 from recourse_core.models.scorer import SINGLE_PRECISION_MARGIN, Scorer, logit, logits_of, sigmoid
 
-CHECK_ROWS = 300
+__all__ = ["AGREEMENT", "Model", "Sample", "bind", "names_labels"]
+
 CALL_CELLS = 2_000_000
-# An opened model may differ from the original by this much in score.
+# A converted model may differ from the original by this much in score.
 AGREEMENT = 2e-4
-
-
-@dataclass(frozen=True)
-class Sample:
-    """Training rows that models are tried on, and the probes that open them."""
-
-    rows: Rows
-    probes: Probes
-    labels: list[Any]
-    """The distinct outcomes of the whole table; empty if it has none."""
-    favourable: Any
-    is_favourable: Bools | None
-
-    @classmethod
-    def of(cls, train: Rows, outcomes: pd.Series | None, favourable: Any) -> "Sample":
-        picks = np.unique(np.linspace(0, len(train) - 1, CHECK_ROWS).astype(int))
-        rows = Rows(train.schema, train.values[picks], train.take(picks).frame(), np.arange(len(picks)))
-        if outcomes is None:
-            return cls(rows, Probes.of(rows), [], favourable, None)
-        is_favourable = (outcomes.iloc[picks] == favourable).to_numpy(bool)
-        return cls(rows, Probes.of(rows), outcomes.unique().tolist(), favourable, is_favourable)
+USUAL_THRESHOLD = 0.5
 
 
 @dataclass(frozen=True)
 class Model:
-    adapter: Adapter
-    sample: Sample
-    output: int
-    """The column of the adapter's probabilities that is P(favourable)."""
+    caller: Caller
+    decision: Decision
     margin: float
     sample_scores: Floats
+    is_binary: bool
     _admitted: dict[int, bool] = field(default_factory=dict)
     is_smooth = False
 
+    @property
+    def adapter(self) -> Adapter:
+        return self.caller.adapter
+
+    @property
+    def sample(self) -> Sample:
+        return self.caller.sample
+
+    @property
+    def output(self) -> int:
+        """The column of the adapter's probabilities that is favourable; the first, if several are."""
+        return self.decision.outputs[0]
+
+    @property
+    def threshold(self) -> float:
+        """The least score that this model accepts: the job's `threshold`, or else the model's own."""
+        return self.decision.threshold
+
+    def judged_at(self, threshold: float | None) -> "Model":
+        """The same model under another job's `threshold`, or by its own decision."""
+        if threshold == self.sample.threshold:
+            return self
+        return bind(self.adapter, replace(self.sample, threshold=threshold), self.caller.role)
+
+    @property
+    def notes(self) -> list[str]:
+        """What the user should know of how the model was read, in sentences."""
+        notes = [*release_notes(self.adapter.model), *self.adapter.notes]
+        favourable = self.sample.favourable
+        outcomes = self.sample.labels if self.is_binary else self.adapter.classes or self.sample.labels
+        if len(outcomes) > 2:
+            others = sorted((each for each in outcomes if not is_among(each, favourable)), key=str)
+            notes.append(f"Only {listed(favourable)} counts as favourable. Not listed, so refused: {listed(others)}.")
+        if self.decision.by_likeliest_class:
+            notes.append(
+                "The predicted class decides. The score is f / (f + u), where f and u are the probabilities of the "
+                "likeliest favourable and unfavourable classes."
+            )
+        if self.decision.always_asks:
+            notes.append(
+                f"The model's `predict` decides. Where it disagrees with a threshold of {self.threshold:g}, the score "
+                "is moved to its side of that."
+            )
+        return notes
+
     def scores(self, frame: pd.DataFrame) -> Floats:
-        """P(favourable) for rows of the model's columns. NaN for a row that the model fails on."""
+        """Scores for rows of the job's columns, which reach `threshold` exactly where the model accepts.
+
+        A score is P(favourable), but see `Decision`. NaN for a row that the model fails on.
+        """
         size = max(1, CALL_CELLS // frame.shape[1])
         parts = [self._isolating(frame.iloc[start : start + size]) for start in range(0, len(frame), size)]
         return np.concatenate([np.empty(0), *parts])
 
+    def advice_scores(self, frame: pd.DataFrame) -> Floats:
+        """`scores`, but below the threshold too where the model's other reading refuses."""
+        scores = self.scores(frame)
+        if self._other_reading is None:
+            return scores
+        others = self._other_reading.scores(frame)
+        return np.where(others > self.threshold, scores, np.minimum(scores, others))
+
+    @cached_property
+    def _other_reading(self) -> "Model | None":
+        other = self.adapter.other_reading
+        return None if other is None else replace(self, caller=Caller.of(other, self.sample, self.caller.role))
+
     def _call(self, frame: pd.DataFrame) -> Floats:
-        scores = _probabilities(self.adapter, frame, self.sample)[:, self.output].astype(float)
-        return np.where((scores >= 0) & (scores <= 1), scores, np.nan)
+        return self.caller.scores(self.decision, frame)
 
     def _isolating(self, frame: pd.DataFrame, is_whole: bool = True) -> Floats:
         try:
@@ -110,7 +152,7 @@ class Model:
         try:
             self._call(frame)
         except Exception as error:
-            return f"the model fails on this row: {_first_line(error)}"
+            return f"the model fails on this row: {first_line(error)}"
         return "the model gives this row no score between 0 and 1"
 
     def around(self, rows: Rows) -> "BlackBoxSurface":
@@ -118,20 +160,38 @@ class Model:
 
     @cached_property
     def scorer(self) -> Scorer:
-        """The opened model if it scores like this one, or else this one as a black box."""
+        """The converted model if it scores the sample like this one, or else this one as a black box."""
+        if not self.is_binary:
+            return self
+        is_scored = np.isfinite(self.sample_scores)
         try:
             with warnings.catch_warnings(action="ignore"):
-                transform, head = self.adapter.parts(self.sample.rows.source[np.isfinite(self.sample_scores)])
-                opened = (head if self.output else head.flipped()).onto(feature_map(transform, self.sample.probes))
-                scores = sigmoid(logits_of(opened, self.sample.rows))
+                transform, head = self.adapter.parts(self.caller.table(self.sample.rows.source[is_scored]))
+                features = feature_map(lambda frame: transform(self.caller.arranged(frame)), self.sample.probes)
+                converted = (head if self.output else head.flipped()).onto(features)
+                scores = sigmoid(logits_of(converted, self.sample.rows))
         except Exception:
             # Whatever the libraries raise on being probed, the black box still gives right advice.
             return self
-        return (
-            opened
-            if (np.abs(scores - self.sample_scores) <= AGREEMENT)[np.isfinite(self.sample_scores)].all()
-            else self
-        )
+        return converted if (np.abs(scores - self.sample_scores) <= AGREEMENT)[is_scored].all() else self
+
+    def is_exact_for(self, rows: Rows) -> Bools:
+        """Whether `scorer` is known to decide as the model does, wherever each person moves. Proofs rest on this."""
+        is_exact = np.full(len(rows), self._converts_exactly)
+        for position, column in enumerate(rows.schema.columns):
+            if not column.is_number and column.name not in self.adapter.ignored:
+                # One probe stands for every level that `train` lacks, but the model may know some of them.
+                is_exact &= rows.values[:, position] != len(column.levels)
+        return is_exact
+
+    @cached_property
+    def _converts_exactly(self) -> bool:
+        if self.scorer is self or self.decision.always_asks:
+            return False
+        amounts = {column_key(column.name) for column in self.sample.rows.schema.columns if column.is_number}
+        names = self.adapter.columns or self.caller.names
+        with blaming_release(self.adapter.model):
+            return self.adapter.converts_exactly([column_key(name) in amounts for name in names])
 
 
 @dataclass(frozen=True)
@@ -143,91 +203,33 @@ class BlackBoxSurface:
         size, scores = max(1, CALL_CELLS // len(self.rows.schema.names)), np.empty(len(who))
         for start in range(0, len(who), size):
             part = slice(start, start + size)
-            scores[part] = self.model.scores(self.rows.changed(who[part], columns, points[part]))
+            scores[part] = self.model.advice_scores(self.rows.changed(who[part], columns, points[part]))
         return logit(scores)
 
 
 def bind(adapter: Adapter, sample: Sample, role: str = "model") -> Model:
-    """The model tried on the sample, with its favourable output found. `role` names it in errors."""
-    frame = sample.rows.source
-    try:
-        probabilities = _probabilities(adapter, frame, sample)
-    except InputError:
-        raise
-    except Exception as error:
-        probabilities = _on_complete_rows(adapter, sample, f"{role}: it cannot score the table: {_first_line(error)}")
-    known = probabilities[np.isfinite(probabilities).all(axis=1)]
-    if not len(known) or known.min() < 0 or known.max() > 1:
-        span = f"from {known[:, -1].min():g} to {known[:, -1].max():g}" if len(known) else "that are all missing"
-        raise InputError(f"{role}: it should give probabilities, but gives values {span}")
-    output = _favourable_output(adapter, sample, probabilities, role)
-    scores = probabilities[:, output].astype(float)
+    """The model tried on the sample, with its favourable outputs and its decision found. `role` names it in errors."""
+    with blaming_release(adapter.model):
+        caller = Caller.of(adapter, sample, role)
+        probabilities = caller.checked_probabilities(sample.rows)
+        outputs = favourable_outputs(adapter, sample, probabilities, caller.checked_probabilities, role)
+        is_scored = np.isfinite(probabilities).all(axis=1)
+        known = probabilities[is_scored]
+        is_binary = known.shape[1] == 2
+        scores = np.full(len(probabilities), np.nan)
+        if sample.threshold is not None or (is_binary and adapter.cutoff is None):
+            decision = Decision(outputs, sample.threshold or USUAL_THRESHOLD)
+            scores[is_scored] = decision.plain_scores(known)
+        else:
+            is_accepted = caller.checked_decisions(outputs, sample.rows.source[is_scored], known)
+            decision = own_decision(outputs, adapter.cutoff or Cutoff(), known, is_accepted)
+            scores[is_scored] = decision.scores(known, lambda rows: is_accepted[rows])
+    if not sample.todays_outputs:
+        caller = replace(caller, sample=replace(sample, todays_classes=adapter.classes, todays_outputs=outputs))
     is_single = adapter.is_single or bool((known[:, -1].astype(np.float32) == known[:, -1]).all())
-    # Scores such as votes are exact in any precision, and a tie with the threshold is then a real acceptance.
+    # Scores such as votes are exact in any precision, so that rounding costs nothing.
     is_exact = bool((known[:, -1] * 1024 % 1 == 0).all())
-    return Model(adapter, sample, output, SINGLE_PRECISION_MARGIN if is_single and not is_exact else 0.0, scores)
-
-
-def _probabilities(adapter: Adapter, frame: pd.DataFrame, sample: Sample) -> Floats:
-    typed = in_types_of(frame, sample.probes.like, sample.rows.schema)
-    found = adapter.predict(typed.reset_index(drop=True))
-    if found.ndim not in (1, 2) or len(found) != len(frame):
-        raise InputError(
-            f"model: it should give one probability a row, but gives shape {found.shape} for {len(frame)} rows"
-        )
-    found = found.reshape(len(frame), -1).astype(float)
-    return np.column_stack([1 - found[:, 0], found[:, 0]]) if found.shape[1] == 1 else found
-
-
-def _on_complete_rows(adapter: Adapter, sample: Sample, complaint: str) -> Floats:
-    """A model may have learnt from the complete rows of `train` alone."""
-    is_complete = ~np.isnan(sample.rows.values).any(axis=1)
-    try:
-        found = _probabilities(adapter, sample.rows.source[is_complete], sample)
-    except Exception as error:
-        raise InputError(complaint) from error
-    probabilities = np.full((len(sample.rows), found.shape[1]), np.nan)
-    probabilities[is_complete] = found
-    return probabilities
-
-
-def _favourable_output(adapter: Adapter, sample: Sample, probabilities: Floats, role: str) -> int:
-    if adapter.gives_favourable and probabilities.shape[1] == 2:
-        return 1
-    if names_labels(adapter, sample):
-        return list(adapter.classes or ()).index(find_label(sample.favourable, list(adapter.classes or ()), role))
-    if probabilities.shape[1] != 2:
-        raise InputError(
-            f"{role}: it has {probabilities.shape[1]} outputs, and does not say which is the favourable one"
-        )
-    if sample.is_favourable is None:
-        return int(sample.favourable not in (0, "0"))
-    if sample.favourable == 1 and set(sample.labels) <= {0, 1}:
-        return 1
-    # The labels were recoded for training, and nothing says how, so see which way the scores lean.
-    scores = probabilities[:, 1]
-    with warnings.catch_warnings(action="ignore"):
-        return int(not np.nanmean(scores[sample.is_favourable]) < np.nanmean(scores[~sample.is_favourable]))
-
-
-def names_labels(adapter: Adapter, sample: Sample) -> bool:
-    """Whether the model learnt the table's own labels, and not 0 and 1 in their place."""
-    if adapter.classes is None:
-        return False
-    names = {spelling(label) for label in adapter.classes}
-    given = sample.labels or [sample.favourable]
-    return list(adapter.classes) != [0, 1] or all(label in (0, 1) or spelling(label) in names for label in given)
-
-
-def find_label(favourable: Any, labels: list[Any], where: str) -> Any:
-    """The label that `favourable` means, whatever type a job file gave it."""
-    for same in (lambda label: label == favourable, lambda label: spelling(label) == spelling(favourable)):
-        if matches := [label for label in labels if same(label)]:
-            return matches[0]
-    known = ", ".join(map(repr, labels[:8]))
-    if favourable is None:
-        raise InputError(f"favourable: say which of {known} is the outcome that people want")
-    raise InputError(f"favourable: {favourable!r} is not an outcome of {where}, which has {known}")
+    return Model(caller, decision, SINGLE_PRECISION_MARGIN if is_single and not is_exact else 0.0, scores, is_binary)
 
 
 def _oddity(rows: Rows, row: int, position: int) -> str:
@@ -236,7 +238,3 @@ def _oddity(rows: Rows, row: int, position: int) -> str:
         return f"{column.name}: the value is missing (NaN), and the model cannot score that"
     value = "no column set" if column.members else rows.source[column.name].iloc[rows.positions[row]]
     return f"{column.name}: the model does not know {str(value)!r}"
-
-
-def _first_line(error: Exception) -> str:
-    return f"{type(error).__name__}: {' '.join(str(error).split())[:300]}"

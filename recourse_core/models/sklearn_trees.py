@@ -16,6 +16,8 @@ def sklearn_trees(model: Any) -> Trees:
         trees = [each.tree_ for each in getattr(model, "estimators_", [model])]
         return Trees.of([_classic(tree, tree.value[:, 0, 1] / len(trees)) for tree in trees], sums_scores=True)
     if isinstance(model, ensemble.GradientBoostingClassifier):
+        if model.init not in (None, "zero"):
+            raise CannotOpen("the booster starts from another model's scores")
         scale = 2.0 if model.loss == "exponential" else 1.0
         bias = scale * float(model._raw_predict_init(np.zeros((1, model.n_features_in_), dtype=np.float32))[0, 0])
         trees = [each.tree_ for each in model.estimators_[:, 0]]

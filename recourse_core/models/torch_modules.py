@@ -1,6 +1,7 @@
 """Torch modules that read the table's columns, in order, as one tensor of numbers."""
 
 import copy
+import re
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -18,6 +19,10 @@ from recourse_core.models.scorer import CERTAINTY, sigmoid
 
 BLOCK_ROWS = 512
 _ACTIVATIONS = {nn.ReLU: "relu", nn.Tanh: "tanh", nn.Sigmoid: "logistic"}
+# A letter for each layer that `_dense` reads: affine, an activation, a last step to probabilities, or none of these.
+_LETTERS = {nn.Linear: "L", nn.BatchNorm1d: "L", nn.ReLU: "R", nn.Tanh: "T", nn.Sigmoid: "S", nn.Softmax: "P"}
+_LETTERS |= {nn.LogSoftmax: "P", nn.Dropout: "", nn.Identity: "", nn.Flatten: "", nn.Sequential: ""}
+_PLAIN_STACK = re.compile(r"L+([RTS]L+)*[SP]?")
 
 
 class TorchModule(Adapter):
@@ -31,6 +36,7 @@ class TorchModule(Adapter):
         self.width = None if first is None else first.in_features
         self.gives_scores: bool | None = None
         self.device = "cpu"
+        self._stack: Dense | None = None
 
     @classmethod
     def takes(cls, model: Any) -> bool:
@@ -55,16 +61,33 @@ class TorchModule(Adapter):
             return sigmoid(wide.numpy()) if outputs.shape[1] == 1 else wide.softmax(dim=1).numpy()
         return outputs.numpy()
 
+    def converts_exactly(self, is_amount: list[bool]) -> bool:
+        return self._stack is None or _is_plain_stack(self.model)
+
     def parts(self, like: pd.DataFrame) -> tuple[Transform, Head]:
-        inputs, scores = np.array(as_matrix(like)), self.predict(like)[:, -1]
-        try:
-            dense = _dense(copy.deepcopy(self.model).cpu())
-            if np.allclose(sigmoid(_forward(dense, inputs)), scores, atol=1e-4, equal_nan=True):
-                return as_matrix, dense
-        except (CannotOpen, ValueError):
-            pass
+        self._stack = self._as_stack(like)
+        if self._stack is not None:
+            return as_matrix, self._stack
         # In double precision, a row's result does not depend on its place in the block.
         return as_matrix, Autograd(copy.deepcopy(self.model).double(), self.device, bool(self.gives_scores))
+
+    def _as_stack(self, like: pd.DataFrame) -> Dense | None:
+        try:
+            dense = _dense(copy.deepcopy(self.model).cpu())
+            scores = sigmoid(_forward(dense, np.array(as_matrix(like))))
+        except (CannotOpen, ValueError):
+            return None
+        return dense if np.allclose(scores, self.predict(like)[:, -1], atol=1e-4, equal_nan=True) else None
+
+
+def _is_plain_stack(module: nn.Module) -> bool:
+    """Whether `_dense` had nothing to guess: the module has no `forward` but torch's own, and uses each layer once."""
+    layers = [layer for _, layer in module.named_modules(remove_duplicate=False)]
+    if len(set(layers)) < len(layers) or any(layer._forward_hooks or layer._forward_pre_hooks for layer in layers):
+        return False
+    if any(isinstance(each, nn.BatchNorm1d) and (not each.affine or each.running_var is None) for each in layers):
+        return False
+    return bool(_PLAIN_STACK.fullmatch("".join(_LETTERS.get(type(layer), "?") for layer in layers)))
 
 
 def _dense(module: nn.Module) -> Dense:

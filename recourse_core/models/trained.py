@@ -105,5 +105,10 @@ class TrainedAdapter(Adapter):
     def name(self) -> str:
         return self.model.kind
 
+    def converts_exactly(self, is_amount: list[bool]) -> bool:
+        schema = self.model.schema
+        amounts = {name for name, amount in zip(schema.names, is_amount, strict=True) if amount}
+        return amounts <= {column.name for column in schema.columns if column.is_number}
+
     def parts(self, like: pd.DataFrame) -> tuple[Transform, Head]:
         return self.model.transform, self.model.head

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from recourse_core.arrays import Bools, Floats, Ints
+from recourse_core.models.scorer import logit
 from recourse_core.search.task import Proposal, SearchTask
 
 
@@ -43,6 +44,10 @@ def settle(task: SearchTask, proposal: Proposal, who: Ints | None = None) -> Can
     found = proposal.found & np.isfinite(costs)
     points[~found] = own[~found]
     logits, keeps = task.logits(who, points)
+    # A point that the real model accepts stands, whatever an approximation of it says.
+    disputed = np.flatnonzero(found & ~task.reaches(who, logits))
+    if len(disputed) and len(disputed := disputed[(task.is_approximate & task.is_at_threshold)[who[disputed]]]):
+        logits[disputed] = logit(real_scores(task, who[disputed], points[disputed]))
     found &= keeps & task.reaches(who, logits)
     points[~found] = own[~found]
     return Candidates(
@@ -68,4 +73,4 @@ def _storable(task: SearchTask, who: Ints, points: Floats) -> Floats:
 
 def real_scores(task: SearchTask, who: Ints, points: Floats) -> Floats:
     """The user's own model on the final rows, in raw values."""
-    return task.problem.model.scores(task.moves.frame(who, points))
+    return task.problem.model.advice_scores(task.moves.frame(who, points))

@@ -30,7 +30,21 @@ ENGINES: dict[str, Callable[[SearchTask], Proposal]] = {
 class Nearest(Strict):
     def propose(self, task: SearchTask) -> Proposal:
         is_exact = engine_for(task.scorer, task.space) in ("linear", "program", "trees")
-        return self._search(task) if is_exact else with_shortcuts(task, self._search)
+        proposal = self._search(task) if is_exact else with_shortcuts(task, self._search)
+        self._confirm(task, proposal)
+        return proposal
+
+    def _confirm(self, task: SearchTask, proposal: Proposal) -> None:
+        """Keeps only proofs that hold for the real model, and searches that where an approximation finds nothing."""
+        model = task.problem.model
+        is_approximate = task.is_approximate
+        proposal.proved[is_approximate] = False
+        if task.effort >= 1 and len(who := np.flatnonzero(is_approximate & task.is_at_threshold & ~proposal.found)):
+            proposal.put(who, self.propose(task.take(who).under(model)))
+        # That no point reaches a higher target, or suits a second reading too, does not show that none is accepted.
+        proposal.proved[~task.is_at_threshold] = False
+        if task.scorer is model and model.adapter.other_reading is not None:
+            proposal.proved[:] = False
 
     def _search(self, task: SearchTask) -> Proposal:
         engine = engine_for(task.scorer, task.space)

@@ -12,7 +12,7 @@ from recourse_core.actions.space import Space
 from recourse_core.arrays import Bools, Floats, Ints
 from recourse_core.data.rows import Rows
 from recourse_core.data.schema import Schema
-from recourse_core.job import Settings
+from recourse_core.job.settings import Resolved
 from recourse_core.models.model import Model
 from recourse_core.models.scorer import Scorer, Surface, logit, own_logits
 
@@ -25,7 +25,7 @@ BLOCK_CELLS = 4_000_000
 class Problem:
     """A model, its training rows and the actions allowed. Hashable, so that methods can cache what they fit on it."""
 
-    settings: Settings
+    settings: Resolved
     train: Rows
     labels: Bools | None
     """Whether each training row had the favourable outcome; None without a `target`."""
@@ -40,10 +40,14 @@ class Problem:
     def threshold_logit(self) -> float:
         return float(logit(self.settings.threshold))
 
+    def least_target(self, scorer: Scorer) -> float:
+        """The log-odds at which `scorer` stands for acceptance by today's model, rounding allowed for."""
+        return self.threshold_logit + max(scorer.margin, self.model.margin)
+
     def task(self, rows: Rows, scorer: Scorer | None = None) -> "SearchTask":
-        """The task of getting these people accepted, by default by the opened model."""
+        """The task of getting these people accepted, by default by the converted model."""
         scorer = scorer or self.model.scorer
-        targets = np.full(len(rows), self.threshold_logit + max(scorer.margin, self.model.margin))
+        targets = np.full(len(rows), self.least_target(scorer))
         return SearchTask(self, moves_for(self.space, rows), scorer, scorer.around(rows), np.arange(len(rows)), targets)
 
 
@@ -61,7 +65,7 @@ class SearchTask:
     effort: float = 1.0
     """The share of its usual budget of steps that a search should spend."""
     offsets: Floats | None = None
-    """How far each person's real log-odds are from the opened model's, where that matters to opened refits."""
+    """How far each person's real log-odds are from the converted model's, where that matters to converted refits."""
 
     def __len__(self) -> int:
         return len(self.people)
@@ -73,6 +77,19 @@ class SearchTask:
     @property
     def everyone(self) -> Ints:
         return np.arange(len(self))
+
+    @property
+    def is_at_threshold(self) -> Bools:
+        """Who aims at being accepted, and no higher."""
+        return self.targets <= self.problem.least_target(self.scorer)
+
+    @property
+    def is_approximate(self) -> Bools:
+        """For whom the scorer is a conversion of today's model that is not known to be right at every point."""
+        model = self.problem.model
+        if self.scorer is model or self.scorer is not model.scorer:
+            return np.zeros(len(self), dtype=bool)
+        return ~model.is_exact_for(self.moves.rows)
 
     def take(self, who: Ints | slice) -> "SearchTask":
         people, targets, offsets = self.people[who], self.targets[who], self.offsets

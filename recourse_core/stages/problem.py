@@ -1,6 +1,5 @@
 """From a model, its training table and the settings to a checked problem."""
 
-import re
 from collections.abc import Iterable
 from typing import Any
 
@@ -8,15 +7,18 @@ import numpy as np
 import pandas as pd
 
 from recourse_core.actions.space import action_space
-from recourse_core.data.rows import Rows, encode
+from recourse_core.data.rows import Rows, encode, with_text_names
 from recourse_core.data.schema import Schema, describe
 from recourse_core.errors import InputError
 from recourse_core.job import Settings
 from recourse_core.job.files import suggestion
-from recourse_core.job.settings import BUILT_IN_MODELS
-from recourse_core.models.adapter import Adapter, adapt
+from recourse_core.job.settings import BUILT_IN_MODELS, Resolved
+from recourse_core.models.adapter import Adapter, adapt, column_key
+from recourse_core.models.column_order import check_column_order
 from recourse_core.models.devices import torch_device
-from recourse_core.models.model import Sample, bind, find_label
+from recourse_core.models.labels import find_labels, is_among
+from recourse_core.models.model import bind
+from recourse_core.models.sample import Sample
 from recourse_core.models.trained import TrainedModel
 from recourse_core.models.training import Draw, train_heads
 from recourse_core.robustness.updates import Labelled
@@ -27,26 +29,28 @@ def problem_for(model: Any, train: pd.DataFrame, settings: Settings, unseen: pd.
     """`model` may be the name of one to train. It then also knows the levels in `unseen`, rows that were held out."""
     if not len(train):
         raise InputError("train: it has no rows")
+    own_names = {str(name): name for name in train.columns if not isinstance(name, str)}
+    train = with_text_names(train)
     needed = {"target": settings.target, "time": settings.time, "slices": settings.slices}
     needed["sample_weight"] = settings.sample_weight
     for key, name in needed.items():
         require_columns(train, [name] if name else [], f"{key}: `train`")
     outcomes = _outcomes(train, settings, "train") if settings.target else None
-    favourable = settings.favourable
+    favourable = _favourable(settings)
     if outcomes is not None:
-        favourable = find_label(favourable, outcomes.unique().tolist(), f"{settings.target!r}")
-    labels = None if outcomes is None else (outcomes == favourable).to_numpy(bool)
+        favourable = find_labels(favourable, outcomes.unique().tolist(), f"{settings.target!r}")
+    labels = None if outcomes is None else outcomes.isin(favourable).to_numpy(bool)
 
     device = torch_device(settings.device)
     adapter = None if isinstance(model, str) and model in BUILT_IN_MODELS else adapt(model).on(device)
     names = _model_columns(adapter, train, settings)
     require_columns(train, names, "the model does not fit the table: `train`")
-    coded: dict[str, list[Any]] = {
-        name: [] for name in names if adapter is not None and _key(name) in map(_key, adapter.categories)
-    }
+    coded: dict[str, list[Any]] = {name: [] for name in _coded_columns(adapter, names)}
     coded |= {name: levels for name, action in settings.actions.items() if (levels := action.order or action.values)}
     known = train[names] if unseen is None else pd.concat([train[names], unseen[names]])
     rows = _encoded(describe(known, coded, settings.rules.one_hot), train, "train")
+    if adapter is not None and adapter.columns is None and settings.columns is None:
+        check_column_order(adapter, rows)
     space = action_space(settings, rows)
     for name in settings.reasons:
         rows.schema.position(name, "reasons")
@@ -57,7 +61,12 @@ def problem_for(model: Any, train: pd.DataFrame, settings: Settings, unseen: pd.
         whole = [Draw(np.arange(len(rows)), settings.seed)]
         (head,) = train_heads(model, settings.training, rows.schema, (rows.values, labels), whole, device)
         adapter = adapt(TrainedModel(rows.schema, head, model, settings.training))
-    return Problem(settings, rows, labels, bind(adapter, Sample.of(rows, outcomes, favourable)), space)
+    bound = bind(adapter, Sample.of(rows, outcomes, favourable, settings.threshold, own_names))
+    if settings.tau is not None and settings.bound == "conformal" and bound.threshold + settings.tau > 1:
+        raise InputError(
+            f"tau: threshold + tau is above 1 at a threshold of {bound.threshold:g}; no score can reach it"
+        )
+    return Problem(Resolved.of(settings, bound.threshold), rows, labels, bound, space)
 
 
 def labelled(problem: Problem, table: pd.DataFrame, role: str) -> Labelled:
@@ -66,12 +75,18 @@ def labelled(problem: Problem, table: pd.DataFrame, role: str) -> Labelled:
     if target is None:
         raise InputError(f"`{role}` needs a `target`")
     require_columns(table, [*problem.schema.names, target], f"`{role}`")
-    outcomes = _outcomes(table, problem.settings, role)
-    favourable = find_label(problem.model.sample.favourable, outcomes.unique().tolist(), f"`{role}`")
-    return Labelled(table, _encoded(problem.schema, table, role), (outcomes == favourable).to_numpy(bool))
+    outcomes = _outcomes(with_text_names(table), problem.settings, role)
+    seen = outcomes.unique().tolist()
+    wanted = problem.model.sample.favourable
+    # Of several favourable outcomes, these rows need only have one.
+    favourable = find_labels([label for label in wanted if is_among(label, seen)] or wanted, seen, f"`{role}`")
+    return Labelled(
+        with_text_names(table), _encoded(problem.schema, table, role), outcomes.isin(favourable).to_numpy(bool)
+    )
 
 
 def require_columns(table: pd.DataFrame, names: Iterable[str], where: str) -> None:
+    table = with_text_names(table)
     repeated = set(table.columns[table.columns.duplicated()])
     for name in names:
         if name not in table.columns:
@@ -94,15 +109,24 @@ def _encoded(schema: Schema, table: pd.DataFrame, role: str) -> Rows:
     return rows
 
 
-def _key(name: object) -> str:
-    """LightGBM writes the spaces in a column's name as underscores."""
-    return re.sub(r"\s", "_", str(name))
+def _favourable(settings: Settings) -> list[Any]:
+    if isinstance(settings.favourable, list):
+        return settings.favourable
+    return [] if settings.favourable is None else [settings.favourable]
+
+
+def _coded_columns(adapter: Adapter | None, names: list[str]) -> list[str]:
+    """The columns that the model takes as categories, although they may hold numbers."""
+    if adapter is None:
+        return []
+    keys = set(map(column_key, adapter.categories))
+    return [name for at, name in enumerate(names) if column_key(name) in keys or at in adapter.category_positions]
 
 
 def _model_columns(adapter: Adapter | None, train: pd.DataFrame, settings: Settings) -> list[str]:
     bookkeeping = {settings.target, settings.id, settings.time, settings.sample_weight}
     if adapter is not None and adapter.columns is not None:
-        by_key = {_key(name): name for name in train.columns}
+        by_key = {column_key(name): name for name in train.columns}
         named = [name if name in train.columns else by_key.get(name, name) for name in adapter.columns]
         if settings.columns is not None and (absent := set(named) - set(settings.columns) - adapter.ignored):
             raise InputError(f"columns: the model also reads {min(absent)!r}")

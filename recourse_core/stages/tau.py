@@ -18,7 +18,7 @@ ADVISED_ROWS = 2_000
 
 @dataclass(frozen=True)
 class Gaps:
-    """|h' - h| over some rows."""
+    """|h' - h| over some rows, with each score measured from its own model's threshold."""
 
     rows: int
     median: float
@@ -47,21 +47,25 @@ def measure_tau(model: Any, other: Any, *, train: pd.DataFrame, **keys: Any) -> 
 
 def tau_of(plan: Plan, other: Any) -> Tau:
     """Advice lies near the boundary and often away from the data, so it is measured too."""
-    problem, threshold = plan.problem, plan.settings.threshold
+    problem = plan.problem
     models, rows = (problem.model, bind(adapt(other), problem.model.sample, "the other model")), problem.train
-    if (on_train := _gaps(models, rows.frame(), threshold)) is None:
+    if (on_train := _gaps(models, rows.frame())) is None:
         raise InputError("no row of `train` can be scored by both models")
-    refused = np.flatnonzero(problem.model.scores(rows.frame()) < threshold)
+    refused = np.flatnonzero(problem.model.scores(rows.frame()) < problem.model.threshold)
     task = problem.task(rows.take(refused[:: max(1, -(-len(refused) // ADVISED_ROWS))]))
     advice = settle(task, plan.method.propose(task))
     who = np.flatnonzero(advice.found)
-    return Tau(on_train, _gaps(models, task.moves.frame(who, advice.points[who]), threshold))
+    return Tau(on_train, _gaps(models, task.moves.frame(who, advice.points[who])))
 
 
-def _gaps(models: tuple[Model, Model], frame: pd.DataFrame, threshold: float) -> Gaps | None:
+def _gaps(models: tuple[Model, Model], frame: pd.DataFrame) -> Gaps | None:
     scores = np.array([model.scores(frame) for model in models])
     mine, theirs = scores[:, np.isfinite(scores).all(axis=0)]
     if not len(mine):
         return None
-    median, high, largest = np.quantile(np.abs(theirs - mine), [0.5, 0.95, 1]).tolist()
-    return Gaps(len(mine), median, high, largest, float(np.mean((mine >= threshold) != (theirs >= threshold))))
+    my_threshold, their_threshold = (model.threshold for model in models)
+    # A higher threshold voids advice as a lower score does. The rounding leaves out how each model breaks ties.
+    shift = round(their_threshold - my_threshold, 8)
+    median, high, largest = np.quantile(np.abs(theirs - shift - mine), [0.5, 0.95, 1]).tolist()
+    flipped = float(np.mean((mine >= my_threshold) != (theirs >= their_threshold)))
+    return Gaps(len(mine), median, high, largest, flipped)

@@ -195,7 +195,10 @@ def test_10_labels_are_not_indices(kind):
         # XGBoost takes only 0 and 1, so its users recode the labels, in sorted order.
         recoded = train.assign(paid=(train["paid"] == max(good, bad)).astype(int))
         model = "logistic" if kind == "built-in" else zoo.pipeline(kind, recoded if kind == "xgboost" else train)
-        found.append(cheapest(model, LOANS[:20], train, UP, target="paid", favourable=good).counterfactuals)
+        # Without a threshold, a tie would go to whichever label sorts first.
+        found.append(
+            cheapest(model, LOANS[:20], train, UP, target="paid", favourable=good, threshold=0.5).counterfactuals
+        )
     assert len(found[0]) > 3
     for other in found[1:]:
         pd.testing.assert_frame_equal(other, found[0])
@@ -406,7 +409,7 @@ def test_23_advice_keeps_its_owner(kind):
 @pytest.mark.parametrize(("weights", "moved"), [((1, 100), "a"), ((100, 1), "b")])
 def test_24_weights_count(kind, weights, moved):
     train = table(a=(0, 10), b=(0, 10))
-    model = zoo.with_score(kind, train, {"a": 1, "b": 1}, -10)
+    model = zoo.with_score(kind, train, {"a": 1, "b": 1}, -9.5)
     result = cheapest(model, {"a": [2], "b": [2]}, train, {"a": {"weight": weights[0]}, "b": {"weight": weights[1]}})
     assert result.advice["changes"][0] == [{"column": moved, "from": "2", "to": "8", "follows": False}]
 
