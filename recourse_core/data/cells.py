@@ -1,151 +1,171 @@
-"""Text files and workbooks as chunks of untyped cells under a header."""
+"""Text files and workbooks as blocks of untyped cells. PyArrow and calamine do the parsing."""
 
-import csv as delimited
+import csv
 import datetime
+import io
+import json
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from itertools import chain, islice
-from typing import IO
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, replace
+from itertools import islice
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.csv as arrow_csv
 
-from recourse_core.data.headers import header_place, known_names, match_headers
+from recourse_core.arrays import Ints
+from recourse_core.data.headers import find_header, match_headers
 from recourse_core.errors import InputError
-from recourse_core.job import Csv
+from recourse_core.job.csv import CsvOptions
 
-SEPARATORS = ",;\t| "
+SEPARATORS = {",": ".", ";": ",", "\t": None, "|": None, " ": "."}  # each with its usual decimal mark
 SAMPLE_ROWS = 100
+BLOCK_SIZE = 2**21
+SPACES = " \t\n\x00\x1a\u00a0\u202f\u3000\ufeff"
 TOTALS = re.compile(r"(grand |sub)?totals?:?|sum:?", re.IGNORECASE)
-
-_BLANK = " \t\u00a0-"  # a row of dashes is a ruler, or stands where units would
-
-Record = tuple[int, Sequence[str]]
-"""A line number, and the cells of the row that ends there."""
 
 
 @dataclass(frozen=True)
 class Cells:
-    """Consecutive rows of one file, as trimmed text."""
+    """Consecutive rows of one file, as columns of text in which an empty cell is null."""
 
-    table: pa.Table
-    lines: Sequence[int]
-    file: str
-    usual_decimal: str | None
-    """The decimal mark that this kind of file has when its numbers do not show one."""
-
-
-def text_records(file: IO[str], csv: Csv, names: Sequence[str]) -> tuple[Iterator[Record], str]:
-    """The rows of a delimited file, and its separator."""
-    sample = list(islice(file, SAMPLE_ROWS))
-    hint = re.fullmatch(r"sep=(.)\s*", sample[0]) if sample else None  # Excel's way of naming the separator
-    if hint:
-        sample[0] = "\n"
-    separator = csv.separator or (hint[1] if hint else max(SEPARATORS, key=lambda each: _fit(sample, each, names)))
-    return _records(chain(sample, file), separator), separator
+    header: list[str]
+    columns: list[pa.Array]
+    lines: Ints
+    usual_mark: str | None
+    has_real_numbers: list[bool]  # a workbook's own numbers leave no doubt about their point
 
 
-def _fit(lines: list[str], separator: str, names: Sequence[str]) -> tuple[int, float, bool, int]:
-    """How much the lines look like a table when split at `separator`."""
-    rows = [row for row in delimited.reader(lines, delimiter=separator, skipinitialspace=True) if any(row)]
-    if not rows:
-        return 0, 0, False, 0
-    header, *body = rows[header_place(rows, names) :]
-    even = np.mean([len(row) == len(header) for row in body or [header]]) if len(header) > 1 else 0
-    return known_names(header, names), float(even), separator != " ", len(header)
+def text_cells(file: Any, options: CsvOptions, names: Collection[str]) -> Iterator[Cells]:
+    """The rows under the header of a delimited file. At least one block, if only an empty one."""
+    buffered = io.BufferedReader(file, BLOCK_SIZE)
+    start = buffered.peek()
+    # A byte order mark, or UTF-8 beyond ASCII, shows that `encoding` was meant for another of the job's files.
+    is_unicode = not start.isascii() and "\ufffd" not in start.decode(json.detect_encoding(start), "replace")[:-1]
+    text = io.TextIOWrapper(buffered, (not is_unicode and options.encoding) or json.detect_encoding(start), "replace")
+    sample = list(islice(text, SAMPLE_ROWS))
+    if not "".join(sample).strip(SPACES):
+        raise InputError("it is empty")
+    layouts = [_layout(sample, separator, names) for separator in options.separator or SEPARATORS]
+    _, separator, header, line = max(layouts, key=lambda layout: layout[0])
+    unread = "".join(sample[line:]) or "\n"
+    size = BLOCK_SIZE * min(1 + len(header) // 20, 16)
+    while block := _whole_rows(unread + text.read(size), text, separator, line):
+        table, lines, line = _parsed(block, separator, len(header), line)
+        columns = [column.combine_chunks() for column in table.columns]
+        yield Cells(header, columns, lines, SEPARATORS.get(separator), [False] * len(header))
+        unread = ""
 
 
-def _records(lines: Iterable[str], separator: str) -> Iterator[Record]:
-    reader = delimited.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
-    line = 0
-    try:
-        for row in reader:
-            line = reader.line_num
-            yield line, tuple(row)  # the garbage collector would keep walking lists
-    except delimited.Error as error:
-        raise InputError(f"the quotes in the row that starts on line {line + 1} do not pair up ({error})") from error
+def _layout(sample: list[str], separator: str, names: Collection[str]) -> tuple[tuple, str, list[str], int]:
+    """How well `separator` splits the first lines, and the header and its line under it."""
+    clipped = io.StringIO("".join(sample)[: csv.field_size_limit()].replace(" \n", "\n"))
+    reader = csv.reader(clipped, delimiter=separator, skipinitialspace=True)
+    rows = {reader.line_num: row for row in reader if any(row) and not row[0].startswith("sep=")} or {1: [""]}
+    place, known = find_header(list(rows.values()), names)
+    header, *body = list(rows.values())[place:]
+    named = len(np.trim_zeros(list(map(len, header)), "b"))
+    # Either the header or the rows may end in a separator.
+    widths = [len(row) for row in body or [header] if len(row) >= named > 1 and not any(row[len(header) :])]
+    width = max(widths, key=widths.count, default=len(header))
+    fit = (known, len(widths) / max(len(body), 1), separator != " ", named)
+    return fit, separator, (header + [""] * width)[:width], list(rows)[place]
 
 
-def sheet_records(file: IO[bytes], csv: Csv, names: Sequence[str]) -> Iterator[Record]:
+def _whole_rows(block: str, text: io.TextIOWrapper, separator: str, line: int) -> str:
+    """`block`, read on to the end of its last row. PyArrow would let a quote left open swallow the rows after it."""
+    ends = re.escape(separator) + r"\n"
+    quoted = r'"[^"]*+(?:""[^"]*+)*+"'
+    well_quoted = re.compile(rf'(?:[^"]*+(?:(?<![^{ends}]){quoted}(?= *(?![^{ends}]))|(?<=[^{ends}])"))*+')
+    block = _unpadded(block + text.readline(), separator)
+    opening = block.find('"')
+    while opening >= 0 and (opening := block.find('"', well_quoted.match(block, opening).end())) >= 0:
+        more = text.read(len(block) - opening) + text.readline()
+        if not more or re.match(quoted, block[opening:]):
+            line += 1 + block.count("\n", 0, opening)
+            raise InputError(f"the quotes that open on line {line} do not pair up")
+        block += _unpadded(more, separator)
+    return block
+
+
+def _unpadded(block: str, separator: str) -> str:
+    """Without the spaces that line columns up, or that would hide an opening quote from PyArrow."""
+    if separator == " ":
+        return re.sub(r"(?m)^ +| +$|(?<= ) +", "", block)
+    return re.sub(rf'{re.escape(separator)} +"(?!")', separator + '"', block) if '"' in block else block
+
+
+def _parsed(block: str, separator: str, width: int, line: int) -> tuple[pa.Table, Ints, int]:
+    """The rows that follow `line`, the line of each, and the last line."""
+    uneven: dict[int, arrow_csv.InvalidRow] = {}
+    types = dict.fromkeys(map(str, range(width)), pa.large_string())
+    table = arrow_csv.read_csv(
+        pa.py_buffer(block.encode()),
+        arrow_csv.ReadOptions(use_threads=False, block_size=4 * len(block), column_names=list(types)),
+        arrow_csv.ParseOptions(
+            delimiter=separator,
+            newlines_in_values=True,
+            ignore_empty_lines=False,
+            invalid_row_handler=lambda row: uneven.setdefault(line + row.number, row) and "skip",
+        ),
+        arrow_csv.ConvertOptions(check_utf8=False, column_types=types, null_values=[""], strings_can_be_null=True),
+    )
+    for number, row in uneven.items():
+        if row.text.strip(SPACES + separator + '-`"'):
+            raise InputError(
+                f"line {number} has {row.actual_columns} fields and the header has {width}: "
+                "mend or remove that line, quote values that hold the separator, or set `csv: {separator: ...}`"
+            )
+    last = line + table.num_rows + len(uneven)
+    return table, np.setdiff1d(np.arange(line + 1, last + 1), list(uneven), assume_unique=True), last
+
+
+def sheet_cells(file: Any, options: CsvOptions, names: Collection[str]) -> Iterator[Cells]:
     """The rows of the sheet that the job names, or else of the one sheet that has the job's columns."""
     from python_calamine import CalamineError, CalamineWorkbook
 
     try:
         book = CalamineWorkbook.from_filelike(file)
-        wanted = [name for name in book.sheet_names if csv.sheet in (None, name)]
-        sheets = {name: book.get_sheet_by_name(name, load_merged_cells=False) for name in wanted}
+        wanted = [name for name in book.sheet_names if options.sheet in (None, name)]
+        sheets = {name: book.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in wanted}
     except CalamineError as error:
         raise InputError(f"it is not a workbook that can be read ({error})") from error
-    if not sheets:
-        raise InputError(f"there is no sheet {csv.sheet!r}, only {', '.join(map(repr, book.sheet_names))}")
+    samples = {name: [list(map(_text, row)) for row in rows[:SAMPLE_ROWS]] for name, rows in sheets.items() if rows}
+    headers = {name: find_header(sample, names) for name, sample in samples.items()}
+    likely = [name for name, (_, known) in headers.items() if known >= min(2, len(set(names)))] or list(headers)
+    if len(likely) != 1:
+        listed = ", ".join(map(repr, likely or book.sheet_names))
+        raise InputError(f"it has the sheets {listed}: name the one with the table, as `csv: {{sheet: NAME}}`")
+    place, _ = headers[likely[0]]
+    header, *body = sheets[likely[0]][place:]
+    columns = [pa.array([_text(row[at]) or None for row in body], pa.large_string()) for at in range(len(header))]
+    are_real = [any(isinstance(row[at], float) and row[at] % 1 for row in body) for at in range(len(header))]
+    yield Cells(list(map(_text, header)), columns, np.arange(len(body)) + place + 2, ".", are_real)
 
-    def rows(name: str, most: int | None = None) -> Iterator[list[str]]:
-        return (list(map(_cell_text, row)) for row in sheets[name].to_python(skip_empty_area=False, nrows=most))
 
-    filled = [name for name, sheet in sheets.items() if sheet.start is not None]
-    needed = min(2, len(set(names)))
-    likely = [name for name in filled if any(known_names(row, names) >= needed for row in rows(name, SAMPLE_ROWS))]
-    if len(chosen := likely or filled) > 1:
-        raise InputError(f"it has the sheets {', '.join(map(repr, chosen))}: name one as `csv: {{sheet: NAME}}`")
-    return enumerate(rows(chosen[0]) if chosen else (), 1)
-
-
-def _cell_text(cell: object) -> str:
+def _text(cell: object) -> str:
     if isinstance(cell, float) and cell.is_integer() and abs(cell) < 2**53:
         return str(int(cell))  # a workbook has no integer type
     return cell.isoformat() if isinstance(cell, datetime.date) else str(cell)
 
 
-def tables_of(records: Iterator[Record], names: Sequence[str], rows: int) -> Iterator[tuple[pa.Table, list[int]]]:
-    """The records under the header, `rows` at a time, with their line numbers. At least one, if only an empty one."""
-    records = (record for record in records if "".join(record[1]).strip(_BLANK))
-    sample = list(islice(records, SAMPLE_ROWS))
-    if not sample:
-        raise InputError("it is empty")
-    place = header_place([row for _, row in sample], names)
-    header = sample[place][1]
-    columns = match_headers(map(str.strip, header), names)
-    while not columns[-1]:
-        columns.pop()
-    # Files that were joined end to end repeat their header.
-    body = (record for record in chain(sample[place + 1 :], records) if record[1] != header)
-    chunk = list(islice(body, rows))
-    while True:
-        following = list(islice(body, rows))
-        if chunk and not following:
-            _refuse_totals(*chunk[-1], len(columns))
-        yield _table(chunk, columns), [line for line, _ in chunk]
-        if not (chunk := following):
-            return
-
-
-def _refuse_totals(line: int, row: Sequence[str], width: int) -> None:
-    filled = [cell.strip() for cell in row if cell.strip()]
-    if TOTALS.fullmatch(filled[0]) and len(filled) < width:
-        raise InputError(f"line {line} looks like a row of totals and not a person: remove it")
-
-
-def _table(chunk: list[Record], columns: list[str]) -> pa.Table:
-    width = len(columns)
-    rows = [row if len(row) == width else _trimmed(line, row, width) for line, row in chunk]
-    cells = pc.utf8_trim_whitespace(pa.array(rows, pa.list_(pa.large_string())).flatten())
-    named = {}
-    for place, name in enumerate(columns):
-        column = cells.take(np.arange(place, len(cells), width))
-        if name:
-            named[name] = column
-        # A first column of whole numbers without a name is a saved index, which is no data.
-        elif not pc.all(pc.match_substring_regex(column, "^$" if place else r"^\d*$"), min_count=0).as_py():
+def people_in(cells: Cells, names: Collection[str], used: Collection[str] | None) -> Cells:
+    """`cells` under the job's names, without empty rows, rulers of dashes and repeats of the header."""
+    is_filler = np.ones(len(cells.lines), bool)
+    for title, column in zip(cells.header, cells.columns, strict=True):
+        if is_filler.any():
+            text = pc.utf8_trim(column, SPACES + '-"').fill_null("")
+            is_filler &= np.asarray(pc.is_in(text, pa.array(["", title.strip(SPACES + '-"')])))
+    columns = [column.filter(~is_filler) for column in cells.columns] if is_filler.any() else cells.columns
+    lines = cells.lines[~is_filler]
+    last_row = [cell.strip() for column in columns for cell in column[-1:].drop_null().to_pylist()]
+    if last_row and TOTALS.fullmatch(last_row[0]):
+        raise InputError(f"line {lines[-1]} looks like a row of totals and not a person: remove it")
+    header = match_headers([title.strip(SPACES) for title in cells.header], names, used)
+    for place, column in enumerate(columns):
+        data = r"\S" if place else r"\D"  # whole numbers in an unnamed first column are a saved index
+        if used is None and not header[place] and pc.any(pc.match_substring_regex(column, data)).as_py():
             raise InputError(f"column {place + 1} has values but no name in the header")
-    return pa.table(named)
-
-
-def _trimmed(line: int, row: Sequence[str], width: int) -> Sequence[str]:
-    if len(row) < width or any(map(str.strip, row[width:])):
-        raise InputError(
-            f"line {line} has {len(row)} fields and the header has {width}: "
-            "mend or remove that line, quote values that hold the separator, or set `csv: {separator: ...}`"
-        )
-    return row[:width]
+    return replace(cells, header=header, columns=columns, lines=lines)

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from recourse_core.errors import InputError
 
@@ -12,34 +12,22 @@ def _key(name: str) -> str:
     return re.sub(r"[\s_-]+", " ", unicodedata.normalize("NFKC", name).casefold()).strip()
 
 
-def match_headers(headers: Iterable[str], names: Iterable[str]) -> list[str]:
+def match_headers(headers: Sequence[str], names: Collection[str], used: Collection[str] | None = None) -> list[str]:
     """`headers`, each spelt as in `names` where the two differ only in case, spaces, hyphens or underscores."""
-    headers, names = list(headers), list(dict.fromkeys(names))
-    if repeated := [header for header, count in Counter(headers).items() if header and count > 1]:
-        raise InputError(f"two columns are called {repeated[0]!r}")
-    exact = set(headers) & set(names)
-    places: dict[str, list[int]] = {}
-    for place, header in enumerate(headers):
-        if header not in exact:
-            places.setdefault(_key(header), []).append(place)
-    for name in names:
-        found = [] if name in exact else places.pop(_key(name), [])
-        if len(found) > 1:
-            raise InputError(f"both {headers[found[0]]!r} and {headers[found[1]]!r} could be the column {name!r}")
-        if found:
-            headers[found[0]] = name
-    return headers
+    absent = {_key(name): name for name in set(names) - set(headers)}
+    matched = [header if header in names else absent.get(_key(header), header) for header in headers]
+    for name, count in Counter(matched).items():
+        if name and count > 1 and (used is None or name in used):
+            raise InputError(f"two columns are called {name!r}, or could be the column {name!r}")
+    return matched
 
 
-def known_names(row: Sequence[str], names: Iterable[str]) -> int:
-    """How many of `names` stand in `row`."""
-    return len({_key(cell) for cell in row} & {_key(name) for name in names})
-
-
-def header_place(rows: Sequence[Sequence[str]], names: Sequence[str]) -> int:
-    """Which of a file's first rows is the header. Titles and notes above it hold fewer names, or fewer cells."""
+def find_header(rows: Sequence[Sequence[str]], names: Iterable[str]) -> tuple[int, int]:
+    """Which of a file's first rows is the header, and how many of `names` it has. Titles have fewer, or fewer cells."""
+    keys = set(map(_key, names))
+    known = [len(keys.intersection(map(_key, row))) for row in rows]
     filled = [sum(bool(cell.strip()) for cell in row) for row in rows]
     usual = sorted(filled)[len(filled) // 2]
-    # One cell of the header may be blank: that of a saved index.
-    wide = [place for place, count in enumerate(filled) if count >= min(usual, max(2, usual - 1))]
-    return max(range(len(rows)), key=lambda place: (known_names(rows[place], names), place in wide, -place))
+    least = max(1, min(usual, 2), usual - 1)  # a saved index has no name
+    place = max(range(len(rows)), key=lambda place: (known[place], filled[place] >= least, -place))
+    return place, known[place]

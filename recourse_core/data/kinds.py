@@ -1,260 +1,161 @@
-"""Giving text cells their types: numbers as people write them, booleans, codes and missing values.
+"""Giving text cells their types: as the job says, as `train` or the model has the column, or else as its cells show.
 
-A survey of the whole table comes first, so that a column has one type and one decimal mark in every chunk.
+The whole table is surveyed first, so that a column has one type and one decimal mark in every chunk.
 """
 
-import unicodedata
-from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Literal
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from recourse_core.data.cells import Cells
+from recourse_core.data import numbers
+from recourse_core.data.cells import SPACES, Cells
+from recourse_core.data.numbers import NUMBER, Shape, having, total
+from recourse_core.data.spellings import MISSING, NO_NUMBER, as_levels_of, as_truths, in_one_spelling, respelt
 from recourse_core.errors import InputError
-from recourse_core.job import Csv
+from recourse_core.job.csv import CsvOptions
 
-MISSING = ("?", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "<NA>", "\\N")
-# These could be a category's level, but never a number.
-NO_NUMBER = ("", "-", "–", "—", ".", "None", "none", "na")
-TRUTH = {"true": True, "false": False}
-LOOSE_TRUTH = TRUTH | {"1": True, "0": False, "yes": True, "no": False, "y": True, "n": False, "t": True, "f": False}
+_MOST_WORDS = 5000
+_ONES = bytes.maketrans(b"23456789", b"11111111")
+_KINDS = {"boolean": "truth"} | dict.fromkeys(("integer", "floating", "mixed-integer-float", "decimal"), "number")
 
-FEW_LEVELS = 100
-"""A column with more values than this is names or free text, where spellings that look alike may well differ."""
-
-_GAPS = " '\u2019\u00a0\u202f\u2009"
-_CURRENCY = "$€£¥₹"
-_OTHER_MARK = {".": ",", ",": "."}
-
-
-def _number_pattern(mark: str) -> str:
-    whole = rf"\d+|[1-9]\d{{0,2}}([{_OTHER_MARK[mark]}{_GAPS}]\d{{3}})+"
-    if mark == ".":
-        whole += r"|[1-9]\d?(,\d\d)+,\d{3}"  # lakhs
-    digits = rf"(({whole})([{mark}]\d*)?|[{mark}]\d+)([eE][-+]?\d+)?"
-    amount = rf"([{_CURRENCY}][{_GAPS}]?-?)?{digits}([{_GAPS}]?[{_CURRENCY}])?"
-    return rf"^([-+−]?({amount}|(?i:inf|infinity))|\({amount}\))$"
-
-
-_NUMBER = {mark: _number_pattern(mark) for mark in ".,"}
-_WHOLE = r"^-?\d{1,18}$"
-
-
-@dataclass
-class _Evidence:
-    """How many cells of a column have each form, and where the first of them is."""
-
-    counts: Counter[str] = field(default_factory=Counter)
-    first: dict[str, str] = field(default_factory=dict)
-    currencies: set[str] = field(default_factory=set)
-    levels: set[str] = field(default_factory=set)
-
-    def add(self, text: pa.Array, chunk: Cells) -> None:
-        # Most columns repeat a few values, so each distinct one is looked at once.
-        values, counts = pc.value_counts(_without(text, NO_NUMBER).drop_null()).flatten()
-        if len(self.levels) <= FEW_LEVELS:
-            self.levels.update(pc.unique(text).drop_null()[: FEW_LEVELS + 1].to_pylist())
-        for form, found in _forms(values).items():
-            if count := pc.sum(counts.filter(found)).as_py():
-                self.counts[form] += count
-                if form not in self.first:
-                    value = values.filter(found)[0]
-                    line = chunk.lines[pc.index(text, value).as_py()]
-                    self.first[form] = f"{value.as_py()!r} on line {line} of {chunk.file}"
-        self.currencies |= {sign for sign in _CURRENCY if pc.any(pc.match_substring(values, sign)).as_py()}
-
-    @property
-    def mostly_numbers(self) -> bool:
-        return 2 * self.counts["word"] < self.counts["any"] or not self.counts["word"]
-
-
-def _forms(values: pa.Array) -> dict[str, pa.Array]:
-    def match(pattern: str) -> pa.Array:
-        return pc.match_substring_regex(values, pattern)
-
-    point, comma = match(_NUMBER["."]), match(_NUMBER[","])
-    return {
-        "any": pc.is_valid(values),
-        ".": pc.and_not(point, comma),
-        ",": pc.and_not(comma, point),
-        "either.": pc.and_(pc.and_(point, comma), match(r"\.")),
-        "either,": pc.and_(pc.and_(point, comma), match(",")),
-        "word": pc.invert(pc.or_(point, comma)),
-        "code": match(r"^(0\d+|\d{19,})$"),
-        "percent": match(r"^[-+−]?[\d.,]+\s?%$"),
-        "truth": pc.is_in(pc.utf8_lower(values), pa.array(list(TRUTH))),
-        "loose truth": pc.is_in(pc.utf8_lower(values), pa.array(list(LOOSE_TRUTH))),
-        "fraction.": match(r"\.\d*[1-9]|[eEiI]"),
-        "fraction,": match(r",\d*[1-9]|[eEiI]"),
-        "huge": match(r"^\D*(\d\D?){16}"),
-        "vast": match(r"^\D*(\d\D?){19}"),
-    }
-
-
-def _without(text: pa.Array, words: Iterable[str]) -> pa.Array:
-    return pc.if_else(pc.is_in(text, pa.array(list(words), text.type)), None, text)
+Reading = Callable[[pa.Array], pd.Series]
 
 
 @dataclass(frozen=True)
-class _Reading:
-    """How one column is read. `flawed` is numbers with a cell that is none, kept as text for the row to be refused."""
+class Expected:
+    """What the job knows of a table's columns."""
 
-    kind: Literal["text", "truth", "number", "flawed"]
-    dtype: str = "str"
-    mark: str = "."
+    names: Collection[str] = ()
+    like: Mapping[str, pd.Series] = field(default_factory=dict)  # values as the model takes them
+    used: Collection[str] | None = None  # the columns that must be sound; by default, all
+    labels: Collection[str] = ()  # ids and the like, which stay as they are written
 
 
-class Survey:
-    """The types of a table's columns, from all its cells and from the table that it should be like."""
+def readings(blocks: Iterable[tuple[str, Cells]], options: CsvOptions, expected: Expected) -> dict[str, Reading]:
+    """How to read each column of these blocks, which come with their files' names."""
+    columns: dict[str, _Column] = {}
+    for file, block in blocks:
+        for name in filter(None, dict.fromkeys(block.header)):
+            columns[name] = columns.get(name) or _Column(name, options, expected)
+            columns[name].survey(block, file)
+    amounts = [column for column in columns.values() if column.is_used and column.holds_numbers()]
+    shown = {numbers.shown_mark(column.filled()) for column in amounts} - {None}
+    table_mark = shown.pop() if len(shown) == 1 else None
+    return {name: column.reading(table_mark) for name, column in columns.items()}
 
-    def __init__(self, chunks: Iterable[Cells], csv: Csv, like: pd.DataFrame | None) -> None:
-        self._csv, self._like = csv, like
-        self._missing = ("", *(MISSING if csv.missing is None else csv.missing))
-        self._evidence: dict[str, _Evidence] = {}
-        self._rows = 0
-        for chunk in chunks:
-            self._rows += chunk.table.num_rows
-            self._usual_decimal = chunk.usual_decimal
-            for name in chunk.table.column_names:
-                text = _without(chunk.table[name].combine_chunks(), self._missing)
-                self._evidence.setdefault(name, _Evidence()).add(text, chunk)
-        self._readings = {name: self._reading(name, seen) for name, seen in self._evidence.items()}
-        self._levels = {name: self._respelt(name) for name, each in self._readings.items() if each.kind == "text"}
 
-    def typed(self, chunk: Cells) -> pd.DataFrame:
-        """The chunk with each column in its type."""
-        return pd.DataFrame({name: self._column(name, chunk.table[name].combine_chunks()) for name in self._readings})
+class _Column:
+    def __init__(self, name: str, options: CsvOptions, expected: Expected) -> None:
+        self.name = name
+        self.options = options
+        self.is_used = expected.used is None or name in expected.used
+        self.like = expected.like.get(name)
+        self.kind = "label" if name in expected.labels else "text" if name in options.text else None
+        if self.kind is None and self.like is not None:
+            self.kind = _KINDS.get(pd.api.types.infer_dtype(pd.Series(self.like.dropna().unique().tolist())), "text")
+        self.missing = ["", *(MISSING if options.missing is None else options.missing)]
+        self.mark: str | None = options.decimal
+        self.rows = 0
+        self.levels: set[str] = set()
+        self.shapes: dict[str, Shape] = {}
 
-    def _wanted(self, name: str) -> str | None:
-        """The kind that the job or `like` gives the column."""
-        if name in self._csv.text:
-            return "text"
-        if self._like is None or name not in self._like:
-            return None
-        kind = pd.api.types.infer_dtype(_values(self._like[name]))
-        if kind == "boolean":
-            return "truth"
-        return "number" if kind in ("integer", "floating", "mixed-integer-float", "decimal") else "text"
-
-    def _reading(self, name: str, seen: _Evidence) -> _Reading:
-        counts, wanted = seen.counts, self._wanted(name)
-        complete = counts["any"] == self._rows
-        truths = counts["loose truth" if wanted == "truth" else "truth"]
-        if truths == counts["any"] and (wanted == "truth" or (wanted is None and truths)):
-            return _Reading("truth", "bool" if complete else "boolean")
-        if wanted in ("text", "truth"):
-            return _Reading("text")
-        if 2 * counts["percent"] > counts["any"] and (wanted or self._like is None):
+    def survey(self, block: Cells, file: str) -> None:
+        place = block.header.index(self.name)
+        cells = block.columns[place]
+        self.rows += len(cells)
+        self.usual_mark = block.usual_mark
+        self.mark = "." if block.has_real_numbers[place] else self.mark
+        if self.kind != "number" and len(self.levels) <= _MOST_WORDS:
+            self.levels.update(pc.unique(cells).drop_null()[: _MOST_WORDS + 1].to_pylist())
+        # A word for missing, such as -999, could have the shape of a number.
+        cells = respelt(cells, {}, self.missing) if self.options.missing else cells
+        valid, offsets, data = cells.buffers()
+        if self.is_used and "\ufffd".encode() in data.to_pybytes() and self.options.encoding != "utf-8":
             raise InputError(
-                f"column {name!r} has percentages, such as {seen.first['percent']}, and the model could take 5% as "
-                "5 or as 0.05: save the column as plain numbers"
+                f"column {self.name!r} of {file} is not {self.options.encoding or 'UTF-8'} text; "
+                "name its encoding, such as `csv: {encoding: cp1252}`"
             )
-        if wanted is None and (counts["code"] or not seen.mostly_numbers):
-            return _Reading("text")
-        if wanted is None and self._like is not None and (counts["word"] or len(seen.currencies) > 1):
-            return _Reading("text")  # the model does not use it
-        return self._number_reading(name, seen, complete, lenient=wanted is not None)
+        if self.kind == "text":
+            return
+        # A column has few shapes, however many rows, and only they need a close look.
+        ones = pa.py_buffer(data.to_pybytes().translate(_ONES))
+        shapes = pa.Array.from_buffers(cells.type, len(cells), [valid, offsets, ones]).dictionary_encode()
+        codes = np.asarray(shapes.indices.fill_null(-1))
+        firsts = np.maximum.accumulate(codes).searchsorted(np.arange(len(shapes.dictionary)))
+        for key, first, count in zip(shapes.dictionary.to_pylist(), firsts, np.bincount(codes + 1)[1:], strict=True):
+            if key not in self.shapes:
+                text = cells[first].as_py().strip(SPACES)
+                marks = "".join(mark for mark in NUMBER if NUMBER[mark].match(text))
+                key = key if marks or text in NO_NUMBER or len(self.shapes) < _MOST_WORDS else "further words"
+                self.shapes.setdefault(key, Shape(text, f"line {block.lines[first]} of {file}", marks))
+            self.shapes[key].count += int(count)
 
-    def _number_reading(self, name: str, seen: _Evidence, complete: bool, lenient: bool) -> _Reading:
-        if len(seen.currencies) > 1:
-            raise InputError(f"column {name!r} mixes the currencies {' and '.join(sorted(seen.currencies))}")
-        mark = self._mark(name, seen)
-        if flaw := seen.first.get("word") or seen.first.get(_OTHER_MARK[mark]):
-            if lenient:
-                return _Reading("flawed", mark=mark)
+    def filled(self) -> list[Shape]:
+        return [shape for shape in self.shapes.values() if shape.text not in NO_NUMBER]
+
+    def holds_numbers(self) -> bool:
+        words = total(shape for shape in self.filled() if not shape.marks)
+        look_so = 2 * words < max(total(self.filled()), 1) and not having(self.filled(), r"^(0\d+|\d{19,})$")
+        return self.kind == "number" or (self.kind is None and look_so)
+
+    def reading(self, table_mark: str | None) -> Reading:
+        filled = self.filled()
+        if self.kind == "label" and having(filled, r"^(0|-?[1-9][0-9]{0,17})$") == filled:
+            return self._numbers(".")
+        if self.kind == "truth" or (self.kind is None and filled and having(filled, "(?i)^(true|false)$") == filled):
+            return as_truths(self.levels, self.missing, is_complete=total(filled) == self.rows)
+        spelt: dict[str, str | None] = {}
+        try:
+            if self.holds_numbers():
+                return self._numbers(self.mark or numbers.decimal_mark(filled, self.like, table_mark, self.usual_mark))
+            if self.like is not None and self.kind != "label":
+                spelt = as_levels_of(self.like, self.levels, self.missing, is_exact=self.name in self.options.text)
+            elif self.kind is None:
+                spelt = in_one_spelling(self.levels, self.missing)
+        except InputError as error:
+            if self.is_used:
+                remedy = f"`csv: {{text: [{self.name}]}}` would read the column as it is written"
+                raise InputError(f"in column {self.name!r}, {error}; {remedy}") from None
+        return lambda cells: respelt(cells, spelt, self.missing).to_pandas()
+
+    def _numbers(self, mark: str) -> Reading:
+        """A stray cell leaves the column as text, so that only its own row is refused."""
+        filled = self.filled()
+        foreign = numbers.foreign_signs(filled)
+        strays = [shape for shape in filled if mark not in shape.marks] + having(filled, foreign)
+        if strays and self.like is None:
             raise InputError(
-                f"column {name!r} holds numbers with the decimal mark {mark!r}, but also {flaw}: mend that cell, list "
-                f"it in `csv: {{missing: [...]}}`, or read the column as words with `csv: {{text: [{name}]}}`"
+                f"there are numbers with the decimal mark {mark!r}, but also {strays[0]}: mend it, as it is no number "
+                f"or mixes currencies, or make it a missing value with `csv: {{missing: [{strays[0].text[:100]!r}]}}`"
             )
+        percentages = having((shape for shape in filled if mark in shape.marks), "%")
+        are_points = numbers.is_full_size(percentages, mark, 100, self.like)
+        if percentages and are_points is None and self.options.percent is None:
+            raise InputError(
+                f"the model could take percentages such as {percentages[0]} as they stand or as hundredths: "
+                "say which, as `csv: {percent: points}` or `csv: {percent: fraction}`"
+            )
+        are_hundredths = percentages and (self.options.percent or ("points" if are_points else "")) != "points"
         # Whole numbers with gaps are floats, as pandas reads them, unless that would round them.
-        if seen.counts["fraction" + mark] or seen.counts["vast"] or not (complete or seen.counts["huge"]):
-            return _Reading("number", "float64", mark)
-        return _Reading("number", "int64" if complete else "Int64", mark)
+        has_gaps = total(filled) < self.rows
+        is_float = has_gaps and self.kind != "label" and not having(filled, r"(\d\D?){16}")
+        is_float |= bool(are_hundredths or having(filled, rf"[{mark}]\d*[1-9]|^\D*[{mark}]|[eEiI]|(\d\D?){{19}}"))
 
-    def _mark(self, name: str, seen: _Evidence) -> str:
-        """The column's decimal mark: as the job says, as its own cells show, or as the table's other columns do."""
-        if self._csv.decimal:
-            return self._csv.decimal
-        if seen.counts["."] or seen.counts[","]:
-            return max(".,", key=lambda mark: seen.counts[mark])
-        if not (doubt := seen.first.get("either,") or seen.first.get("either.")):
-            return "."
-        numbers = [
-            each for other, each in self._evidence.items() if each.mostly_numbers and other not in self._csv.text
-        ]
-        shown = {mark for mark in ".," for each in numbers if each.counts[mark]}
-        if len(shown) == 1:
-            return shown.pop()
-        if not shown and self._usual_decimal and "either," not in seen.first:
-            return self._usual_decimal
-        raise InputError(
-            f"in column {name!r}, {doubt} could be a fraction or thousands: "
-            "name the decimal mark, as `csv: {decimal: '.'}` or `csv: {decimal: ','}`"
-        )
+        def read(cells: pa.Array) -> pd.Series:
+            text = respelt(cells, {}, [*self.missing, *NO_NUMBER])
+            plain = numbers.plain_numbers(pc.replace_substring(text, "%", "e-2") if are_hundredths else text, mark, filled)
+            if strays:
+                is_sound = pc.and_not(*(pc.match_substring_regex(text, each) for each in (NUMBER[mark].pattern, foreign)))
+                # Among decimal commas 1.5 is stray, but would parse if left alone.
+                odd = pc.replace_substring_regex(text, NUMBER["."].pattern, r"\0 (not as this column writes numbers)")
+                return pc.if_else(is_sound, plain, pc.utf8_slice_codeunits(odd, 0, 100)).to_pandas()
+            if is_float:
+                return plain.cast(pa.float64()).to_pandas()
+            whole = pc.replace_substring_regex(plain, r"\.0*$", "") if having(filled, f"[{mark}]") else plain
+            return whole.cast(pa.int64()).to_pandas(types_mapper={pa.int64(): pd.Int64Dtype()}.get if has_gaps else None)
 
-    def _respelt(self, name: str) -> dict[str, str]:
-        """Cells that stand for a level of `like` in another spelling, or that only look missing, as Namibia's NA."""
-        found = sorted(self._evidence[name].levels)
-        few = len(found) <= FEW_LEVELS and name not in self._csv.text
-        if self._like is None:
-            return _one_spelling(name, found) if few else {}
-        if name not in self._like:
-            return {}
-        levels = {level for level in pd.unique(_values(self._like[name])) if isinstance(level, str)}
-        respelt = {level.strip(): level for level in sorted(levels) if level.strip() not in levels}
-        if few and len(loose := {_loosely(level): level for level in levels}) == len(levels) <= FEW_LEVELS:
-            respelt |= {cell: loose[_loosely(cell)] for cell in found if cell not in levels and _loosely(cell) in loose}
-        return respelt | {level: level for level in levels.intersection(self._missing)}
-
-    def _column(self, name: str, cells: pa.Array) -> pd.Series:
-        reading, text = self._readings[name], _without(cells, self._missing)
-        if reading.kind == "text":
-            column = text.to_pandas().astype("str")
-            return cells.to_pandas().map(odd).astype("str").fillna(column) if (odd := self._levels[name]) else column
-        text = _without(text, NO_NUMBER)
-        if reading.kind == "truth":
-            return pc.utf8_lower(text).to_pandas().map(LOOSE_TRUTH).astype(reading.dtype)
-        plain = _plain_numbers(text, reading.mark)
-        if reading.kind == "flawed":
-            return plain.to_pandas().astype("str")
-        if reading.dtype == "float64":
-            return plain.cast(pa.float64()).to_pandas()
-        whole = pc.replace_substring_regex(pc.replace_substring_regex(plain, r"^(-?)\.", r"\10."), r"\.0*$", "")
-        return whole.cast(pa.int64()).to_pandas(types_mapper=pd.ArrowDtype).astype(reading.dtype)
-
-
-def _values(column: pd.Series) -> pd.Series:
-    return column.cat.categories.to_series() if isinstance(column.dtype, pd.CategoricalDtype) else column
-
-
-def _one_spelling(name: str, levels: list[str]) -> dict[str, str]:
-    """Joins levels that differ only in how an accent is stored, and refuses others that look alike."""
-    spellings: dict[str, str] = {}
-    for level in levels:
-        first = spellings.setdefault(_loosely(level), level)
-        if unicodedata.normalize("NFC", first) != unicodedata.normalize("NFC", level):
-            raise InputError(
-                f"column {name!r} has both {first!r} and {level!r}: spell them alike, "
-                f"or keep them apart with `csv: {{text: [{name}]}}`"
-            )
-    composed = {level: unicodedata.normalize("NFC", level) for level in levels}
-    return {level: form for level, form in composed.items() if form != level and form in composed}
-
-
-def _loosely(level: str) -> str:
-    return unicodedata.normalize("NFKC", level).casefold().strip().removesuffix(".").replace("\u2019", "'")
-
-
-def _plain_numbers(text: pa.Array, mark: str) -> pa.Array:
-    """Each number as Python would write it. Other cells stay as they are, in a form that no parser takes."""
-    if pc.all(pc.match_substring_regex(text, _WHOLE), min_count=0).as_py():
-        return text
-    plain = pc.replace_substring_regex(text, rf"^\+|[){_OTHER_MARK[mark]}{_GAPS}{_CURRENCY}]", "")
-    plain = pc.replace_substring(pc.replace_substring_regex(plain, r"^[(−]", "-"), ",", ".")
-    # Among decimal commas "1.5" is a flaw, but would parse if left alone.
-    flawed = pc.replace_substring_regex(text, _NUMBER["."], r"\0 (not with this table's decimal mark)")
-    return pc.if_else(pc.match_substring_regex(text, _NUMBER[mark]), plain, flawed)
+        return read

@@ -13,7 +13,9 @@ import pyarrow.dataset as ds
 import pyarrow.parquet as pq
 
 from recourse_core.data.headers import match_headers
-from recourse_core.data.tables import Source, parquet_dataset, parquet_frame
+from recourse_core.data.kinds import Expected
+from recourse_core.data.parquet import parquet_dataset, parquet_frame
+from recourse_core.data.sources import Source
 
 _BATCH_ROWS = 50_000
 
@@ -44,6 +46,8 @@ class Applicants:
     first_row: int = 0
     skipped: int = 0
     """Rows of the first row group that come before these."""
+    labels: frozenset[str] = frozenset()
+    """Columns such as ids, whose whole numbers stay exact beside a missing value."""
 
     def shards(self, size: int) -> list["Applicants"]:
         """Runs of `size` rows. A table with no rows has one."""
@@ -69,6 +73,9 @@ class Applicants:
 
     def _frame(self, table: pa.Table) -> pd.DataFrame:
         frame = parquet_frame(table, self.names)
+        for name, column in zip(match_headers(table.column_names, self.names), table.columns, strict=True):
+            if name in self.labels & self.gappy and pa.types.is_integer(column.type):
+                frame[name] = pd.array(column.to_pylist(), "UInt64" if column.type == pa.uint64() else "Int64")
         # pandas widens a column that has a missing value. Rows must get the same types whichever shard they are in.
         plain = {name: kind for name, kind in frame.dtypes.items() if name in self.gappy and isinstance(kind, np.dtype)}
         return frame.astype(
@@ -90,20 +97,25 @@ class Applicants:
                         return
 
     def fault_of_ids(self, name: str) -> str | None:
-        """What keeps a column from naming every row once, if anything. Holds eight bytes a row."""
+        """What keeps a column from telling the rows apart, if anything. Holds eight bytes a row.
+
+        An empty id spoils only its own row.
+        """
         schema = pa.schema([self.schema.field(match_headers(self.schema.names, self.names).index(name))])
 
         def batches() -> Iterator[tuple[np.ndarray, np.ndarray]]:
             for batch in self._batches(schema):
-                ids = batch[0].to_pandas().to_numpy()
+                ids = batch[0].drop_null().to_pandas().to_numpy()
+                ids = ids[pd.notna(ids) & (ids != "")]
                 yield ids, pd.util.hash_array(ids, categorize=False)
 
-        hashes, row = np.empty(self.rows, np.uint64), 0
+        hashes, filled = np.empty(self.rows, np.uint64), 0
         for ids, batch_hashes in batches():
-            if (is_missing := pd.isna(ids)).any():
-                return f"is empty in row {row + is_missing.argmax() + 1:,}"
-            hashes[row : row + len(ids)] = batch_hashes
-            row += len(ids)
+            hashes[filled : filled + len(ids)] = batch_hashes
+            filled += len(ids)
+        if self.rows and not filled:
+            return "is empty in every row"
+        hashes = hashes[:filled]
         hashes.sort()
         # Different ids can share a hash, though hardly ever, so the ids themselves have the last word.
         if len(suspects := hashes[1:][hashes[1:] == hashes[:-1]][:100]):
@@ -122,10 +134,11 @@ def _with_schema(batch: pa.RecordBatch, partition: dict[str, Any], schema: pa.Sc
     return pa.Table.from_arrays([column(field) for field in schema], schema=schema)
 
 
-def survey(source: Source, names: Sequence[str]) -> Applicants:
-    """The columns `names` of a Parquet table, from its footers alone."""
-    dataset = parquet_dataset(source)
-    spelling = dict(zip(dataset.schema.names, match_headers(dataset.schema.names, names), strict=True))
+def survey(source: Source, names: Sequence[str], expected: Expected | None = None) -> Applicants:
+    """The columns `names` of a Parquet table, from its footers alone. `expected` says more about them."""
+    expected = expected or Expected(names, used=names)
+    dataset = parquet_dataset(source, expected)
+    spelling = dict(zip(dataset.schema.names, match_headers(dataset.schema.names, names, names), strict=True))
     schema = pa.schema([field for field in dataset.schema if spelling[field.name] in names], dataset.schema.metadata)
     files, gappy = [], set()
     for fragment in dataset.get_fragments():
@@ -137,4 +150,5 @@ def survey(source: Source, names: Sequence[str]) -> Applicants:
             spelling.get(each.path_in_schema, "") for each in chunks if each.statistics and each.statistics.null_count
         }
     rows = sum(sum(file.row_groups.values()) for file in files)
-    return Applicants(source.filesystem, tuple(files), schema, tuple(names), frozenset(gappy), rows)
+    labels = frozenset(expected.labels)
+    return Applicants(source.filesystem, tuple(files), schema, tuple(names), frozenset(gappy), rows, labels=labels)

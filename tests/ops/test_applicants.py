@@ -74,7 +74,8 @@ def test_no_rows_make_one_empty_shard(tmp_path):
     [
         ([*range(50), 7], "has duplicates, such as '7'"),
         ([f"a{row}" for row in [*range(50), 3]], "has duplicates, such as 'a3'"),
-        ([*range(20), None], "is empty in row 21"),
+        ([*range(20), None, None], None),
+        ([None, None], "is empty in every row"),
         ([2**60, 2**60 + 1, *range(20)], None),
     ],
 )
