@@ -16,9 +16,14 @@ def command(
     ] = None,
     separator: Annotated[str | None, Option(help="The character between fields.", rich_help_panel=_CSV)] = None,
     decimal: Annotated[str | None, Option(help="The decimal mark.", rich_help_panel=_CSV)] = None,
+    percent: Annotated[
+        str | None, Option(help="Read 5% as 5 (points) or as 0.05 (fraction).", rich_help_panel=_CSV)
+    ] = None,
     encoding: Annotated[str | None, Option(help="The text encoding.", rich_help_panel=_CSV)] = None,
     sheet: Annotated[str | None, Option(help="The workbook's sheet.", rich_help_panel=_CSV)] = None,
-    missing: Annotated[list[str] | None, Option(help="A word for a missing value.", rich_help_panel=_CSV)] = None,
+    missing: Annotated[
+        list[str] | None, Option(help="A further word for a missing value.", rich_help_panel=_CSV)
+    ] = None,
     text: Annotated[list[str] | None, Option(help="A column to read as words.", rich_help_panel=_CSV)] = None,
 ) -> None:
     """Print a commented job file for a table. Nothing in it may change until you say so."""
@@ -26,17 +31,23 @@ def command(
     from recourse_core.data.tables import read_table
     from recourse_core.errors import InputError
     from recourse_core.job import Csv, validated
+    from recourse_core.job.csv import MISSING
     from recourse_flows.flows.plumbing.launch import absolute
     from recourse_flows.flows.plumbing.terminal import tell
 
-    given = {"separator": separator, "decimal": decimal, "encoding": encoding, "sheet": sheet}
-    keys = given | {"missing": missing, "text": text}
+    given = {"separator": separator, "decimal": decimal, "percent": percent, "encoding": encoding, "sheet": sheet}
+    keys = given | {"missing": missing and list(dict.fromkeys([*missing, *MISSING])), "text": text}
     csv = validated(Csv, {key: value for key, value in keys.items() if value}, "options")
     place = table if table.startswith("builtin:") else absolute(table)
     try:
-        rows = read_table(place, csv, names=[target, *csv.text])
+        # The draft trains a model here, which learns percentages as they stand.
+        rows = read_table(place, csv.model_copy(update={"percent": csv.percent or "points"}), names=[target, *csv.text])
     except InputError as error:
-        hint = "\nHere, `csv: {KEY: VALUE}` is the option --KEY VALUE." if "`csv:" in str(error) else ""
+        hint = (
+            "\nHere, `csv: {KEY: VALUE}` or `csv: {KEY: [VALUE]}` is the option --KEY VALUE."
+            if "`csv:" in str(error)
+            else ""
+        )
         raise InputError(f"{error}{hint}") from error
     # Job files are UTF-8, whatever the terminal's encoding.
     sys.stdout.buffer.write(draft_job(rows, place, target, favourable, csv).encode())

@@ -2,6 +2,7 @@
 
 import ast
 import re
+import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import reduce
@@ -11,6 +12,8 @@ import numpy as np
 
 from recourse_core.arrays import Floats
 from recourse_core.errors import InputError
+
+MAX_DEPTH = 200
 
 _OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Add: np.add,
@@ -81,10 +84,28 @@ def _parse(text: str, where: str) -> tuple[ast.expr, dict[str, str]]:
         quoted[key := f"quoted__{len(quoted)}"] = match[1]
         return key
 
+    too_deep = InputError(
+        f"{where}: a formula may chain or nest at most {MAX_DEPTH} operations; group a long sum in brackets"
+    )
     try:
-        return ast.parse(re.sub(r"`([^`]+)`", placeholder, text).strip(), mode="eval").body, quoted
-    except SyntaxError:
-        raise InputError(f"{where}: cannot read {text!r}; put names with spaces in `backticks`") from None
+        tree = ast.parse(re.sub(r"`([^`]+)`", placeholder, text).strip(), mode="eval").body
+    except (SyntaxError, ValueError):
+        raise InputError(f"{where}: cannot read {text[:200]!r}; put names with spaces in `backticks`") from None
+    except (RecursionError, MemoryError):  # how Python's parser gives up
+        raise too_deep from None
+    if _depth(tree) > MAX_DEPTH:
+        raise too_deep
+    return tree, quoted
+
+
+def _depth(tree: ast.expr) -> int:
+    """The longest chain of operations, counted without recursion."""
+    depth = -1
+    level = [tree]
+    while level:
+        level = [child for node in level for child in ast.iter_child_nodes(node) if isinstance(child, ast.expr)]
+        depth += 1
+    return depth
 
 
 def _compile(node: ast.expr, quoted: Mapping[str, str], where: str) -> Expression:
@@ -94,7 +115,7 @@ def _compile(node: ast.expr, quoted: Mapping[str, str], where: str) -> Expressio
         return Expression(lambda values: function(*(part.evaluate(values) for part in parts)), columns, is_linear)
 
     match node:
-        case ast.Constant(value=int() | float() as number):
+        case ast.Constant(value=int() | float() as number) if number <= sys.float_info.max:
             return Expression(lambda _: float(number), frozenset(), True)
         case ast.Name(id=name):
             column = quoted.get(name, name)
@@ -112,4 +133,6 @@ def _compile(node: ast.expr, quoted: Mapping[str, str], where: str) -> Expressio
             parts = [_compile(argument, quoted, where) for argument in arguments]
             return applied(lambda *values: reduce(_OF_MANY[name], values), parts, False)
     allowed = ", ".join([*_OF_MANY, *_OF_ONE])
-    raise InputError(f"{where}: {ast.unparse(node)!r} is not allowed; use columns, numbers, + - * / **, {allowed}")
+    raise InputError(
+        f"{where}: {ast.unparse(node)[:200]!r} is not allowed; use columns, numbers, + - * / **, {allowed}"
+    )

@@ -24,6 +24,7 @@ SEPARATORS = {",": ".", ";": ",", "\t": None, "|": None, " ": "."}  # each with 
 SAMPLE_ROWS = 100
 BLOCK_SIZE = 2**21
 SPACES = " \t\n\x00\x1a\u00a0\u202f\u3000\ufeff"
+_ALL_BUT_QUOTES = bytes(set(range(256)) - set(b'"\n'))
 TOTALS = re.compile(r"(grand |sub)?totals?:?|sum:?", re.IGNORECASE)
 
 
@@ -80,7 +81,8 @@ def _whole_rows(block: str, text: io.TextIOWrapper, separator: str, line: int) -
     quoted = r'"[^"]*+(?:""[^"]*+)*+"'
     well_quoted = re.compile(rf'(?:[^"]*+(?:(?<![^{ends}]){quoted}(?= *(?![^{ends}]))|(?<=[^{ends}])"))*+')
     block = _unpadded(block + text.readline(), separator)
-    opening = block.find('"')
+    marks = block.encode().translate(None, _ALL_BUT_QUOTES) if '"' in block else b""
+    opening = block.find('"') if b'"' in marks.replace(b'""', b"") else -1  # most lines close their own quotes
     while opening >= 0 and (opening := block.find('"', well_quoted.match(block, opening).end())) >= 0:
         more = text.read(len(block) - opening) + text.readline()
         if not more or re.match(quoted, block[opening:]):
@@ -94,7 +96,9 @@ def _unpadded(block: str, separator: str) -> str:
     """Without the spaces that line columns up, or that would hide an opening quote from PyArrow."""
     if separator == " ":
         return re.sub(r"(?m)^ +| +$|(?<= ) +", "", block)
-    return re.sub(rf'{re.escape(separator)} +"(?!")', separator + '"', block) if '"' in block else block
+    return (
+        re.sub(rf'{re.escape(separator)} +"(?!")', separator + '"', block) if '"' in block and ' "' in block else block
+    )
 
 
 def _parsed(block: str, separator: str, width: int, line: int) -> tuple[pa.Table, Ints, int]:

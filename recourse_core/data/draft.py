@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 import yaml
 
-from recourse_core.data.spellings import FEW_LEVELS
+from recourse_core.data.kinds import FEW_LEVELS
 from recourse_core.errors import InputError
 from recourse_core.job import Csv
 from recourse_core.job.files import suggestion

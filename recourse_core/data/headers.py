@@ -14,7 +14,7 @@ def _key(name: str) -> str:
 
 def match_headers(headers: Sequence[str], names: Collection[str], used: Collection[str] | None = None) -> list[str]:
     """`headers`, each spelt as in `names` where the two differ only in case, spaces, hyphens or underscores."""
-    absent = {_key(name): name for name in set(names) - set(headers)}
+    absent = {_key(name): name for name in sorted(set(names) - set(headers))}
     matched = [header if header in names else absent.get(_key(header), header) for header in headers]
     for name, count in Counter(matched).items():
         if name and count > 1 and (used is None or name in used):

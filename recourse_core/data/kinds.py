@@ -1,10 +1,7 @@
-"""Giving text cells their types: as the job says, as `train` or the model has the column, or else as its cells show.
+"""Giving text cells their types: as the job says, as `train` or the model has the column, or else as its cells show."""
 
-The whole table is surveyed first, so that a column has one type and one decimal mark in every chunk.
-"""
-
-from collections.abc import Callable, Collection, Iterable, Mapping
-from dataclasses import dataclass, field
+import unicodedata
+from collections.abc import Callable, Iterable
 
 import numpy as np
 import pandas as pd
@@ -13,149 +10,152 @@ import pyarrow.compute as pc
 
 from recourse_core.data import numbers
 from recourse_core.data.cells import SPACES, Cells
-from recourse_core.data.numbers import NUMBER, Shape, having, total
-from recourse_core.data.spellings import MISSING, NO_NUMBER, as_levels_of, as_truths, in_one_spelling, respelt
+from recourse_core.data.expected import Expected
+from recourse_core.data.numbers import Form, having, total
 from recourse_core.errors import InputError
-from recourse_core.job.csv import CsvOptions
+from recourse_core.job.csv import MISSING, CsvOptions
 
-_MOST_WORDS = 5000
+NO_NUMBER = ("", "-", "–", "—", ".", "None", "none", "na", *MISSING)
+TRUTH = dict.fromkeys(("true", "1", "yes", "y", "t"), "true") | dict.fromkeys(("false", "0", "no", "n", "f"), "false")
+FEW_LEVELS = 100  # more are names or free text, where spellings that look alike may well differ
+_MOST_WORDS = 1000
 _ONES = bytes.maketrans(b"23456789", b"11111111")
-_KINDS = {"boolean": "truth"} | dict.fromkeys(("integer", "floating", "mixed-integer-float", "decimal"), "number")
+
+
+def loosely(level: str) -> str:
+    return unicodedata.normalize("NFKC", level).casefold().strip(SPACES).removesuffix(".").replace("\u2019", "'")
+
 
 Reading = Callable[[pa.Array], pd.Series]
 
 
-@dataclass(frozen=True)
-class Expected:
-    """What the job knows of a table's columns."""
-
-    names: Collection[str] = ()
-    like: Mapping[str, pd.Series] = field(default_factory=dict)  # values as the model takes them
-    used: Collection[str] | None = None  # the columns that must be sound; by default, all
-    labels: Collection[str] = ()  # ids and the like, which stay as they are written
-
-
 def readings(blocks: Iterable[tuple[str, Cells]], options: CsvOptions, expected: Expected) -> dict[str, Reading]:
-    """How to read each column of these blocks, which come with their files' names."""
+    """How to read each column. All blocks are surveyed, so that it has one type and one decimal mark in each."""
     columns: dict[str, _Column] = {}
     for file, block in blocks:
         for name in filter(None, dict.fromkeys(block.header)):
             columns[name] = columns.get(name) or _Column(name, options, expected)
-            columns[name].survey(block, file)
-    amounts = [column for column in columns.values() if column.is_used and column.holds_numbers()]
-    shown = {numbers.shown_mark(column.filled()) for column in amounts} - {None}
-    table_mark = shown.pop() if len(shown) == 1 else None
-    return {name: column.reading(table_mark) for name, column in columns.items()}
+            columns[name].survey(block, block.header.index(name), file)
+    shown = {numbers.shown_mark(each.filled()) for each in columns.values() if each.is_used and each.holds_numbers()}
+    marks = shown - {None}
+    return {name: column.reading(min(marks) if len(marks) == 1 else None) for name, column in columns.items()}
 
 
 class _Column:
     def __init__(self, name: str, options: CsvOptions, expected: Expected) -> None:
         self.name = name
         self.options = options
-        self.is_used = expected.used is None or name in expected.used
-        self.like = expected.like.get(name)
-        self.kind = "label" if name in expected.labels else "text" if name in options.text else None
-        if self.kind is None and self.like is not None:
-            self.kind = _KINDS.get(pd.api.types.infer_dtype(pd.Series(self.like.dropna().unique().tolist())), "text")
+        self.is_used = expected.uses(name)
+        self.like = None if name in expected.labels else expected.like.get(name)
+        self.kind = "text" if name in options.text else expected.kind(name)
         self.missing = ["", *(MISSING if options.missing is None else options.missing)]
         self.mark: str | None = options.decimal
+        self.forms: dict[str, Form] = {}
         self.rows = 0
-        self.levels: set[str] = set()
-        self.shapes: dict[str, Shape] = {}
+        self.words = 0
 
-    def survey(self, block: Cells, file: str) -> None:
-        place = block.header.index(self.name)
+    def survey(self, block: Cells, place: int, file: str) -> None:
         cells = block.columns[place]
         self.rows += len(cells)
         self.usual_mark = block.usual_mark
         self.mark = "." if block.has_real_numbers[place] else self.mark
-        if self.kind != "number" and len(self.levels) <= _MOST_WORDS:
-            self.levels.update(pc.unique(cells).drop_null()[: _MOST_WORDS + 1].to_pylist())
-        # A word for missing, such as -999, could have the shape of a number.
-        cells = respelt(cells, {}, self.missing) if self.options.missing else cells
-        valid, offsets, data = cells.buffers()
-        if self.is_used and "\ufffd".encode() in data.to_pybytes() and self.options.encoding != "utf-8":
+        if self.is_used and "\ufffd".encode() in cells.buffers()[2].to_pybytes() and self.options.encoding != "utf-8":
             raise InputError(
-                f"column {self.name!r} of {file} is not {self.options.encoding or 'UTF-8'} text; "
+                f"column {self.name!r} is not {self.options.encoding or 'UTF-8'} text in {file}; "
                 "name its encoding, such as `csv: {encoding: cp1252}`"
             )
-        if self.kind == "text":
+        if self.words > _MOST_WORDS:
             return
-        # A column has few shapes, however many rows, and only they need a close look.
-        ones = pa.py_buffer(data.to_pybytes().translate(_ONES))
-        shapes = pa.Array.from_buffers(cells.type, len(cells), [valid, offsets, ones]).dictionary_encode()
-        codes = np.asarray(shapes.indices.fill_null(-1))
-        firsts = np.maximum.accumulate(codes).searchsorted(np.arange(len(shapes.dictionary)))
-        for key, first, count in zip(shapes.dictionary.to_pylist(), firsts, np.bincount(codes + 1)[1:], strict=True):
-            if key not in self.shapes:
-                text = cells[first].as_py().strip(SPACES)
-                marks = "".join(mark for mark in NUMBER if NUMBER[mark].match(text))
-                key = key if marks or text in NO_NUMBER or len(self.shapes) < _MOST_WORDS else "further words"
-                self.shapes.setdefault(key, Shape(text, f"line {block.lines[first]} of {file}", marks))
-            self.shapes[key].count += int(count)
+        keys = cells
+        if len(self.forms) > FEW_LEVELS or len(cells[:1000].unique()) > FEW_LEVELS:
+            # Cells that differ only in their digits from 1 to 9 are one form, so that few need a close look.
+            valid, offsets, data = (_respelt(cells, {}, self.missing) if self.options.missing else cells).buffers()
+            ones = pa.py_buffer(data.to_pybytes().translate(_ONES))
+            keys = pa.Array.from_buffers(cells.type, len(cells), [valid, offsets, ones])
+        found = keys.dictionary_encode()
+        codes = np.asarray(found.indices.fill_null(-1))
+        firsts = np.maximum.accumulate(codes).searchsorted(np.arange(len(found.dictionary)))
+        for key, first, count in zip(found.dictionary.to_pylist(), firsts, np.bincount(codes + 1)[1:], strict=True):
+            if key not in self.forms:
+                self.forms[key] = Form(cells[first].as_py().strip(SPACES), f"line {block.lines[first]} of {file}")
+                self.words += self.kind != "number" and not self.forms[key].marks
+            self.forms[key].count += int(count)
+            if self.words > _MOST_WORDS:
+                break
 
-    def filled(self) -> list[Shape]:
-        return [shape for shape in self.shapes.values() if shape.text not in NO_NUMBER]
+    def filled(self) -> list[Form]:
+        return [form for form in self.forms.values() if form.text not in (*self.missing, *NO_NUMBER)]
 
     def holds_numbers(self) -> bool:
-        words = total(shape for shape in self.filled() if not shape.marks)
-        look_so = 2 * words < max(total(self.filled()), 1) and not having(self.filled(), r"^(0\d+|\d{19,})$")
-        return self.kind == "number" or (self.kind is None and look_so)
+        filled = self.filled()
+        are_most = 2 * total([form for form in filled if not form.marks]) < max(total(filled), 1)
+        are_codes = self.words > _MOST_WORDS or having(filled, r"^(0\d+|\d{19,})$")
+        return self.kind == "number" or (self.kind is None and are_most and not are_codes)
 
     def reading(self, table_mark: str | None) -> Reading:
         filled = self.filled()
         if self.kind == "label" and having(filled, r"^(0|-?[1-9][0-9]{0,17})$") == filled:
             return self._numbers(".")
         if self.kind == "truth" or (self.kind is None and filled and having(filled, "(?i)^(true|false)$") == filled):
-            return as_truths(self.levels, self.missing, is_complete=total(filled) == self.rows)
-        spelt: dict[str, str | None] = {}
+            truths = {form.text: TRUTH.get(loosely(form.text).removesuffix(".0"), form.text) for form in filled}
+            clean = self._cleaning(truths, NO_NUMBER)
+            if set(truths.values()) <= {"true", "false"}:
+                dtype = "bool" if total(filled) == self.rows else "boolean"
+                return lambda cells: pc.equal(clean(cells), "true").to_pandas().astype(dtype)
+            return lambda cells: clean(cells).to_pandas()
         try:
             if self.holds_numbers():
                 return self._numbers(self.mark or numbers.decimal_mark(filled, self.like, table_mark, self.usual_mark))
-            if self.like is not None and self.kind != "label":
-                spelt = as_levels_of(self.like, self.levels, self.missing, is_exact=self.name in self.options.text)
-            elif self.kind is None:
-                spelt = in_one_spelling(self.levels, self.missing)
+            clean = self._cleaning(self._levels())
         except InputError as error:
             if self.is_used:
-                remedy = f"`csv: {{text: [{self.name}]}}` would read the column as it is written"
-                raise InputError(f"in column {self.name!r}, {error}; {remedy}") from None
-        return lambda cells: respelt(cells, spelt, self.missing).to_pandas()
+                raise InputError(f"in column {self.name!r}, {error}") from None
+            clean = self._cleaning({})
+        return lambda cells: clean(cells).to_pandas()
+
+    def _cleaning(self, spelt: dict[str, str | None], gaps: Iterable[str] = ()) -> Callable[[pa.Array], pa.Array]:
+        missing = [*self.missing, *gaps]
+        is_clean = self.words <= _MOST_WORDS and not self.options.missing and list(spelt) == list(spelt.values())
+        is_clean &= all(key == key.strip(SPACES) and key not in missing for key in self.forms)
+        return lambda cells: cells if is_clean else _respelt(cells, spelt, missing)
+
+    def _levels(self) -> dict[str, str | None]:
+        """The levels that cells stand for, even where they look missing, as Namibia's NA does."""
+        found = {form.text for form in self.forms.values()} - set(self.missing)
+        is_loose = len(found) <= FEW_LEVELS and self.kind != "label" and self.name not in self.options.text
+        own = {unicodedata.normalize("NFC", text) if is_loose else text for text in found}
+        levels = sorted(level for level in (own if self.like is None else self.like.unique()) if isinstance(level, str))
+        loose = {loosely(level): level for level in levels}
+        if (
+            is_loose
+            and self.like is None
+            and (twin := next((each for each in levels if loose[loosely(each)] != each), ""))
+        ):
+            raise InputError(
+                f"there are both {twin!r} and {loose[loosely(twin)]!r}: spell them alike, "
+                f"or keep them apart with `csv: {{text: [{self.name}]}}`"
+            )
+        # pandas reads None as missing, so a model may never have met it as a level.
+        spelt: dict[str, str | None] = (
+            {"None": None} if "None" in found and self.like is not None and self.like.hasnans else {}
+        )
+        if is_loose and len(loose) == len(levels):
+            spelt |= {text: loose[loosely(text)] for text in found - set(spelt) if loosely(text) in loose}
+        return spelt | {level.strip(SPACES): level for level in levels} | {level: level for level in levels}
 
     def _numbers(self, mark: str) -> Reading:
-        """A stray cell leaves the column as text, so that only its own row is refused."""
         filled = self.filled()
-        foreign = numbers.foreign_signs(filled)
-        strays = [shape for shape in filled if mark not in shape.marks] + having(filled, foreign)
-        if strays and self.like is None:
-            raise InputError(
-                f"there are numbers with the decimal mark {mark!r}, but also {strays[0]}: mend it, as it is no number "
-                f"or mixes currencies, or make it a missing value with `csv: {{missing: [{strays[0].text[:100]!r}]}}`"
-            )
-        percentages = having((shape for shape in filled if mark in shape.marks), "%")
-        are_points = numbers.is_full_size(percentages, mark, 100, self.like)
-        if percentages and are_points is None and self.options.percent is None:
-            raise InputError(
-                f"the model could take percentages such as {percentages[0]} as they stand or as hundredths: "
-                "say which, as `csv: {percent: points}` or `csv: {percent: fraction}`"
-            )
-        are_hundredths = percentages and (self.options.percent or ("points" if are_points else "")) != "points"
+        clean = self._cleaning({}, NO_NUMBER)
         # Whole numbers with gaps are floats, as pandas reads them, unless that would round them.
-        has_gaps = total(filled) < self.rows
-        is_float = has_gaps and self.kind != "label" and not having(filled, r"(\d\D?){16}")
-        is_float |= bool(are_hundredths or having(filled, rf"[{mark}]\d*[1-9]|^\D*[{mark}]|[eEiI]|(\d\D?){{19}}"))
+        with_gaps = "Int64" if self.kind == "label" or having(filled, r"(\d\D?){16}") else "float64"
+        whole = "int64" if total(filled) == self.rows else with_gaps
+        convert = numbers.converter(filled, mark, self.like, self.options.percent, whole)
+        return lambda cells: convert(clean(cells))
 
-        def read(cells: pa.Array) -> pd.Series:
-            text = respelt(cells, {}, [*self.missing, *NO_NUMBER])
-            plain = numbers.plain_numbers(pc.replace_substring(text, "%", "e-2") if are_hundredths else text, mark, filled)
-            if strays:
-                is_sound = pc.and_not(*(pc.match_substring_regex(text, each) for each in (NUMBER[mark].pattern, foreign)))
-                # Among decimal commas 1.5 is stray, but would parse if left alone.
-                odd = pc.replace_substring_regex(text, NUMBER["."].pattern, r"\0 (not as this column writes numbers)")
-                return pc.if_else(is_sound, plain, pc.utf8_slice_codeunits(odd, 0, 100)).to_pandas()
-            if is_float:
-                return plain.cast(pa.float64()).to_pandas()
-            whole = pc.replace_substring_regex(plain, r"\.0*$", "") if having(filled, f"[{mark}]") else plain
-            return whole.cast(pa.int64()).to_pandas(types_mapper={pa.int64(): pd.Int64Dtype()}.get if has_gaps else None)
 
-        return read
+def _respelt(cells: pa.Array, spelt: dict[str, str | None], missing: list[str]) -> pa.Array:
+    """Each cell as `spelt` has it, or else trimmed, and null if it is a word for missing."""
+    text = pc.utf8_trim(cells, SPACES)
+    places = pc.coalesce(*(pc.index_in(each, pa.array(list(spelt), text.type)) for each in (cells, text)))
+    text = pc.if_else(pc.is_in(text, pa.array(missing, text.type)), None, text)
+    return pc.if_else(places.is_valid(), pa.array(list(spelt.values()), text.type).take(places), text)

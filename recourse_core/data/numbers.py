@@ -1,7 +1,7 @@
 """Columns of numbers as people write them: `1.234,5`, `$1,234.50`, `(12)`, `8.9%`."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,101 +14,122 @@ from recourse_core.errors import InputError
 CURRENCIES = "$€£¥₹"
 _GAPS = " '\u2019\u00a0\u202f\u2009"
 _OTHER_MARK = {".": ",", ",": "."}
-
-
-def _pattern(mark: str) -> str:
-    grouped = rf"[1-9]\d{{0,2}}([{_OTHER_MARK[mark]}{_GAPS}]\d{{3}})+|[1-9]\d?({_OTHER_MARK[mark]}\d\d)+,\d{{3}}"
-    digits = rf"((\d+|{grouped})([{mark}]\d*)?|[{mark}]\d+)"
-    unit = rf"([{CURRENCIES}][{_GAPS}]?)?"
-    amount = rf"{digits}([eE][-+]?\d+|[{_GAPS}]?[{CURRENCIES}%])?"
-    return rf"^([-+−]?{unit}{amount}|{unit}([-−]{amount}|\({unit}{amount}\)|{digits}-)|[-+]?(?i:inf|infinity))$"
-
-
-NUMBER = {mark: re.compile(_pattern(mark), re.ASCII) for mark in ".,"}
+_DIGITS = {
+    ".": rf"((\d+|[1-9]\d?\d?([,{_GAPS}]\d\d\d)+|[1-9]\d?(,\d\d)+,\d\d\d)(\.\d*)?|\.\d+)",
+    ",": rf"((\d+|[1-9]\d?\d?([.{_GAPS}]\d\d\d)+)(,\d*)?|,\d+)",
+}
+_UNIT = rf"([{_GAPS}]?[{CURRENCIES}][{_GAPS}]?)?"
+_AMOUNT = rf"^([-+−]?{_UNIT}N([eE][-+]?\d+| ?%)?|{_UNIT}([-−]N|N-|\({_UNIT}N{_UNIT}\))|[-+]?(?i:inf|infinity)){_UNIT}$"
+NUMBER = {mark: _AMOUNT.replace("N", digits) for mark, digits in _DIGITS.items()}
 
 
 @dataclass
-class Shape:
-    """The cells of a column that differ only in their digits from 1 to 9, and so are written in one way."""
+class Form:
+    """Cells of a column that are written in one way: the first of them, and how many there are."""
 
-    text: str  # the first of them
+    text: str
     place: str
-    marks: str  # the decimal marks under which it is a number
     count: int = 0
 
-    def __str__(self) -> str:
-        return f"{self.text[:100]!r} on {self.place}"
+    def __post_init__(self) -> None:
+        self.marks = "".join(mark for mark in NUMBER if re.match(NUMBER[mark], self.text, re.ASCII))
 
 
-def total(shapes: Iterable[Shape]) -> int:
-    return sum(shape.count for shape in shapes)
+def total(forms: list[Form]) -> int:
+    return sum(form.count for form in forms)
 
 
-def having(shapes: Iterable[Shape], pattern: str) -> list[Shape]:
-    return [shape for shape in shapes if re.search(pattern, shape.text)]
+def having(forms: list[Form], pattern: str) -> list[Form]:
+    return [form for form in forms if re.search(pattern, form.text)]
 
 
-def in_doubt(shapes: list[Shape]) -> list[Shape]:
-    """Cells such as 2,700, whose mark could be the decimal one or that of thousands."""
-    return having((shape for shape in shapes if shape.marks == ".,"), "[.,]")
+def shown_mark(forms: list[Form], for_each_doubt: float = 1) -> str | None:
+    """The decimal mark that these cells need. One cell among several may be a slip, and shows nothing."""
+    needing = {
+        marks: total(having([form for form in forms if form.marks == marks], "[.,]")) for marks in (".", ",", ".,")
+    }
+    least = max(min(needing["."], needing[","]), for_each_doubt * needing[".,"], total(forms) > 1)
+    return next((mark for mark in ".," if needing[mark] > least), None)
 
 
-def shown_mark(shapes: list[Shape], per_doubt: float = 1) -> str | None:
-    """The decimal mark that these cells need. One cell among many may be a slip, and shows nothing."""
-    for mark, other in _OTHER_MARK.items():
-        needing, against = (total(shape for shape in shapes if shape.marks == each) for each in (mark, other))
-        if needing > max(against, per_doubt * total(in_doubt(shapes)), min(1, total(shapes) - 1), 0):
-            return mark
-    return None
-
-
-def decimal_mark(shapes: list[Shape], like: pd.Series | None, of_table: str | None, usual: str | None) -> str:
+def decimal_mark(forms: list[Form], like: pd.Series | None, of_table: str | None, usual: str | None) -> str:
     """As the column shows, as `like` has its numbers, as the table's other columns show, or as usual in such a file."""
-    doubts = in_doubt(shapes)
-    needed = {shape.marks for shape in shapes} & {".", ","}
-    written = "," if having(doubts, ",") else "."
-    if mark := shown_mark(shapes):
+    if mark := shown_mark(forms):
         return mark
-    if (are_thousands := is_full_size(having(doubts, f"[{written}]"), _OTHER_MARK[written], 1000, like)) is not None:
+    doubts = having([form for form in forms if form.marks == ".,"], "[.,]")  # such as 2,700
+    needed = {form.marks for form in forms} & {".", ","}
+    written = "," if having(doubts, ",") else "."
+    if (are_thousands := _is_full_size(having(doubts, f"[{written}]"), _OTHER_MARK[written], 1000, like)) is not None:
         return _OTHER_MARK[written] if are_thousands else written
     if mark := (usual if usual in needed else of_table):
         return mark
     if usual == written == "." and not (doubts and needed):
         return "."
-    if usual != "." and (mark := shown_mark(shapes, per_doubt=0.05)):
+    if mark := (usual != "." and shown_mark(forms, for_each_doubt=0.05)) or (not doubts and max(needed, default=".")):
         return mark
-    if not doubts:
-        return max(needed, default=".")
     raise InputError(
-        f"{doubts[0]} could be a fraction or thousands: "
+        f"{doubts[0].text!r} on {doubts[0].place} could be a fraction or thousands: "
         "name the decimal mark, as `csv: {decimal: '.'}` or `csv: {decimal: ','}`"
     )
 
 
-def is_full_size(shapes: list[Shape], mark: str, factor: float, like: pd.Series | None) -> bool | None:
+def _is_full_size(forms: list[Form], mark: str, factor: float, like: pd.Series | None) -> bool | None:
     """Whether `like` has numbers of the size of these, or `factor` times smaller. None if it does not tell."""
-    if like is None or not shapes:
+    if like is None or not forms:
         return None
-    known = like.dropna().astype(float).abs().loc[lambda sizes: sizes > 0]
-    sizes = np.abs(plain_numbers(pa.array([shape.text for shape in shapes]), mark, shapes).cast(pa.float64()))
-    typical = np.average(sizes, weights=[shape.count for shape in shapes])
-    share_nearer_full = (known > typical / np.sqrt(factor)).mean()
+    known = like.astype(float).abs().loc[lambda sizes: sizes > 0]
+    sizes = np.abs(_plain(pa.array([form.text for form in forms]), mark, forms).cast(pa.float64()))
+    share_nearer_full = (known > np.average(sizes, weights=[form.count for form in forms]) / np.sqrt(factor)).mean()
     if share_nearer_full < 0.01:
         return False
     only_full_is_whole = (sizes % factor).any() and len(known) and not (known % 1).any()
-    return True if share_nearer_full > 0.9 or only_full_is_whole else None
+    return True if share_nearer_full > 0.5 or only_full_is_whole else None
 
 
-def foreign_signs(shapes: list[Shape]) -> str:
-    """A pattern for the currency signs that are no more common in the column than another."""
-    counts = {sign: total(having(shapes, f"[{sign}]")) for sign in CURRENCIES}
-    return "|".join([f"[{sign}]" for sign in counts if counts[sign] <= sorted(counts.values())[-2]])
-
-
-def plain_numbers(text: pa.Array, mark: str, shapes: list[Shape]) -> pa.Array:
-    """Numbers of these shapes, as Python would write them."""
-    seen = "".join(shape.text for shape in shapes)
+def _plain(text: pa.Array, mark: str, forms: list[Form]) -> pa.Array:
+    """Numbers of these forms, as Python would write them."""
+    seen = "".join(form.text for form in forms)
     plain = dict.fromkeys(_OTHER_MARK[mark] + _GAPS + CURRENCIES + "%)+", "") | {"(": "-", "−": "-", mark: "."}
     for old, new in plain.items():
         text = pc.replace_substring(text, old, new) if old in seen and old != new else text
-    return pc.replace_substring_regex(text, "(.*)-$", r"-\1") if having(shapes, "-$") else text
+    return pc.replace_substring_regex(text, "(.*)-$", r"-\1") if having(forms, "-$") else text
+
+
+def converter(
+    forms: list[Form], mark: str, like: pd.Series | None, percent: str | None, whole: str
+) -> Callable[[pa.Array], pd.Series]:
+    """Reads trimmed cells, whole numbers as the type `whole`. A stray cell leaves them text, to spoil only its row."""
+    signs = {sign: total(having(forms, f"[{sign}]")) for sign in CURRENCIES}
+    foreign = "|".join(f"[{sign}]" for sign, count in signs.items() if count <= sorted(signs.values())[-2])
+    strays = [form for form in forms if mark not in form.marks or re.search(foreign, form.text)]
+    if strays and like is None:
+        odd = repr(strays[0].text[:100])
+        raise InputError(
+            f"there are numbers with the decimal mark {mark!r}, but also {odd} on {strays[0].place}, which is none or "
+            f"mixes currencies: mend it, list it as `csv: {{missing: [{odd}]}}`, or name the column under `csv: {{text: [...]}}`"
+        )
+    percentages = having([form for form in forms if mark in form.marks], "%")
+    are_points = percent == "points" if percent else _is_full_size(percentages, mark, 100, like)
+    if percentages and are_points is None:
+        raise InputError(
+            f"the model could take percentages, such as {percentages[0].text!r} on {percentages[0].place}, as they "
+            "stand or as hundredths: say which, as `csv: {percent: points}` or `csv: {percent: fraction}`"
+        )
+    are_hundredths = bool(percentages) and not are_points
+    is_float = (
+        whole == "float64" or are_hundredths or having(forms, rf"[{mark}]\d*[1-9]|^\D*[{mark}]|[eEiI]|(\d\D?){{19}}")
+    )
+
+    def convert(text: pa.Array) -> pd.Series:
+        plain = _plain(pc.replace_substring(text, "%", "e-2") if are_hundredths else text, mark, forms)
+        if strays:
+            is_sound = pc.and_not(pc.match_substring_regex(text, NUMBER[mark]), pc.match_substring_regex(text, foreign))
+            # Among decimal commas 1.5 is stray, but would parse if left alone.
+            odd = pc.replace_substring_regex(text, NUMBER["."], r"\0 (not as this column writes numbers)")
+            return pc.if_else(is_sound, plain, pc.utf8_slice_codeunits(odd, 0, 100)).to_pandas()
+        if is_float:
+            return plain.cast(pa.float64()).to_pandas()
+        plain = pc.replace_substring_regex(plain, r"\.0*$", "") if having(forms, f"[{mark}]") else plain
+        return plain.cast(pa.int64()).to_pandas(types_mapper=pd.ArrowDtype).astype(whole)
+
+    return convert

@@ -11,8 +11,9 @@ import pyarrow as pa
 import pyarrow.dataset as ds
 
 from recourse_core.data.cells import Cells
+from recourse_core.data.expected import Expected
 from recourse_core.data.headers import match_headers
-from recourse_core.data.kinds import Expected, readings
+from recourse_core.data.kinds import readings
 from recourse_core.data.sources import Source
 from recourse_core.errors import InputError
 from recourse_core.job import Csv
@@ -59,7 +60,7 @@ def _shared_fields(files: list[str], schemas: list[pa.Schema], expected: Expecte
             fields[name] = _shared_field(name, files, schemas)
         except InputError:
             is_index = name.startswith("__index_level_")
-            if not is_index and (expected.used is None or spelt in expected.used):
+            if not is_index and (expected.uses(spelt)):
                 raise
     return fields
 

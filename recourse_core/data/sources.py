@@ -53,7 +53,9 @@ def _parts(filesystem: fsspec.AbstractFileSystem, root: str) -> list[str]:
         top = top.rpartition("/")[0]
     for log, kind in _LOGS.items():
         if filesystem.exists(f"{top}/{log}"):
-            raise InputError(f"{top}/{log} makes it a {kind} table, whose files may hold removed rows: export it as Parquet")
+            raise InputError(
+                f"{top}/{log} makes it a {kind} table, whose files may hold removed rows: export it as Parquet"
+            )
     parts = []
     for file, details in sorted(filesystem.find(root, detail=True).items()):
         path = PurePosixPath(file).relative_to(root)
@@ -69,7 +71,9 @@ def _format(filesystem: fsspec.AbstractFileSystem, file: str) -> str:
         return format
     if filesystem.head(file, 4) == b"PAR1":  # Hive and Athena give their parts no suffix
         return "parquet"
-    raise InputError(f"{file} is no table that can be read: a name ends in one of {', '.join(sum(FORMATS.values(), ()))}")
+    raise InputError(
+        f"{file} is no table that can be read: a name ends in one of {', '.join(sum(FORMATS.values(), ()))}"
+    )
 
 
 def _format_by_name(file: str) -> str | None:

@@ -11,13 +11,14 @@ import pandas as pd
 import pyarrow as pa
 
 from recourse_core.data.cells import Cells, people_in, sheet_cells, text_cells
-from recourse_core.data.kinds import Expected, Reading, readings
+from recourse_core.data.expected import Expected
+from recourse_core.data.kinds import Reading, readings
 from recourse_core.data.parquet import parquet_dataset, parquet_frame, parquet_tables
 from recourse_core.data.sources import BUILT_IN, Source, locate
 from recourse_core.errors import InputError
 from recourse_core.job.csv import CsvOptions
 
-__all__ = ["BUILT_IN", "Source", "locate", "read_chunks", "read_table", "reading"]
+__all__ = ["BUILT_IN", "Source", "locate", "read_chunks", "read_table", "reading", "written_levels"]
 
 CHUNK_ROWS = 50_000
 _DEFAULTS = CsvOptions()
@@ -75,6 +76,17 @@ def read_chunks(
             yield from (frame[start : start + rows].reset_index(drop=True) for start in starts)
 
 
+def written_levels(place: str, csv: CsvOptions, expected: Expected, names: Iterable[str]) -> dict[str, set[str]]:
+    """The distinct cells of these columns, exactly as written. Parquet has none, as its cells are typed already."""
+    found: dict[str, set[str]] = {name: set() for name in names}
+    with reading(place):
+        source = locate(place)
+        for _, block in _blocks(source, csv, expected) if found and source.format != "parquet" else ():
+            for name, cells in found.items():
+                cells.update(block.columns[block.header.index(name)].unique().drop_null().to_pylist())
+    return found
+
+
 @contextmanager
 def reading(place: object) -> Iterator[None]:
     """Turns whatever goes wrong in reading `place` into one message that names it."""
@@ -109,7 +121,7 @@ def _blocks(source: Source, csv: CsvOptions, expected: Expected) -> Iterator[tup
                     block = people_in(cells, names, expected.used)
                     header = set(block.header) - {""}
                     first_header = first_header or header
-                    if odd := [each for each in header ^ first_header if expected.used is None or each in expected.used]:
+                    if odd := [each for each in header ^ first_header if expected.uses(each)]:
                         raise InputError(f"only one of it and {source.files[0]} has the column {min(odd)!r}")
                     yield name, block
         except InputError as error:
@@ -126,8 +138,12 @@ def _opened(source: Source, file: str) -> Iterator[Any]:
         return
     # fsspec would read an archive's first file and drop the rest.
     with source.filesystem.open(file, "rb") as opened, zipfile.ZipFile(opened) as archive:
-        members = [name for name in archive.namelist() if not name.endswith(("/", ".DS_Store")) and "__MACOSX" not in name]
+        members = [
+            name for name in archive.namelist() if not name.endswith(("/", ".DS_Store")) and "__MACOSX" not in name
+        ]
         if len(members) != 1:
-            raise InputError(f"the archive holds {len(members)} files ({', '.join(members[:5])}): unpack it into a folder")
+            raise InputError(
+                f"the archive holds {len(members)} files ({', '.join(members[:5])}): unpack it into a folder"
+            )
         with archive.open(members[0]) as member:
             yield member

@@ -7,6 +7,7 @@ from pydantic import Field, field_validator
 
 from recourse_core.job.actions import Strict
 
+MISSING = ("?", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "<NA>", "\\N")
 Role = Literal["train", "applicants", "recent"]
 
 

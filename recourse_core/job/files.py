@@ -1,6 +1,7 @@
 """Reading a job file, with errors that name the key."""
 
 import difflib
+import json
 import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -14,6 +15,9 @@ from recourse_core.job.settings import BUILT_IN_MODELS, Job
 
 Model = TypeVar("Model", bound=BaseModel)
 
+MAX_DEPTH = 30
+MAX_VALUES = 1_000_000
+
 # `module:function`, or `path/to/module.py:function`.
 CODE_REFERENCE = re.compile(r"(?P<module>.+\.py|[A-Za-z_][\w.]*):(?P<name>[A-Za-z_]\w*)")
 
@@ -21,12 +25,38 @@ CODE_REFERENCE = re.compile(r"(?P<module>.+\.py|[A-Za-z_][\w.]*):(?P<name>[A-Za-
 class _JobLoader(yaml.SafeLoader):
     """YAML in which `yes` and `no` are words, and a repeated key is an error and not a silent override."""
 
+    def __init__(self, stream: Any) -> None:
+        super().__init__(stream)
+        self.depth = 0
+        self.values = 0
+        self.sizes: dict[int, int] = {}
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        """Counts an alias as all that it stands for, since a few lines of aliases can stand for billions of values."""
+        event = self.peek_event()
+        before = self.values
+        self.depth += 1
+        if self.depth > MAX_DEPTH:
+            raise _problem(f"keys and lists may nest at most {MAX_DEPTH} deep", event)
+        node = super().compose_node(parent, index)
+        self.depth -= 1
+        if not isinstance(event, yaml.AliasEvent):
+            self.values += 1
+            self.sizes[id(node)] = self.values - before
+        elif id(node) in self.sizes:
+            self.values += self.sizes[id(node)]
+        else:
+            raise _problem("an alias stands for something that holds it", event)
+        if self.values > MAX_VALUES:
+            raise _problem(f"a job may hold at most {MAX_VALUES:,} values, with its aliases written out", event)
+        return node
+
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         seen = set()
         for key, _ in node.value:
             if isinstance(key, yaml.ScalarNode) and key.tag != "tag:yaml.org,2002:merge":
                 if key.value in seen:
-                    raise yaml.MarkedYAMLError(problem=f"{key.value!r} is given twice", problem_mark=key.start_mark)
+                    raise _problem(f"{key.value!r} is given twice", key)
                 seen.add(key.value)
                 key.tag = "tag:yaml.org,2002:str"
         return super().construct_mapping(node, deep)
@@ -35,10 +65,16 @@ class _JobLoader(yaml.SafeLoader):
         return {"true": True, "false": False}.get(node.value.lower(), node.value)
 
     def code_or_integer(self, node: Any) -> Any:
-        """YAML 1.1 would read the postcode 010 as the octal number 8."""
-        return node.value if re.fullmatch(r"0\d+", node.value) else self.construct_yaml_int(node)
+        """YAML 1.1 would read the postcode 010 as the octal number 8, and the level 1:30 as 90."""
+        return node.value if re.fullmatch(r"0\d+|.*:.*", node.value) else self.construct_yaml_int(node)
 
 
+def _problem(what: str, where: Any) -> yaml.YAMLError:
+    return yaml.MarkedYAMLError(problem=what, problem_mark=where.start_mark)
+
+
+# A job has no dates, only levels and file names that look like them.
+_JobLoader.add_constructor("tag:yaml.org,2002:timestamp", _JobLoader.construct_yaml_str)
 _JobLoader.add_constructor("tag:yaml.org,2002:bool", _JobLoader.word_or_boolean)
 _JobLoader.add_constructor("tag:yaml.org,2002:int", _JobLoader.code_or_integer)
 
@@ -46,15 +82,25 @@ _JobLoader.add_constructor("tag:yaml.org,2002:int", _JobLoader.code_or_integer)
 def load_job(path: str | Path) -> Job:
     """The job in a YAML file, with its relative paths made absolute."""
     try:
-        with Path(path).open("rb") as file:
-            keys = yaml.load(file, _JobLoader)
+        data = Path(path).read_bytes()
+        keys = yaml.load(_as_typed(data.decode(json.detect_encoding(data))), _JobLoader)
     except OSError as error:
         raise InputError(f"cannot read the job file {path}: {error.strerror}") from error
-    except yaml.YAMLError as error:
-        raise InputError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from error
+    except UnicodeDecodeError as error:
+        line = 1 + data.count(b"\n", 0, error.start)
+        raise InputError(f"line {line} of {path} is not UTF-8 text: save the file as UTF-8") from error
+    except (yaml.YAMLError, ValueError) as error:
+        cause = " ".join(str(error).replace('"<unicode string>", ', "").split())
+        raise InputError(f"{path} is not valid YAML: {cause}") from error
     if not isinstance(keys, dict):
         raise InputError(f"{path} is not a job file: it should hold keys such as `train` and `actions`")
     return anchored(validated(Job, keys, str(path)), Path(path).resolve().parent)
+
+
+def _as_typed(text: str) -> str:
+    """Without what copying from a web page adds: a code fence, and no-break spaces in indents and after colons."""
+    text = re.sub(r"(?m)^```\w*(?=\s*$)", "", text)
+    return re.sub(r"(?m)(?:^|(?<=[:,-]))[ \u00a0]+", lambda spaces: " " * len(spaces[0]), text)
 
 
 def validated(model: type[Model], keys: Mapping[str, Any], source: str) -> Model:

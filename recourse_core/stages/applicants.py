@@ -12,8 +12,8 @@ import pyarrow as pa
 import pyarrow.dataset as ds
 import pyarrow.parquet as pq
 
+from recourse_core.data.expected import Expected
 from recourse_core.data.headers import match_headers
-from recourse_core.data.kinds import Expected
 from recourse_core.data.parquet import parquet_dataset, parquet_frame
 from recourse_core.data.sources import Source
 
