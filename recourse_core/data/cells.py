@@ -24,8 +24,8 @@ SEPARATORS = {",": ".", ";": ",", "\t": None, "|": None, " ": "."}  # each with 
 SAMPLE_ROWS = 100
 BLOCK_SIZE = 2**21
 SPACES = " \t\n\x00\x1a\u00a0\u202f\u3000\ufeff"
-_ALL_BUT_QUOTES = bytes(set(range(256)) - set(b'"\n'))
 TOTALS = re.compile(r"(grand |sub)?totals?:?|sum:?", re.IGNORECASE)
+_ALL_BUT_QUOTES = bytes(set(range(256)) - set(b'"\n'))
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,8 @@ def text_cells(file: Any, options: CsvOptions, names: Collection[str]) -> Iterat
     sample = list(islice(text, SAMPLE_ROWS))
     if not "".join(sample).strip(SPACES):
         raise InputError("it is empty")
-    layouts = [_layout(sample, separator, names) for separator in options.separator or SEPARATORS]
+    separators = options.separator or re.findall("^sep=(.)", sample[0]) or SEPARATORS  # Excel may name it
+    layouts = [_layout(sample, separator, names) for separator in separators]
     _, separator, header, line = max(layouts, key=lambda layout: layout[0])
     unread = "".join(sample[line:]) or "\n"
     size = BLOCK_SIZE * min(1 + len(header) // 20, 16)
@@ -62,16 +63,17 @@ def text_cells(file: Any, options: CsvOptions, names: Collection[str]) -> Iterat
 
 def _layout(sample: list[str], separator: str, names: Collection[str]) -> tuple[tuple, str, list[str], int]:
     """How well `separator` splits the first lines, and the header and its line under it."""
-    clipped = io.StringIO("".join(sample)[: csv.field_size_limit()].replace(" \n", "\n"))
+    clipped = io.StringIO("\n".join(line.rstrip(" \n") for line in sample)[: csv.field_size_limit()])
     reader = csv.reader(clipped, delimiter=separator, skipinitialspace=True)
-    rows = {reader.line_num: row for row in reader if any(row) and not row[0].startswith("sep=")} or {1: [""]}
+    rows = {reader.line_num: row for row in reader if any(row) and row[0] != "sep="} or {1: [""]}  # noqa: B035
     place, known = find_header(list(rows.values()), names)
     header, *body = list(rows.values())[place:]
     named = len(np.trim_zeros(list(map(len, header)), "b"))
     # Either the header or the rows may end in a separator.
     widths = [len(row) for row in body or [header] if len(row) >= named > 1 and not any(row[len(header) :])]
     width = max(widths, key=widths.count, default=len(header))
-    fit = (known, len(widths) / max(len(body), 1), separator != " ", named)
+    evenness = min(len(widths) / max(len(body), 1), 0.9)  # the sample may end in mid-row
+    fit = (known, evenness, -place, separator != " ", named)
     return fit, separator, (header + [""] * width)[:width], list(rows)[place]
 
 
@@ -81,9 +83,10 @@ def _whole_rows(block: str, text: io.TextIOWrapper, separator: str, line: int) -
     quoted = r'"[^"]*+(?:""[^"]*+)*+"'
     well_quoted = re.compile(rf'(?:[^"]*+(?:(?<![^{ends}]){quoted}(?= *(?![^{ends}]))|(?<=[^{ends}])"))*+')
     block = _unpadded(block + text.readline(), separator)
-    marks = block.encode().translate(None, _ALL_BUT_QUOTES) if '"' in block else b""
-    opening = block.find('"') if b'"' in marks.replace(b'""', b"") else -1  # most lines close their own quotes
-    while opening >= 0 and (opening := block.find('"', well_quoted.match(block, opening).end())) >= 0:
+    if '"' not in block or b'"' not in block.encode().translate(None, _ALL_BUT_QUOTES).replace(b'""', b""):
+        return block  # every line closes its own quotes
+    opening = 0
+    while (sound := well_quoted.match(block, opening)) and (opening := block.find('"', sound.end())) >= 0:
         more = text.read(len(block) - opening) + text.readline()
         if not more or re.match(quoted, block[opening:]):
             line += 1 + block.count("\n", 0, opening)
@@ -96,9 +99,8 @@ def _unpadded(block: str, separator: str) -> str:
     """Without the spaces that line columns up, or that would hide an opening quote from PyArrow."""
     if separator == " ":
         return re.sub(r"(?m)^ +| +$|(?<= ) +", "", block)
-    return (
-        re.sub(rf'{re.escape(separator)} +"(?!")', separator + '"', block) if '"' in block and ' "' in block else block
-    )
+    is_padded = '"' in block and ' "' in block
+    return re.sub(rf'{re.escape(separator)} +"(?!")', separator + '"', block) if is_padded else block
 
 
 def _parsed(block: str, separator: str, width: int, line: int) -> tuple[pa.Table, Ints, int]:
@@ -133,7 +135,7 @@ def sheet_cells(file: Any, options: CsvOptions, names: Collection[str]) -> Itera
     try:
         book = CalamineWorkbook.from_filelike(file)
         wanted = [name for name in book.sheet_names if options.sheet in (None, name)]
-        sheets = {name: book.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in wanted}
+        sheets = {name: book.get_sheet_by_name(name, load_merged_cells=False).to_python(False) for name in wanted}
     except CalamineError as error:
         raise InputError(f"it is not a workbook that can be read ({error})") from error
     samples = {name: [list(map(_text, row)) for row in rows[:SAMPLE_ROWS]] for name, rows in sheets.items() if rows}
@@ -145,7 +147,7 @@ def sheet_cells(file: Any, options: CsvOptions, names: Collection[str]) -> Itera
     place, _ = headers[likely[0]]
     header, *body = sheets[likely[0]][place:]
     columns = [pa.array([_text(row[at]) or None for row in body], pa.large_string()) for at in range(len(header))]
-    are_real = [any(isinstance(row[at], float) and row[at] % 1 for row in body) for at in range(len(header))]
+    are_real = [any(isinstance(cell := row[at], float) and cell % 1 for row in body) for at in range(len(header))]
     yield Cells(list(map(_text, header)), columns, np.arange(len(body)) + place + 2, ".", are_real)
 
 
@@ -165,7 +167,7 @@ def people_in(cells: Cells, names: Collection[str], used: Collection[str] | None
     columns = [column.filter(~is_filler) for column in cells.columns] if is_filler.any() else cells.columns
     lines = cells.lines[~is_filler]
     last_row = [cell.strip() for column in columns for cell in column[-1:].drop_null().to_pylist()]
-    if last_row and TOTALS.fullmatch(last_row[0]):
+    if last_row and TOTALS.fullmatch(last_row[0]) and last_row[0] not in columns[0][:-1].to_pylist():
         raise InputError(f"line {lines[-1]} looks like a row of totals and not a person: remove it")
     header = match_headers([title.strip(SPACES) for title in cells.header], names, used)
     for place, column in enumerate(columns):

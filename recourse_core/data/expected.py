@@ -20,7 +20,8 @@ class Expected:
     """Ids and the like, which stay as they are written."""
 
     def uses(self, name: str) -> bool:
-        return self.used is None or name in self.used
+        may_be_garbled = "\ufffd" in name and not "".join(self.names).isascii()
+        return self.used is None or name in self.used or may_be_garbled
 
     def kind(self, name: str) -> str | None:
         """`label`, `number`, `truth` or `text`. None leaves it to the column's cells."""

@@ -18,7 +18,8 @@ def match_headers(headers: Sequence[str], names: Collection[str], used: Collecti
     matched = [header if header in names else absent.get(_key(header), header) for header in headers]
     for name, count in Counter(matched).items():
         if name and count > 1 and (used is None or name in used):
-            raise InputError(f"two columns are called {name!r}, or could be the column {name!r}")
+            cause = "are called" if headers.count(name) > 1 else "could be the column"
+            raise InputError(f"two columns {cause} {name!r}")
     return matched
 
 

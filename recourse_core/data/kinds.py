@@ -1,7 +1,7 @@
 """Giving text cells their types: as the job says, as `train` or the model has the column, or else as its cells show."""
 
 import unicodedata
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 
 import numpy as np
 import pandas as pd
@@ -22,11 +22,11 @@ _MOST_WORDS = 1000
 _ONES = bytes.maketrans(b"23456789", b"11111111")
 
 
+Reading = Callable[[pa.Array], pd.Series]
+
+
 def loosely(level: str) -> str:
     return unicodedata.normalize("NFKC", level).casefold().strip(SPACES).removesuffix(".").replace("\u2019", "'")
-
-
-Reading = Callable[[pa.Array], pd.Series]
 
 
 def readings(blocks: Iterable[tuple[str, Cells]], options: CsvOptions, expected: Expected) -> dict[str, Reading]:
@@ -37,8 +37,8 @@ def readings(blocks: Iterable[tuple[str, Cells]], options: CsvOptions, expected:
             columns[name] = columns.get(name) or _Column(name, options, expected)
             columns[name].survey(block, block.header.index(name), file)
     shown = {numbers.shown_mark(each.filled()) for each in columns.values() if each.is_used and each.holds_numbers()}
-    marks = shown - {None}
-    return {name: column.reading(min(marks) if len(marks) == 1 else None) for name, column in columns.items()}
+    marks = list(filter(None, shown))
+    return {name: column.reading(marks[0] if len(marks) == 1 else None) for name, column in columns.items()}
 
 
 class _Column:
@@ -59,20 +59,18 @@ class _Column:
         self.rows += len(cells)
         self.usual_mark = block.usual_mark
         self.mark = "." if block.has_real_numbers[place] else self.mark
-        if self.is_used and "\ufffd".encode() in cells.buffers()[2].to_pybytes() and self.options.encoding != "utf-8":
+        is_garbled = "\ufffd".encode() in self.name.encode() + cells.buffers()[2].to_pybytes()
+        if self.is_used and is_garbled and self.options.encoding != "utf-8":
             raise InputError(
                 f"column {self.name!r} is not {self.options.encoding or 'UTF-8'} text in {file}; "
                 "name its encoding, such as `csv: {encoding: cp1252}`"
             )
         if self.words > _MOST_WORDS:
             return
-        keys = cells
         if len(self.forms) > FEW_LEVELS or len(cells[:1000].unique()) > FEW_LEVELS:
-            # Cells that differ only in their digits from 1 to 9 are one form, so that few need a close look.
-            valid, offsets, data = (_respelt(cells, {}, self.missing) if self.options.missing else cells).buffers()
-            ones = pa.py_buffer(data.to_pybytes().translate(_ONES))
-            keys = pa.Array.from_buffers(cells.type, len(cells), [valid, offsets, ones])
-        found = keys.dictionary_encode()
+            found = _by_form(_respelt(cells, {}, self.missing) if self.options.missing else cells)
+        else:
+            found = cells.dictionary_encode()
         codes = np.asarray(found.indices.fill_null(-1))
         firsts = np.maximum.accumulate(codes).searchsorted(np.arange(len(found.dictionary)))
         for key, first, count in zip(found.dictionary.to_pylist(), firsts, np.bincount(codes + 1)[1:], strict=True):
@@ -84,7 +82,8 @@ class _Column:
                 break
 
     def filled(self) -> list[Form]:
-        return [form for form in self.forms.values() if form.text not in (*self.missing, *NO_NUMBER)]
+        gaps = {*self.missing, *NO_NUMBER}
+        return [form for form in self.forms.values() if form.text not in gaps]
 
     def holds_numbers(self) -> bool:
         filled = self.filled()
@@ -113,7 +112,7 @@ class _Column:
             clean = self._cleaning({})
         return lambda cells: clean(cells).to_pandas()
 
-    def _cleaning(self, spelt: dict[str, str | None], gaps: Iterable[str] = ()) -> Callable[[pa.Array], pa.Array]:
+    def _cleaning(self, spelt: Mapping[str, str | None], gaps: Iterable[str] = ()) -> Callable[[pa.Array], pa.Array]:
         missing = [*self.missing, *gaps]
         is_clean = self.words <= _MOST_WORDS and not self.options.missing and list(spelt) == list(spelt.values())
         is_clean &= all(key == key.strip(SPACES) and key not in missing for key in self.forms)
@@ -126,20 +125,16 @@ class _Column:
         own = {unicodedata.normalize("NFC", text) if is_loose else text for text in found}
         levels = sorted(level for level in (own if self.like is None else self.like.unique()) if isinstance(level, str))
         loose = {loosely(level): level for level in levels}
-        if (
-            is_loose
-            and self.like is None
-            and (twin := next((each for each in levels if loose[loosely(each)] != each), ""))
-        ):
+        twins = [level for level in levels if loose[loosely(level)] != level]
+        if twins and is_loose and self.like is None:
             raise InputError(
-                f"there are both {twin!r} and {loose[loosely(twin)]!r}: spell them alike, "
+                f"there are both {twins[0]!r} and {loose[loosely(twins[0])]!r}: spell them alike, "
                 f"or keep them apart with `csv: {{text: [{self.name}]}}`"
             )
-        # pandas reads None as missing, so a model may never have met it as a level.
-        spelt: dict[str, str | None] = (
-            {"None": None} if "None" in found and self.like is not None and self.like.hasnans else {}
-        )
-        if is_loose and len(loose) == len(levels):
+        spelt: dict[str, str | None] = {}
+        if self.like is not None and self.like.hasnans and ("None" in found or self.words > _MOST_WORDS):
+            spelt["None"] = None  # unless it is a level: pandas reads it as missing, so a model may never have met it
+        if is_loose and not twins:
             spelt |= {text: loose[loosely(text)] for text in found - set(spelt) if loosely(text) in loose}
         return spelt | {level.strip(SPACES): level for level in levels} | {level: level for level in levels}
 
@@ -149,13 +144,24 @@ class _Column:
         # Whole numbers with gaps are floats, as pandas reads them, unless that would round them.
         with_gaps = "Int64" if self.kind == "label" or having(filled, r"(\d\D?){16}") else "float64"
         whole = "int64" if total(filled) == self.rows else with_gaps
-        convert = numbers.converter(filled, mark, self.like, self.options.percent, whole)
+        convert = numbers.converter(filled, mark, self.like, self.options, whole)
         return lambda cells: convert(clean(cells))
 
 
-def _respelt(cells: pa.Array, spelt: dict[str, str | None], missing: list[str]) -> pa.Array:
+def _by_form(cells: pa.Array) -> pa.DictionaryArray:
+    """`cells` with their digits as ones, but for leading and a few other zeros, which leaves few to look at."""
+    valid, offsets, data = cells.buffers()
+    ones = pa.py_buffer(data.to_pybytes().translate(_ONES))
+    found = pa.Array.from_buffers(cells.type, len(cells), [valid, offsets, ones]).dictionary_encode()
+    forms = pc.replace_substring(pc.replace_substring(found.dictionary, "100", "111"), "10", "11")
+    return forms.dictionary_encode().take(found.indices)
+
+
+def _respelt(cells: pa.Array, spelt: Mapping[str, str | None], missing: list[str]) -> pa.Array:
     """Each cell as `spelt` has it, or else trimmed, and null if it is a word for missing."""
     text = pc.utf8_trim(cells, SPACES)
+    tidy = pc.if_else(pc.is_in(text, pa.array(missing, text.type)), None, text)
+    if all(cell == level == cell.strip(SPACES) and cell not in missing for cell, level in spelt.items()):
+        return tidy
     places = pc.coalesce(*(pc.index_in(each, pa.array(list(spelt), text.type)) for each in (cells, text)))
-    text = pc.if_else(pc.is_in(text, pa.array(missing, text.type)), None, text)
-    return pc.if_else(places.is_valid(), pa.array(list(spelt.values()), text.type).take(places), text)
+    return pc.if_else(places.is_valid(), pa.array(list(spelt.values()), text.type).take(places), tidy)

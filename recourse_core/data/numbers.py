@@ -1,5 +1,6 @@
 """Columns of numbers as people write them: `1.234,5`, `$1,234.50`, `(12)`, `8.9%`."""
 
+import json
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,9 +11,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from recourse_core.errors import InputError
+from recourse_core.job.csv import MISSING, CsvOptions
 
 CURRENCIES = "$€£¥₹"
 _GAPS = " '\u2019\u00a0\u202f\u2009"
+_TELLING_SHARE = 0.05  # of numbers with three decimals, a tenth end in a zero, and are written with fewer
 _OTHER_MARK = {".": ",", ",": "."}
 _DIGITS = {
     ".": rf"((\d+|[1-9]\d?\d?([,{_GAPS}]\d\d\d)+|[1-9]\d?(,\d\d)+,\d\d\d)(\.\d*)?|\.\d+)",
@@ -40,15 +43,19 @@ def total(forms: list[Form]) -> int:
 
 
 def having(forms: list[Form], pattern: str) -> list[Form]:
-    return [form for form in forms if re.search(pattern, form.text)]
+    search = re.compile(pattern).search
+    return [form for form in forms if search(form.text)]
+
+
+def under(forms: list[Form], marks: str) -> list[Form]:
+    """The cells with a point or a comma that are numbers under just these decimal marks. Under both, 2,700 is one."""
+    return having([form for form in forms if form.marks == marks], "[.,]")
 
 
 def shown_mark(forms: list[Form], for_each_doubt: float = 1) -> str | None:
     """The decimal mark that these cells need. One cell among several may be a slip, and shows nothing."""
-    needing = {
-        marks: total(having([form for form in forms if form.marks == marks], "[.,]")) for marks in (".", ",", ".,")
-    }
-    least = max(min(needing["."], needing[","]), for_each_doubt * needing[".,"], total(forms) > 1)
+    needing = {mark: total(under(forms, mark)) for mark in ".,"}
+    least = max(min(needing.values()), for_each_doubt * total(under(forms, ".,")), total(forms) > 1)
     return next((mark for mark in ".," if needing[mark] > least), None)
 
 
@@ -56,17 +63,18 @@ def decimal_mark(forms: list[Form], like: pd.Series | None, of_table: str | None
     """As the column shows, as `like` has its numbers, as the table's other columns show, or as usual in such a file."""
     if mark := shown_mark(forms):
         return mark
-    doubts = having([form for form in forms if form.marks == ".,"], "[.,]")  # such as 2,700
-    needed = {form.marks for form in forms} & {".", ","}
+    doubts = under(forms, ".,")
     written = "," if having(doubts, ",") else "."
     if (are_thousands := _is_full_size(having(doubts, f"[{written}]"), _OTHER_MARK[written], 1000, like)) is not None:
         return _OTHER_MARK[written] if are_thousands else written
-    if mark := (usual if usual in needed else of_table):
+    if usual and total(under(forms, usual)) > _TELLING_SHARE * total(doubts):
+        return usual
+    if mark := of_table or (None if usual == "." else shown_mark(forms, _TELLING_SHARE)):
         return mark
-    if usual == written == "." and not (doubts and needed):
+    if not doubts:
+        return "," if usual != "." and under(forms, ",") else "."
+    if usual == "." and (under(forms, ".") or (written == "." and not under(forms, ","))):
         return "."
-    if mark := (usual != "." and shown_mark(forms, for_each_doubt=0.05)) or (not doubts and max(needed, default=".")):
-        return mark
     raise InputError(
         f"{doubts[0].text!r} on {doubts[0].place} could be a fraction or thousands: "
         "name the decimal mark, as `csv: {decimal: '.'}` or `csv: {decimal: ','}`"
@@ -96,29 +104,29 @@ def _plain(text: pa.Array, mark: str, forms: list[Form]) -> pa.Array:
 
 
 def converter(
-    forms: list[Form], mark: str, like: pd.Series | None, percent: str | None, whole: str
+    forms: list[Form], mark: str, like: pd.Series | None, options: CsvOptions, whole: str
 ) -> Callable[[pa.Array], pd.Series]:
     """Reads trimmed cells, whole numbers as the type `whole`. A stray cell leaves them text, to spoil only its row."""
     signs = {sign: total(having(forms, f"[{sign}]")) for sign in CURRENCIES}
     foreign = "|".join(f"[{sign}]" for sign, count in signs.items() if count <= sorted(signs.values())[-2])
-    strays = [form for form in forms if mark not in form.marks or re.search(foreign, form.text)]
+    strays = [form for form in forms if mark not in form.marks] + having(forms, foreign)
     if strays and like is None:
-        odd = repr(strays[0].text[:100])
+        words = [form.text[:100] for form in strays[:5]] + list(MISSING if options.missing is None else options.missing)
         raise InputError(
-            f"there are numbers with the decimal mark {mark!r}, but also {odd} on {strays[0].place}, which is none or "
-            f"mixes currencies: mend it, list it as `csv: {{missing: [{odd}]}}`, or name the column under `csv: {{text: [...]}}`"
+            f"there are numbers with the decimal mark {mark!r}, but also {words[0]!r} on {strays[0].place}, which is "
+            f"none, or mixes currencies: mend it, say `csv: {{missing: {json.dumps(words, ensure_ascii=False)}}}`, "
+            "or list the column under `csv: {text: [...]}`"
         )
     percentages = having([form for form in forms if mark in form.marks], "%")
-    are_points = percent == "points" if percent else _is_full_size(percentages, mark, 100, like)
+    are_points = options.percent == "points" if options.percent else _is_full_size(percentages, mark, 100, like)
     if percentages and are_points is None:
         raise InputError(
             f"the model could take percentages, such as {percentages[0].text!r} on {percentages[0].place}, as they "
             "stand or as hundredths: say which, as `csv: {percent: points}` or `csv: {percent: fraction}`"
         )
     are_hundredths = bool(percentages) and not are_points
-    is_float = (
-        whole == "float64" or are_hundredths or having(forms, rf"[{mark}]\d*[1-9]|^\D*[{mark}]|[eEiI]|(\d\D?){{19}}")
-    )
+    fractions = having(forms, rf"[{mark}]\d*[1-9]|^\D*[{mark}]|[eEiI]|(\d\D?){{19}}")  # or too long for an integer
+    has_marks = bool(having(forms, f"[{mark}]"))
 
     def convert(text: pa.Array) -> pd.Series:
         plain = _plain(pc.replace_substring(text, "%", "e-2") if are_hundredths else text, mark, forms)
@@ -126,10 +134,10 @@ def converter(
             is_sound = pc.and_not(pc.match_substring_regex(text, NUMBER[mark]), pc.match_substring_regex(text, foreign))
             # Among decimal commas 1.5 is stray, but would parse if left alone.
             odd = pc.replace_substring_regex(text, NUMBER["."], r"\0 (not as this column writes numbers)")
-            return pc.if_else(is_sound, plain, pc.utf8_slice_codeunits(odd, 0, 100)).to_pandas()
-        if is_float:
+            return pc.if_else(is_sound, plain, pc.replace_substring_regex(odd, "(?s)^(.{100}).+", r"\1…")).to_pandas()
+        if fractions or are_hundredths or whole == "float64":
             return plain.cast(pa.float64()).to_pandas()
-        plain = pc.replace_substring_regex(plain, r"\.0*$", "") if having(forms, f"[{mark}]") else plain
+        plain = pc.replace_substring_regex(plain, r"\.0*$", "") if has_marks else plain
         return plain.cast(pa.int64()).to_pandas(types_mapper=pd.ArrowDtype).astype(whole)
 
     return convert

@@ -43,7 +43,8 @@ def parquet_dataset(source: Source, expected: Expected) -> ds.FileSystemDataset:
 def _partitions(source: Source, expected: Expected) -> pa.Table:
     """For each file, what its folders' names say. They are text, and are typed as a text file's cells are."""
     folders = [PurePosixPath(file.removeprefix(source.root)).parent.parts for file in source.files]
-    rows = [dict(map(unquote, name.split("=", 1)) for name in names if "=" in name) for names in folders]
+    pairs = [[name.split("=", 1) for name in names if "=" in name] for names in folders]
+    rows = [{unquote(key): unquote(value) for key, value in each} for each in pairs]
     keys = list(dict.fromkeys(key for row in rows for key in row))
     columns = [pa.array([row.get(key) for row in rows], pa.large_string()) for key in keys]
     cells = Cells(match_headers(keys, expected.names), columns, np.arange(len(rows)), ".", [False] * len(keys))

@@ -121,8 +121,10 @@ def _blocks(source: Source, csv: CsvOptions, expected: Expected) -> Iterator[tup
                     block = people_in(cells, names, expected.used)
                     header = set(block.header) - {""}
                     first_header = first_header or header
-                    if odd := [each for each in header ^ first_header if expected.uses(each)]:
-                        raise InputError(f"only one of it and {source.files[0]} has the column {min(odd)!r}")
+                    if odd := list(filter(expected.uses, sorted(header ^ first_header))):
+                        # Where a file has no header, the other names are somebody's values.
+                        column = min(odd, key=lambda each: each not in expected.names)
+                        raise InputError(f"only one of it and {source.files[0]} has the column {column!r}")
                     yield name, block
         except InputError as error:
             if file == source.root:

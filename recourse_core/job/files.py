@@ -74,7 +74,7 @@ def _problem(what: str, where: Any) -> yaml.YAMLError:
 
 
 # A job has no dates, only levels and file names that look like them.
-_JobLoader.add_constructor("tag:yaml.org,2002:timestamp", _JobLoader.construct_yaml_str)
+_JobLoader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.value)
 _JobLoader.add_constructor("tag:yaml.org,2002:bool", _JobLoader.word_or_boolean)
 _JobLoader.add_constructor("tag:yaml.org,2002:int", _JobLoader.code_or_integer)
 

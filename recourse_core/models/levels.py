@@ -5,6 +5,7 @@ model's own rows gives wrong decisions, and no error.
 """
 
 import logging
+import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -23,6 +24,7 @@ COMMON_ROWS = 20
 COMMON_SHARE = 0.01
 PROBE_ROWS = 100
 MOST_PROBES = 200
+_LIBRARIES = ("sklearn", "imblearn", "xgboost", "lightgbm")
 _LOOKS_MISSING = ("None", *MISSING)
 _NEVER_SEEN = "a level that no model has met"
 _log = logging.getLogger(__name__)
@@ -49,7 +51,8 @@ def stored_levels(model: Any) -> dict[str, Levels]:
 def _levels_in(steps: list[Any], names: Sequence[str] | None, fills: dict[str, Any]) -> Iterator[tuple[str, Levels]]:
     """`steps` get the columns `names`, in which an imputer may have put `fills` for missing values."""
     steps = [step for step in steps if not isinstance(step, str | None)]
-    if not steps:
+    # A class of the user's own may do anything to a column before it hands it on.
+    if not steps or type(steps[0]).__module__.partition(".")[0] not in _LIBRARIES:
         return
     first, *later = steps
     if inner := _inner_steps(first):
@@ -63,7 +66,7 @@ def _levels_in(steps: list[Any], names: Sequence[str] | None, fills: dict[str, A
             yield from _levels_in([step], _picked(names, columns), fills)
     elif hasattr(first, "statistics_"):
         # An imputer drops a column that was empty, and may add flags, so positions hold only without either.
-        if len(first.get_feature_names_out()) == len(names) and pd.isna(first.missing_values):
+        if pd.isna(first.missing_values) and not (first.add_indicator or pd.isna(first.statistics_).any()):
             yield from _levels_in(later, names, dict(zip(names, first.statistics_, strict=True)))
     elif hasattr(first, "categories_"):
         for name, levels in zip(names, first.categories_, strict=True):
@@ -81,9 +84,7 @@ def _inner_steps(model: Any) -> list[Any]:
         return model.estimators_[:1]
     if type(model).__name__ == "FrozenEstimator":
         return [model.estimator]
-    if hasattr(model, "get_booster"):
-        return [model.get_booster()]
-    inner = (getattr(model, name, None) for name in ("best_estimator_", "estimator_", "booster_", "_preprocessor"))
+    inner = (getattr(model, name, None) for name in ("best_estimator_", "estimator_", "_Booster", "_preprocessor"))
     return [each for each in inner if each is not None][:1]
 
 
@@ -166,7 +167,7 @@ def probed_levels(
     def differ(ours: np.ndarray, theirs: np.ndarray) -> bool:
         return bool(np.isfinite(ours).any()) and (ours.shape != theirs.shape or not np.allclose(ours, theirs))
 
-    doubtful = sorted(cell for cell in written if cell != cell.strip(SPACES) or cell in _LOOKS_MISSING)[:MOST_PROBES]
+    doubtful = sorted(cell for cell in written if cell != _tidied(cell) or cell in _LOOKS_MISSING)[:MOST_PROBES]
     if not doubtful:
         return []
     unseen = scores(_NEVER_SEEN)
@@ -174,7 +175,7 @@ def probed_levels(
     known = []
     for cell in doubtful:
         as_written = scores(cell)
-        as_read = missing if cell.strip(SPACES) in MISSING else scores(cell.strip(SPACES))
+        as_read = missing if _tidied(cell) in MISSING else scores(_tidied(cell))
         if cell == "None" and doubts_none and not differ(as_written, unseen) and differ(missing, as_written):
             raise InputError(
                 f"train: column {name!r} has the word None, which pandas reads as missing, and the model shows no sign "
@@ -183,3 +184,7 @@ def probed_levels(
         if differ(as_written, as_read) and (differ(as_written, unseen) or not len(as_read)):
             known.append(cell)
     return known
+
+
+def _tidied(cell: str) -> str:
+    return unicodedata.normalize("NFC", cell.strip(SPACES))

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from recourse_core.data.expected import Expected
+from recourse_core.data.kinds import loosely
 from recourse_core.data.tables import read_chunks, read_table, written_levels
 from recourse_core.errors import InputError
 from recourse_core.job import Job, Settings
@@ -57,14 +58,11 @@ def _read_train(job: Job, model: Any) -> tuple[pd.DataFrame, Expected]:
     options = job.csv.of("train")
     if job.model in BUILT_IN_MODELS:
         # A model that is trained here learns whichever scale it is given.
+        options = options.model_copy(update={"percent": options.percent or "points"})
         expected = _expected_of_train(job, job.columns)
-        return read_table(
-            job.train, options.model_copy(update={"percent": options.percent or "points"}), expected
-        ), expected
+        return read_table(job.train, options, expected), expected
     adapter = adapt(model)
-    needed = (
-        job.columns if adapter.columns is None else [name for name in adapter.columns if name not in adapter.ignored]
-    )
+    needed = [name for name in adapter.columns or () if name not in adapter.ignored] or job.columns
     like = {name: levels.as_series() for name, levels in stored_levels(model).items()}
     expected = _expected_of_train(job, needed)
     expected = replace(expected, names=[*expected.names, *(adapter.columns or ())], like=like)
@@ -95,7 +93,10 @@ def _probed(job: Job, model: Any, train: pd.DataFrame, expected: Expected) -> di
     for name, written in written_levels(job.train, options, expected, words).items():
         known = probed_levels(adapter.predict, rows, name, written, doubts_none=options.missing is None)
         if known:
-            others = set(train[name].dropna()) - {level.strip() for level in known}
+            replaced = set(map(loosely, known))
+            others = [
+                level for level in train[name].dropna().unique() if level in written or loosely(level) not in replaced
+            ]
             like[name] = pd.Series([*known, *others])
     return like
 

@@ -1,11 +1,21 @@
 """Parquet, workbooks, folders and URLs."""
 
+import io
+import pickle
+import zipfile
+from pathlib import Path
+
+import fsspec
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
+from fsspec import AbstractFileSystem
 
 from recourse_core import InputError
-from recourse_core.data.tables import read_chunks, read_table
+from recourse_core.data.tables import locate, read_chunks, read_table
 from recourse_core.job import Csv
+from recourse_core.stages.applicants import survey
 from tests.data.test_messy_files import CLEAN, NAMES
 
 
@@ -76,3 +86,82 @@ def test_a_file_that_is_not_what_its_name_says(tmp_path, name, cause):
 def test_a_missing_file(tmp_path):
     with pytest.raises(InputError, match="no such file"):
         read_table(tmp_path / "absent.csv")
+
+
+def test_a_part_without_a_suffix_is_read_and_an_unknown_one_refused(tmp_path):
+    CLEAN[:2].to_parquet(tmp_path / "000000_0")
+    CLEAN[2:].to_parquet(tmp_path / "part-1.parquet")
+    (tmp_path / "README.md").write_text("March's applicants")
+    pd.testing.assert_frame_equal(read_table(tmp_path), CLEAN)
+    CLEAN.to_json(tmp_path / "part-2.json")
+    with pytest.raises(InputError, match=r"part-2\.json is no table"):
+        read_table(tmp_path)
+
+
+@pytest.mark.parametrize("inner", ["", "postcode=01"])
+def test_a_delta_table_is_refused(tmp_path, inner):
+    CLEAN.to_parquet(tmp_path, partition_cols=["postcode"])
+    (tmp_path / "_delta_log").mkdir()
+    with pytest.raises(InputError, match="_delta_log makes it a Delta table"):
+        read_table(tmp_path / inner)
+
+
+def test_an_archive_must_hold_one_table(tmp_path):
+    with zipfile.ZipFile(tmp_path / "t.csv.zip", "w") as archive:
+        archive.writestr("__MACOSX/._a.csv", "")
+        archive.writestr("a.csv", CLEAN.to_csv(index=False))
+    pd.testing.assert_frame_equal(read_table(tmp_path / "t.csv.zip"), CLEAN)
+    with zipfile.ZipFile(tmp_path / "t.csv.zip", "a") as archive:
+        archive.writestr("b.csv", CLEAN.to_csv(index=False))
+    with pytest.raises(InputError, match=r"holds 2 files \(a.csv, b.csv\)"):
+        read_table(tmp_path / "t.csv.zip")
+
+
+def test_folder_names_keep_their_values(tmp_path):
+    table = CLEAN[["income", "postcode", "home town", "owner", "applicant_id"]]
+    table.to_parquet(tmp_path, partition_cols=list(table)[1:], index=False)
+    read = read_table(tmp_path).sort_values("income", ignore_index=True)
+    pd.testing.assert_frame_equal(read, table.sort_values("income", ignore_index=True))
+
+
+@pytest.mark.parametrize("types", [("dictionary", "string"), ("binary", "binary"), ("dictionary", "binary")])
+def test_text_is_text_however_the_parts_store_it(tmp_path, types):
+    for number, (kind, town) in enumerate(zip(types, ["Köln", "Bonn"], strict=True)):
+        column = pa.array([town]).dictionary_encode() if kind == "dictionary" else pa.array([town], kind)
+        pq.write_table(pa.table({"town": column}), tmp_path / f"{number}.parquet")
+    expected = pd.DataFrame({"town": ["Köln", "Bonn"]})
+    pd.testing.assert_frame_equal(read_table(tmp_path), expected)
+    pd.testing.assert_frame_equal(survey(locate(tmp_path), ["town"]).read(), expected)
+
+
+def test_a_workbooks_own_numbers_ignore_the_decimal_mark(tmp_path):
+    pd.DataFrame({"rate": [1.234, 2.125], "fee": ["1,5", "2,5"]}).to_excel(tmp_path / "t.xlsx", index=False)
+    assert read_table(tmp_path / "t.xlsx", Csv(decimal=",")).to_dict("list") == {
+        "rate": [1.234, 2.125],
+        "fee": [1.5, 2.5],
+    }
+
+
+class Listed(AbstractFileSystem):
+    """Remembers its listings and the sizes in them, as S3's client does."""
+
+    protocol = "listed"
+    root_marker = "/"
+
+    def ls(self, path, detail=True, **options):
+        listing = self.dircache.get(path) or fsspec.filesystem("file").ls(path, detail=True)
+        self.dircache[path] = listing
+        return listing if detail else [entry["name"] for entry in listing]
+
+    def _open(self, path, mode="rb", **options):
+        return io.BytesIO(Path(path).read_bytes()[: self.size(path)])
+
+
+def test_a_folder_is_listed_afresh_on_a_lasting_worker(tmp_path):
+    fsspec.register_implementation("listed", Listed, clobber=True)
+    folder = tmp_path / "parts"
+    folder.mkdir()
+    for rows, name in [(1, "a"), (2, "a"), (2, "b")]:
+        CLEAN[:rows].to_parquet(folder / f"{name}.parquet")
+        sent = pickle.loads(pickle.dumps(survey(locate(f"listed://{folder}"), ["income"])))
+        assert sent.read()["income"].tolist() == pd.read_parquet(folder)["income"].tolist()

@@ -1,5 +1,6 @@
 """The same table, saved in many ways, reads the same or is refused with its cause."""
 
+import csv
 import gzip
 import unicodedata
 
@@ -8,6 +9,7 @@ import pandas as pd
 import pytest
 
 from recourse_core import InputError
+from recourse_core.data import cells
 from recourse_core.data.tables import read_chunks, read_table
 from recourse_core.job import Csv
 
@@ -55,6 +57,13 @@ SAME = {
     "trailing separators": TEXT.replace("\n", ",\n"),
     "a saved index": CLEAN.to_csv(),
     "a repeated header": TEXT.replace("\n510", f"\n{HEADER}\n510"),
+    "a minus after the number": TEXT.replace(",-3,", ",3-,"),
+    "mixed line ends": TEXT.replace("\n", "\r\n", 2),
+    "columns lined up with spaces": CLEAN.to_csv(index=False, sep="\t", na_rep="NA", quoting=2).replace("\t", "   "),
+    "a separator of its own": "sep=^\n" + CLEAN.to_csv(index=False, sep="^"),
+    "a separator after the header alone": f"{HEADER},\n{BODY}",
+    "a separator after the rows alone": f"{HEADER}\n" + BODY.replace("\n", ",\n"),
+    "two files joined": "\ufeff" + TEXT.replace("\n510", f"\n\ufeff{HEADER}\n510"),
     "booleans in capitals": TEXT.replace("True", "TRUE"),
 }
 
@@ -73,7 +82,11 @@ REFUSED = {
     "a,,b\n1,2,3\n": "column 2 has values but no name",
     "a,b,c\nx,1,u\ny,2,v\nTotal,3,\n": "line 4 looks like a row of totals",
     "a,b\n1,approved\n2,APPROVED\n": "both 'APPROVED' and 'approved'",
-    "a,b\n1," + "x" * 200_000: "field limit",
+    'a,b\n1,"x\n2,"y"\n3,z\n': "quotes .* line 2",
+    'a,b\n1,"x\n2,"y\n3,z\n': "quotes .* line 2",
+    "a,b\n1,x,u\n2,y,v\n": "line 2 has 3 fields",
+    "a,b\n" + '"2,700",x\n' * 40 + '"12,50",y\n': "'2,700' on line 2 .* fraction or thousands",
+    "a;b\n" + "2,700;x\n" * 40 + "12,50;y\n": "'2,700' on line 2 .* fraction or thousands",
     "": "it is empty",
 }
 
@@ -112,12 +125,43 @@ def test_the_job_settles_what_the_file_leaves_open(saved):
     assert read_table(path, Csv(decimal=",", text=["c"]))["a"][:2].tolist() == [1234, 2500]
 
 
-@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
-def test_another_encoding_must_be_named(saved, encoding):
-    path = saved(TEXT, encoding=encoding)
+@pytest.mark.parametrize("text", [TEXT, "Größe,n\n1,2\n"], ids=["a cell", "a header"])
+def test_another_encoding_must_be_named(saved, text):
+    path = saved(text, encoding="cp1252")
     with pytest.raises(InputError, match="name its encoding"):
         read_table(path)
-    pd.testing.assert_frame_equal(read_table(path, Csv(encoding=encoding)), CLEAN)
+    pd.testing.assert_frame_equal(read_table(path, Csv(encoding="cp1252")), read_table(saved(text, "utf-8.csv")))
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-32"])
+def test_a_byte_order_mark_names_the_encoding(saved, encoding):
+    pd.testing.assert_frame_equal(read_table(saved(TEXT, encoding=encoding)), CLEAN)
+
+
+@pytest.mark.parametrize("quoting", [csv.QUOTE_MINIMAL, csv.QUOTE_ALL])
+def test_blocks_end_between_rows_whatever_the_cells_hold(saved, monkeypatch, quoting):
+    monkeypatch.setattr(cells, "BLOCK_SIZE", 64)
+    random = np.random.default_rng(0)
+    pieces = ["x", ",", "\n", '"', "é", "a b", "y" * 90]
+    notes = [f"<{''.join(random.choice(pieces, random.integers(6)))}>" for _ in range(400)]
+    table = pd.DataFrame({"n": range(400), "note": notes, "x": random.normal(size=400)})
+    read = read_table(saved(table.to_csv(index=False, quoting=quoting)), Csv(text=["note"]), names=list(table))
+    pd.testing.assert_frame_equal(read, table, check_exact=True)
+
+
+def test_a_fault_in_a_later_block_has_its_own_line(saved, monkeypatch):
+    monkeypatch.setattr(cells, "BLOCK_SIZE", 64)
+    with pytest.raises(InputError, match="'soon' on line 304"):
+        read_table(saved("Title\n\na,b\n" + "1,x\n\n \n" * 100 + "soon,y\n"))
+
+
+@pytest.mark.parametrize("write", ["{:.2f}".format, "{:,.2f}".format, "${:,.2f} ".format, "{:.6e}".format])
+def test_a_long_column_reads_as_a_short_one_does(saved, write):
+    values = np.random.default_rng(0).normal(0, 3000, 500).round(2)
+    written = ["-999" if row == 400 else write(value) for row, value in enumerate(values)]
+    values[400] = np.nan
+    table = read_table(saved(pd.DataFrame({"a": written, "b": 1}).to_csv(index=False)), Csv(missing=[-999]))
+    np.testing.assert_array_equal(table["a"], values)
 
 
 def test_a_bad_cell_among_applicants_spoils_only_itself(saved):
@@ -160,3 +204,12 @@ def test_a_header_alone_is_a_table_without_rows(saved):
 def test_compressed_text(tmp_path):
     (tmp_path / "table.csv.gz").write_bytes(gzip.compress(GERMAN.encode()))
     pd.testing.assert_frame_equal(read_table(tmp_path / "table.csv.gz"), CLEAN)
+
+
+@pytest.mark.parametrize(
+    ("text", "columns"),
+    [("a;b\n1,5;2,5\n3,5;4,5\n", ["a", "b"]), ("a,b,c\n" + '1,"one, two\nthree four",2\n' * 60, ["a", "b", "c"])],
+    ids=["more commas than semicolons", "spaces in long cells"],
+)
+def test_finds_the_separator_without_knowing_a_name(saved, text, columns):
+    assert list(read_table(saved(text))) == columns
