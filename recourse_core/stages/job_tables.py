@@ -15,9 +15,9 @@ from recourse_core.data.tables import read_chunks, read_table, written_levels
 from recourse_core.errors import InputError
 from recourse_core.job import Job, Settings
 from recourse_core.job.csv import Role
-from recourse_core.job.settings import BUILT_IN_MODELS
 from recourse_core.models.adapter import adapt
 from recourse_core.models.levels import probed_levels, stored_levels
+from recourse_core.models.trained import TrainedModel
 
 if TYPE_CHECKING:
     from recourse_core.stages.plan import Plan
@@ -56,16 +56,16 @@ def expected_of_applicants(plan: "Plan") -> Expected:
 
 def _read_train(job: Job, model: Any) -> tuple[pd.DataFrame, Expected]:
     options = job.csv.of("train")
-    if job.model in BUILT_IN_MODELS:
-        # A model that is trained here learns whichever scale it is given.
-        options = options.model_copy(update={"percent": options.percent or "points"})
-        expected = _expected_of_train(job, job.columns)
-        return read_table(job.train, options, expected), expected
-    adapter = adapt(model)
-    needed = [name for name in adapter.columns or () if name not in adapter.ignored] or job.columns
+    named = [] if isinstance(model, str) else list(adapt(model).columns or ())
+    ignored = adapt(model).ignored if named else ()
+    needed = [name for name in named if name not in ignored] or job.columns
     like = {name: levels.as_series() for name, levels in stored_levels(model).items()}
     expected = _expected_of_train(job, needed)
-    expected = replace(expected, names=[*expected.names, *(adapter.columns or ())], like=like)
+    expected = replace(expected, names=[*expected.names, *named], like=like)
+    if isinstance(model, str | TrainedModel):
+        # A model that is trained here learns from this very reading, so percentages may stand as they are.
+        options = options.model_copy(update={"percent": options.percent or "points"})
+        return read_table(job.train, options, expected), expected
     train = read_table(job.train, options, expected)
     if probed := _probed(job, model, train, expected):
         train = read_table(job.train, options, replace(expected, like=like | probed))
