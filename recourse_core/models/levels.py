@@ -5,8 +5,9 @@ model's own rows gives wrong decisions, and no error.
 """
 
 import logging
+import re
 import unicodedata
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -148,8 +149,8 @@ def _plainly(level: Any) -> str:
 
 
 def probed_levels(
-    predict: Callable[[pd.DataFrame], Any], rows: pd.DataFrame, name: str, written: Iterable[str], doubts_none: bool
-) -> list[str]:
+    predict: Callable[[pd.DataFrame], Any], rows: pd.DataFrame, name: str, written: Collection[str], doubts_none: bool
+) -> list[Any]:
     """For a model that stores no levels: which cells of a text file it takes as they are `written`, by its scores.
 
     Only cells that pandas and this reader treat differently are tried. `doubts_none` says that the job has not settled
@@ -157,9 +158,10 @@ def probed_levels(
     """
     rows = rows[:PROBE_ROWS]
 
-    def scores(level: str | None) -> np.ndarray:
+    def scores(level: str | int | None) -> np.ndarray:
+        column = pd.Series(level, rows.index, "int64" if isinstance(level, int) else "str")
         try:
-            return np.asarray(predict(rows.assign(**{name: pd.Series(level, rows.index, "str")})), dtype=float)
+            return np.asarray(predict(rows.assign(**{name: column})), dtype=float)
         except Exception:  # any library may refuse a level in its own way
             _log.debug("The model refuses a level of %r.", name, exc_info=True)
             return np.empty(0)
@@ -167,6 +169,14 @@ def probed_levels(
     def differ(ours: np.ndarray, theirs: np.ndarray) -> bool:
         return bool(np.isfinite(ours).any()) and (ours.shape != theirs.shape or not np.allclose(ours, theirs))
 
+    # pandas reads the code 01 as the number 1.
+    codes = sorted(cell for cell in written if cell not in _LOOKS_MISSING)[:MOST_PROBES]
+    padded = [cell for cell in codes if re.fullmatch("0[0-9]+", cell)]
+    if padded and all(re.fullmatch("[0-9]{1,18}", cell) for cell in codes):
+        unseen = scores(_NEVER_SEEN)
+        knows_text = any(differ(scores(cell), unseen) for cell in padded)
+        if not knows_text and any(differ(scores(int(cell)), unseen) for cell in padded):
+            return list(map(int, codes))
     doubtful = sorted(cell for cell in written if cell != _tidied(cell) or cell in _LOOKS_MISSING)[:MOST_PROBES]
     if not doubtful:
         return []

@@ -92,7 +92,9 @@ def _probed(job: Job, model: Any, train: pd.DataFrame, expected: Expected) -> di
     like = {}
     for name, written in written_levels(job.train, options, expected, words).items():
         known = probed_levels(adapter.predict, rows, name, written, doubts_none=options.missing is None)
-        if known:
+        if known and isinstance(known[0], int):
+            like[name] = pd.Series(known)
+        elif known:
             replaced = set(map(loosely, known))
             others = [
                 level for level in train[name].dropna().unique() if level in written or loosely(level) not in replaced

@@ -89,7 +89,7 @@ def test_stored_levels_settle_how_files_are_read(tmp_path, kind, spelling):
         assert_same_cells(ours, theirs)
 
 
-@pytest.mark.parametrize("spelling", ["?", "padded", "a space after the comma"])
+@pytest.mark.parametrize("spelling", ["?", "padded", "a space after the comma", "codes"])
 @pytest.mark.parametrize("kind", OPAQUE)
 def test_scores_settle_it_where_no_levels_are_stored(tmp_path, kind, spelling):
     model, theirs = fitted(kind, SPELLINGS[spelling], tmp_path)
