@@ -62,7 +62,7 @@ def draft_job(table: pd.DataFrame, place: str, target: str, favourable: str | No
         *_favourable(table[target], target, favourable),
         "",
         "model: logistic             # or mlp, boosted, or your own model file (then also give `applicants`)",
-        "threshold: 0.5              # accepted when P(favourable) is at least this",
+        "# threshold: 0.5            # accept from this P(favourable), in place of the model's own decision",
         *_columns(usable, unusable),
         f"groups: {_yaml(groups)}  # columns to report by; a model trained here leaves them out",
         "invalidation: 0.05          # the promise; null asks for the cheapest advice",

@@ -73,7 +73,6 @@ class Adapter:
     """Whether `predict` is P(favourable) whatever the labels."""
     is_single = False
     """Whether it computes in single precision, although its probabilities may not show that."""
-    can_clone = False
 
     def __init__(self, model: Any) -> None:
         self.model = model
@@ -115,10 +114,6 @@ class Adapter:
     def parts(self, like: pd.DataFrame) -> tuple[Transform, Head]:
         """The preprocessing, and the head that gives the second class's odds. `like` has some training rows."""
         raise CannotOpen("a function has no parts")
-
-    def cloned(self, frame: pd.DataFrame, labels: pd.Series, seed: int) -> Any:
-        """The same recipe, fitted on these rows. Only called if `can_clone`."""
-        raise NotImplementedError
 
 
 def adapt(model: Any) -> Adapter:

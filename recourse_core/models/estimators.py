@@ -57,9 +57,6 @@ class Estimator(Adapter):
             self.category_positions = () if self.columns else coded_at
         self.ignored = frozenset(_dropped(first))
         # A frozen model is its own clone, so its "refits" would promise what nothing has tested.
-        self.can_clone = hasattr(model, "get_params") and not any(
-            isinstance(each, FrozenEstimator) for each in self.wrappers
-        )
 
     @classmethod
     def takes(cls, model: Any) -> bool:
@@ -130,11 +127,6 @@ class Estimator(Adapter):
             head = sklearn_trees(last)
         return lambda frame: as_matrix(preprocessed(frame)), head
 
-    def cloned(self, frame: pd.DataFrame, labels: pd.Series, seed: int) -> Any:
-        model = clone(self.model)
-        seeds = [key for key in model.get_params() if key.rpartition("__")[2] == "random_state"]
-        with warnings.catch_warnings(action="ignore"):
-            return model.set_params(**dict.fromkeys(seeds, seed)).fit(self.given(frame), labels.to_numpy())
 
 
 def _shared_strings(series: pd.Series) -> pd.Series:

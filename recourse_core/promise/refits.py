@@ -11,13 +11,13 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from recourse_core.arrays import Bools, Floats, Ints
-from recourse_core.data.rows import Rows, encode, in_types_of
+from recourse_core.data.rows import Rows, encode
 from recourse_core.errors import InputError
 from recourse_core.models.adapter import adapt
 from recourse_core.models.devices import torch_device
 from recourse_core.models.features import FeatureMap
 from recourse_core.models.model import bind, names_labels
-from recourse_core.models.scorer import Scorer
+from recourse_core.models.scorer import Scorer, logit
 from recourse_core.models.trained import TrainedModel
 from recourse_core.models.training import Draw, train_heads
 from recourse_core.search.task import Problem
@@ -115,7 +115,7 @@ class Refitter:
         found = bind(adapt(model).on(self._device), self.problem.model.sample, role)
         # Where today's model could not be converted, trying again for every refit would take longer than fitting it.
         is_black_box = role == "refit" and self.problem.model.scorer is self.problem.model
-        return Refit(found if is_black_box else found.scorer, self.problem.threshold_logit)
+        return Refit(found if is_black_box else found.scorer, float(logit(found.threshold)))
 
     def models(self, pool: Labelled, draws: Sequence[Draw]) -> Iterator[Any]:
         """The refits as the user would hold them."""
@@ -159,7 +159,7 @@ class Refitter:
 
         model = self.problem.model
         adapter: Any = model.adapter
-        frame = in_types_of(pool.rows.take(draw.rows).frame(), model.sample.probes.like, self.problem.schema)
+        frame = model.caller.table(pool.rows.take(draw.rows).frame())
         if names_labels(adapter, model.sample):
             labels = pool.table[self.problem.settings.target].take(draw.rows).to_numpy()
         else:

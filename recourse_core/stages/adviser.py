@@ -8,7 +8,7 @@ import pandas as pd
 
 from recourse_core.actions.words import action_table, rule_list
 from recourse_core.arrays import Bools, Floats, Ints
-from recourse_core.data.rows import Rows, columns_of, encode
+from recourse_core.data.rows import Rows, columns_of, encode, with_text_names
 from recourse_core.errors import InputError
 from recourse_core.models.model import AGREEMENT
 from recourse_core.models.scorer import logit, sigmoid
@@ -42,9 +42,12 @@ class Adviser:
 
     def advise(self, applicants: pd.DataFrame, first_row: int = 0) -> Result:
         """`first_row` is the number of the first applicant, where the job has no `id`."""
+        own_names = {str(name): name for name in applicants.columns if not isinstance(name, str)}
+        applicants = with_text_names(applicants)
         self.plan.check_applicants(applicants)
         ids = self._ids(applicants, first_row)
         rows, faults = encode(self.problem.schema, applicants)
+        faults |= dict.fromkeys(np.flatnonzero(ids.isna()).tolist(), f"{self.plan.id}: the id is empty")
         scores, faults = self.problem.model.screened(rows, faults)
         pieces = [Outcomes.before_search(self.problem, rows, scores) for _ in range(self.plan.settings.alternatives)]
         reasons = np.full((len(rows), MAX_REASONS), -1)
@@ -56,16 +59,19 @@ class Adviser:
                 reasons[who] = principal_reasons(self.problem, self.peers, task)
                 self._advise_all(task, who, pieces)
         groups = columns_of(applicants, self.plan.settings.groups)
-        return ResultTables(self.problem, rows, ids, groups, self.covers).result(scores, faults, reasons, pieces)
+        result = ResultTables(self.problem, rows, ids, groups, self.covers).result(scores, faults, reasons, pieces)
+        for table in vars(result).values() if own_names else ():
+            table.columns = pd.Index([own_names.get(name, name) for name in table.columns])
+        return result
 
     def _ids(self, applicants: pd.DataFrame, first_row: int) -> pd.Series:
         if self.plan.settings.id is None:
             return pd.Series(np.arange(first_row, first_row + len(applicants)), name=self.plan.id)
         ids = applicants[self.plan.id].reset_index(drop=True)
-        if ids.hasnans:
-            raise InputError(f"id: {self.plan.id!r} is missing in row {first_row + int(ids.isna().argmax()) + 1}")
-        if not ids.is_unique:
-            raise InputError(f"id: {self.plan.id!r} has duplicates, such as {ids[ids.duplicated()].tolist()[0]!r}")
+        if (is_blank := ids.isin([""])).any():
+            ids = ids.mask(is_blank)
+        if len(repeated := ids[ids.duplicated() & ids.notna()]):
+            raise InputError(f"id: {self.plan.id!r} has duplicates, such as {repeated.tolist()[0]!r}")
         return ids
 
     def _tasks(self, rows: Rows, block: Ints, scores: Floats) -> list[tuple[SearchTask, Ints]]:
@@ -139,7 +145,7 @@ class Adviser:
             "engine": engine_for(model.scorer, self.problem.space) if isinstance(self.plan.method, Nearest) else None,
             "method": settings.method.name,
             "cost": settings.cost,
-            "threshold": settings.threshold,
+            "threshold": round(settings.threshold, 8),
             "invalidation": settings.invalidation,
             "covers": self.covers,
             "covers_drift": promise is not None and promise.covers_drift and promise.is_made,

@@ -6,10 +6,12 @@ from typing import Any
 
 import pandas as pd
 
+from recourse_core.data.rows import with_text_names
 from recourse_core.errors import InputError
 from recourse_core.job import Job, Settings
-from recourse_core.job.settings import BUILT_IN_MODELS
+from recourse_core.job.settings import BUILT_IN_MODELS, Resolved
 from recourse_core.models.files import load_code, load_model
+from recourse_core.models.levels import check_levels
 from recourse_core.models.trained import TrainedModel
 from recourse_core.promise.promise import Calibration, calibrate
 from recourse_core.promise.refits import Labelled, RefitFunction, Refitter
@@ -47,7 +49,7 @@ class Plan:
     """The default applicants."""
 
     @property
-    def settings(self) -> Settings:
+    def settings(self) -> Resolved:
         return self.problem.settings
 
     @property
@@ -79,7 +81,9 @@ def plan_for(
     method = method_for(settings.method)
     if settings.id in RESERVED:
         raise InputError(f"id: {settings.id!r} is also a column of the advice; rename it")
+    check_levels(model, train)
     problem = problem_for(model, train, settings, held_out)
+    train = with_text_names(train)
     if settings.id is None and ROW_NUMBER in (*problem.schema.names, *settings.groups):
         raise InputError(f"id: the table has a column {ROW_NUMBER!r}, so the row number needs another name; set `id`")
     if check := getattr(method, "check", None):

@@ -21,7 +21,7 @@ from recourse_core.models.model import bind
 from recourse_core.models.sample import Sample
 from recourse_core.models.trained import TrainedModel
 from recourse_core.models.training import Draw, train_heads
-from recourse_core.promise.refits import Labelled
+from recourse_core.promise.refits import Labelled, sample_weights
 from recourse_core.search.task import Problem
 
 
@@ -59,7 +59,8 @@ def problem_for(model: Any, train: pd.DataFrame, settings: Settings, unseen: pd.
         if labels is None or labels.all():
             raise InputError("target: training a model takes a `target` column with both outcomes")
         whole = [Draw(np.arange(len(rows)), settings.seed)]
-        (head,) = train_heads(model, settings.training, rows.schema, (rows.values, labels), whole, device)
+        weights = sample_weights(train, settings.sample_weight)
+        (head,) = train_heads(model, settings.training, rows.schema, (rows.values, labels), whole, device, weights)
         adapter = adapt(TrainedModel(rows.schema, head, model, settings.training))
     bound = bind(adapter, Sample.of(rows, outcomes, favourable, settings.threshold, own_names))
     if settings.tau is not None and settings.bound == "conformal" and bound.threshold + settings.tau > 1:

@@ -35,8 +35,8 @@ class HeldOut:
     def of(cls, case: Case, problem: Problem, most: int | None = None) -> "HeldOut":
         rows, faults = encode(problem.schema, case.held_out)
         scores = problem.model.screened(rows, faults)[0]
-        refused = np.flatnonzero(scores < case.settings.threshold)[:most]
-        favourable = (case.held_out[case.settings.target] == problem.model.sample.favourable).to_numpy(bool)
+        refused = np.flatnonzero(scores < problem.settings.threshold)[:most]
+        favourable = case.held_out[case.settings.target].isin(problem.model.sample.favourable).to_numpy(bool)
         moves = moves_for(problem.space, rows.take(refused))
         return cls(problem, scores, favourable, case.is_protected(case.held_out), refused, moves)
 
