@@ -3,7 +3,8 @@ name: recourse
 
 x-node: &node
   image: recourse-flows:0.2.0
-  build: {context: .., dockerfile: infra/Dockerfile}
+  # `scheduler` builds it for all. Several builds of one tag would race, and a registry's image is not ours.
+  pull_policy: never
   # Keys and output belong to one user, and no other can read them.
   user: ${RECOURSE_USER:?set it to the output of id -u}
   init: true
@@ -47,6 +48,7 @@ services:
 
   scheduler:
     <<: *node
+    build: {context: .., dockerfile: infra/Dockerfile}
     command: recourse cluster scheduler --host scheduler
 
   worker:

@@ -35,6 +35,13 @@ def test_the_compose_file_publishes_only_the_ui_and_only_on_loopback(tmp_path):
     assert ports == [("prefect", "127.0.0.1")]
 
 
+def test_one_service_builds_the_image_and_none_pulls_it():
+    services = yaml.safe_load((INFRA / "compose.yaml").read_text())["services"]
+    ours = [service for service in services.values() if service["image"].startswith("recourse-flows")]
+    assert [service["pull_policy"] for service in ours] == ["never"] * 4
+    assert sum("build" in service for service in ours) == 1
+
+
 def test_the_plain_kubernetes_manifests():
     validate("kubernetes-validate", "--strict", INFRA / "kubernetes/prefect.yaml", INFRA / "kubernetes/postgres.yaml")
 

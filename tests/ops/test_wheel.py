@@ -1,4 +1,4 @@
-"""The built wheel, installed outside the checkout: the main job, and the deployments of `recourse serve`."""
+"""The wheel, built from the image's context and installed outside the checkout: the main job, and `recourse serve`."""
 
 import json
 import shutil
@@ -14,23 +14,29 @@ from pathlib import Path
 import pandas as pd
 import pytest
 import yaml
+from docker.utils import exclude_paths
 
 from recourse_core.runs import find_runs, open_run
 from tests.ops.lender import Lender, assert_same_rows
 from tests.ops.services import FINAL, PATIENCE, announced, marked_processes, running, until
 
 ROOT = Path(__file__).parents[2]
-SOURCES = ("pyproject.toml", "README.md", "LICENSE", "prefect.yaml", "recourse_core", "flows", "tasks", "infra")
+
+
+def image_context(checkout: Path) -> list[str]:
+    """The files that `docker build` is given, by Docker's own reading of the ignore file."""
+    lines = (ROOT / "infra" / "Dockerfile.dockerignore").read_text().splitlines()
+    allowed = exclude_paths(str(checkout), [line for line in lines if not line.startswith("#")])
+    return sorted(name for name in allowed if (checkout / name).is_file())
 
 
 @pytest.fixture(scope="module")
 def installed(tmp_path_factory) -> Path:
     """The command, in a new environment that borrows this one's libraries but not its copy of the project."""
     folder = tmp_path_factory.mktemp("wheel")
-    (folder / "source").mkdir()
-    subprocess.run(
-        ["cp", "-a", *(ROOT / name for name in SOURCES if (ROOT / name).exists()), folder / "source"], check=True
-    )
+    for name in image_context(ROOT):
+        (folder / "source" / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(ROOT / name, folder / "source" / name, follow_symlinks=False)
     python = folder / "venv" / "bin" / "python"
 
     def module(*arguments):
@@ -46,6 +52,23 @@ def installed(tmp_path_factory) -> Path:
     where = "import recourse_core, recourse_flows.flows as flows; print(recourse_core.__file__, flows.__file__)"
     assert subprocess.check_output([python, "-c", where], cwd=folder, text=True).count(str(packages)) == 2
     return python.with_name("recourse")
+
+
+def test_the_wheel_holds_every_file_of_the_packages(installed):
+    [packages] = installed.parents[1].glob("lib/*/site-packages")
+    homes = {"recourse_core": packages} | dict.fromkeys(("flows", "tasks", "infra"), packages / "recourse_flows")
+    only_for_docker = {"Dockerfile", "Dockerfile.dockerignore", "compose.yaml"}
+    for top, home in homes.items():
+        files = [file for file in (ROOT / top).rglob("*") if file.is_file() and "__pycache__" not in file.parts]
+        lacking = [file for file in files if not (home / file.relative_to(ROOT)).is_file()]
+        assert [file for file in lacking if file.name not in only_for_docker] == []
+
+
+def test_keys_and_runs_in_a_checkout_stay_out_of_the_image(tmp_path):
+    for name in ("keys/key.pem", "infra/keys/key.pem", "infra/kubernetes/secrets.env", "runs/a.parquet", "flows/a.py"):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).touch()
+    assert image_context(tmp_path) == ["flows/a.py"]
 
 
 @pytest.mark.processes
