@@ -1,16 +1,50 @@
 """Hashes of what a job reads, which tell one job from another."""
 
 import hashlib
+import json
+from collections.abc import Mapping
 from importlib.util import find_spec
 from typing import Any
 
 import fsspec
+import pandas as pd
 
-from recourse_core.data.tables import locate
+from recourse_core.data.tables import Source, locate
 from recourse_core.errors import InputError
 from recourse_core.job import Job
 from recourse_core.job.files import CODE_REFERENCE
 from recourse_core.job.settings import BUILT_IN_MODELS
+
+_TEXT_TYPES = ("str", "string", "category")
+
+
+def tables_of(job: Job) -> dict[str, str]:
+    """The places of the job's tables, by their keys."""
+    places = {"train": job.train, "applicants": job.applicants, "recent": job.recent}
+    return {key: place for key, place in places.items() if place}
+
+
+def models_of(job: Job) -> dict[str, str]:
+    """The places of the job's models and its refit function, by their keys. A model to be trained has none."""
+    places = {"model": job.model, "refit": job.refit}
+    places |= {f"versions.{number}": place for number, place in enumerate(job.versions)}
+    return {key: place for key, place in places.items() if place and place not in BUILT_IN_MODELS}
+
+
+def imported_module(place: str) -> str | None:
+    """The module that `package.module:function` imports. None for a file."""
+    code = CODE_REFERENCE.fullmatch(place)
+    return code["module"] if code and not code["module"].endswith(".py") else None
+
+
+def model_file(place: str) -> tuple[fsspec.AbstractFileSystem, str]:
+    """Where a model's file is, or the module of `module:function`."""
+    if (module := imported_module(place)) and (spec := find_spec(module)) and spec.origin:
+        place = spec.origin
+    elif code := CODE_REFERENCE.fullmatch(place):
+        place = code["module"]
+    # A worker outlives many versions of a file, so a remembered listing would be wrong.
+    return fsspec.core.url_to_fs(place, use_listings_cache=False)
 
 
 def _digest(filesystem: fsspec.AbstractFileSystem, file: str) -> str:
@@ -21,29 +55,52 @@ def _digest(filesystem: fsspec.AbstractFileSystem, file: str) -> str:
 def hash_table(place: str) -> str:
     """SHA-256 of a table's file. For a folder, that of its files' names and hashes."""
     source = locate(place)
+    return hash_of_parts(source, {file: _digest(source.filesystem, file) for file in source.files})
+
+
+def hash_of_parts(source: Source, digests: Mapping[str, str]) -> str:
+    """`hash_table`, from the SHA-256 of each of the table's files."""
     if source.files == [source.root]:
-        return _digest(source.filesystem, source.root)
-    lines = (f"{_digest(source.filesystem, file)} {file.removeprefix(source.root)}\n" for file in source.files)
+        return digests[source.root]
+    lines = (f"{digests[file]} {file.removeprefix(source.root)}\n" for file in source.files)
     return hashlib.sha256("".join(lines).encode()).hexdigest()
 
 
 def hash_model(place: str) -> str:
     """SHA-256 of a model's file, or of the module in `module:function`."""
-    if code := CODE_REFERENCE.fullmatch(place):
-        place = code["module"]
-        if not place.endswith(".py") and (module := find_spec(place)) and module.origin:
-            place = module.origin
     try:
-        return _digest(*fsspec.core.url_to_fs(place))
+        return _digest(*model_file(place))
     except OSError as error:
         raise InputError(f"cannot read {place}: {error}") from error
 
 
-def job_identity(job: Job) -> dict[str, Any]:
-    """The job with hashes of its tables and models. Call it once they have been read, and so found to exist."""
-    tables = {"train": job.train, "applicants": job.applicants, "recent": job.recent}
-    models = {"model": job.model, "refit": job.refit} | {f"versions.{n}": each for n, each in enumerate(job.versions)}
-    hashes = {key: hash_table(place) for key, place in tables.items() if place}
-    hashes |= {key: hash_model(place) for key, place in models.items() if place and place not in BUILT_IN_MODELS}
+def hash_rows(table: pd.DataFrame) -> str:
+    """SHA-256 of a table as it is in memory: its columns' names, types and cells."""
+    digest = hashlib.sha256()
+    for name, column in table.items():
+        levels = column.cat.categories.tolist() if isinstance(column.dtype, pd.CategoricalDtype) else None
+        digest.update(repr((name, column.dtype.name, levels)).encode())
+        # pandas cannot hash the lists and records that a Parquet column may hold.
+        cells = column.map(repr) if column.dtype.kind == "O" and column.dtype.name not in _TEXT_TYPES else column
+        digest.update(pd.util.hash_pandas_object(cells, index=False).to_numpy().tobytes())
+    return digest.hexdigest()
+
+
+def hash_json(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()
+
+
+def job_settings(job: Job) -> dict[str, Any]:
     # Like the number of workers, the device says where a job runs, and not what it is.
-    return {"job": job.model_dump(mode="json", exclude={"device"}), "hashes": hashes}
+    return job.model_dump(mode="json", exclude={"device"})
+
+
+def job_identity(job: Job, known: Mapping[str, str] | None = None) -> dict[str, Any]:
+    """The job with hashes of its tables and models. Call it once they have been read, and so found to exist.
+
+    `known` has further hashes, and any that need not be worked out again.
+    """
+    known = dict(known or {})
+    hashes = {key: known.get(key) or hash_table(place) for key, place in tables_of(job).items()}
+    hashes |= {key: known.get(key) or hash_model(place) for key, place in models_of(job).items()}
+    return {"job": job_settings(job), "hashes": hashes | known}

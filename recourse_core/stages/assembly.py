@@ -9,19 +9,20 @@ import pyarrow as pa
 from recourse_core.errors import RunError
 from recourse_core.report.advice import advice_report
 from recourse_core.report.tally import Tally
-from recourse_core.runs import Folder, deliver, job_identity, notes_of
+from recourse_core.runs import Folder, job_identity, notes_of
+from recourse_core.runs.changes import changed
 from recourse_core.runs.finished import REPORT, SUMMARY
 from recourse_core.runs.folder import part_name
-from recourse_core.runs.receipts import RECEIPTS
 from recourse_core.runs.schemas import recast, schema_from_text, schema_text, widest
 from recourse_core.stages.fanout import HERE, Fanout
 from recourse_core.stages.intake import Intake
-from recourse_core.stages.shards import Shard
+from recourse_core.stages.shards import Shard, deliver_shard, has_shard
 
 
 def assemble(intake: Intake, folder: Folder, shards: Sequence[Shard], fanout: Fanout = HERE) -> dict[str, Any]:
     """Writes the summary and the report, and gives the adviser's description of the job."""
-    _check_inputs_stood_still(intake, folder)
+    _check_inputs_stood_still(intake)
+    _check_shards(folder, shards, fanout)
     tally = Tally()
     written: dict[str, dict[int, pa.Schema]] = {}
     for shard in shards:
@@ -40,11 +41,18 @@ def assemble(intake: Intake, folder: Folder, shards: Sequence[Shard], fanout: Fa
     return notes["about"]
 
 
-def _check_inputs_stood_still(intake: Intake, folder: Folder) -> None:
-    now = job_identity(intake.job)["hashes"]
-    if changed := [key for key, digest in now.items() if digest != intake.identity["hashes"][key]]:
-        folder.remove(RECEIPTS)  # there is no telling which pieces saw which version
-        raise RunError(f"the job's `{changed[0]}` changed while the run was reading it")
+def _check_inputs_stood_still(intake: Intake) -> None:
+    """The shards are sound either way, but a run that succeeds is taken for the advice of the files as they are."""
+    for key, digest in job_identity(intake.job)["hashes"].items():
+        if digest != intake.identity["hashes"][key]:
+            raise changed(key)
+
+
+def _check_shards(folder: Folder, shards: Sequence[Shard], fanout: Fanout) -> None:
+    """A task that an earlier run abandoned on a lasting cluster can still write to this place."""
+    for shard, is_sound in zip(shards, fanout.map(has_shard, repeat(folder), shards), strict=True):
+        if not is_sound:
+            raise RunError(f"{shard} was overwritten or damaged during the run. The same command writes it again")
 
 
 def _widen(folder: Folder, shard: Shard, wide: Mapping[str, pa.Schema]) -> None:
@@ -53,4 +61,4 @@ def _widen(folder: Folder, shard: Shard, wide: Mapping[str, pa.Schema]) -> None:
         name = part_name(table, shard.number)
         files[name] = recast(folder.read_bytes(name), wide[table])
         notes["schemas"][table] = schema_text(wide[table])
-    deliver(folder, shard.piece, files, notes)
+    deliver_shard(folder, shard, files, notes)

@@ -1,23 +1,41 @@
 """What a worker does for an advise run: one shard. It can be done twice without harm."""
 
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass, replace
+from typing import Any
 
+import numpy as np
+import pandas as pd
+
+from recourse_core.report.summary import WITH_ADVICE
 from recourse_core.report.tally import Tally
 from recourse_core.runs import Folder, deliver, is_delivered
+from recourse_core.runs.checked_files import CheckedFiles
 from recourse_core.runs.folder import parquet_bytes, part_name, to_arrow
+from recourse_core.runs.hashes import hash_json
+from recourse_core.runs.receipts import VouchingFolder
 from recourse_core.runs.schemas import schema_text
-from recourse_core.stages.assignment import Assignment
+from recourse_core.search.task import Problem
+from recourse_core.stages.applicants import Applicants
+from recourse_core.stages.assignment import Assignment, confirm_models, plan_of
 from recourse_core.stages.calibration import adviser_of
-
-if TYPE_CHECKING:
-    from recourse_core.stages.applicants import Applicants
+from recourse_core.stages.fingerprint import confirm_scores, is_black_box, table_scores
+from recourse_core.stages.result import Result
 
 
 @dataclass(frozen=True)
 class Shard:
     number: int
-    applicants: "Applicants"
+    applicants: Applicants
+    """Reading them fails unless every byte read is as the driver hashed it."""
+    inputs: str
+    """A hash of all that the shard is made from: the job, its tables and models, and these rows."""
+
+    @classmethod
+    def of(cls, assignment: Assignment, number: int, applicants: Applicants, files: CheckedFiles) -> "Shard":
+        own = files.only(file.path for file in applicants.files)
+        contents = [(own.hashes[file.path].whole, file.partition) for file in applicants.files]
+        inputs = hash_json([assignment.folder.inputs, contents, applicants.first_row, applicants.rows])
+        return cls(number, replace(applicants, filesystem=own), inputs)
 
     @property
     def piece(self) -> str:
@@ -29,13 +47,22 @@ class Shard:
 
 
 def has_shard(folder: Folder, shard: Shard) -> bool:
-    return is_delivered(folder, shard.piece)
+    return is_delivered(VouchingFolder(folder, shard.inputs), shard.piece)
+
+
+def deliver_shard(folder: Folder, shard: Shard, files: dict[str, bytes], notes: dict[str, Any]) -> None:
+    deliver(VouchingFolder(folder, shard.inputs), shard.piece, files, notes)
 
 
 def advise_shard(assignment: Assignment, shard: Shard, calibration: Any) -> None:
     """Writes the shard's part of every table."""
+    problem = plan_of(assignment).problem
     adviser = adviser_of(assignment, calibration)
-    result = adviser.advise(shard.applicants.read(), shard.applicants.first_row)
+    people = shard.applicants.read()
+    result = adviser.advise(people, shard.applicants.first_row)
+    if is_black_box(problem.model):
+        _confirm_result(problem, people, result)
+    confirm_models(assignment)
     tables = {name: to_arrow(getattr(result, name)) for name in assignment.tables}
     notes = {
         "about": adviser.about(),
@@ -44,4 +71,18 @@ def advise_shard(assignment: Assignment, shard: Shard, calibration: Any) -> None
         "rows": {name: table.num_rows for name, table in tables.items()},
     }
     files = {part_name(name, shard.number): parquet_bytes(table) for name, table in tables.items() if table.num_rows}
-    deliver(assignment.folder, shard.piece, files, notes)
+    deliver_shard(assignment.folder, shard, files, notes)
+
+
+def _confirm_result(problem: Problem, people: pd.DataFrame, result: Result) -> None:
+    """Scores the shard's rows again, since weights may have been swapped and put back while it was searched."""
+    advice = result.advice
+    scored = (advice["status"] != "invalid").to_numpy()
+    advised = advice[advice["status"].isin(WITH_ADVICE)]
+    for table, scores in (
+        (people[scored], advice["score"][scored]),
+        (result.counterfactuals, advised["advised_score"]),
+        (result.alternative_counterfactuals, result.alternatives["advised_score"]),
+    ):
+        if len(table):
+            confirm_scores("model", table_scores(problem, table), scores.to_numpy(float, na_value=np.nan))

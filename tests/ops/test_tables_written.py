@@ -99,9 +99,9 @@ def test_no_rows_or_no_refusals_still_give_every_table(job, tmp_path, rows):
     assert found["counterfactuals"]["income"].dtype == "int32" and (tmp_path / "run" / "report.html").exists()
 
 
-def test_input_that_changes_under_a_run_voids_its_shards(job, tmp_path):
+def test_input_that_changes_after_its_last_shard_fails_the_run_and_loses_no_work(job, tmp_path):
     intake, folder, shards = started(job, tmp_path / "run")
     pd.read_parquet(job.applicants)[::-1].to_parquet(job.applicants)
     with pytest.raises(RunError, match="`applicants` changed"):
         assemble(intake, folder, shards)
-    assert not any(has_shard(folder, shard) for shard in shards)
+    assert all(has_shard(folder, shard) for shard in shards)
