@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from recourse_core.report.advice import SMALL_GROUP
 from recourse_core.report.page import Bar, Block, Note, Plots, Section, Stat, Stats, Table, render_page
 from recourse_core.report.plots import ACCENT, BAD, INK, SOFT, as_percent, plot
 from recourse_core.report.words import NONE, counted, listed, number, percent
@@ -140,13 +141,16 @@ def _lost(summary: Figures) -> Section:
 
 
 def _by_group(name: str, groups: Mapping[str, Figures], summary: Figures) -> Section:
-    promised = {label: each["promised"] for label, each in groups.items()}
+    promised = {label: each["promised"] for label, each in groups.items() if each["promised"]}
     mark = _promised(summary)
     shown = promised if mark is not None else groups
+    floor = f"Groups of fewer than {SMALL_GROUP} people are left out."
+    if not shown:
+        return Section(f"By {name}", [floor])
     scale = _scale(list(shown.values()), mark)
     rows = [[label, *_cells(each, scale, mark)] for label, each in sorted(shown.items(), key=lambda g: -g[1]["pieces"])]
     caption = "All advice." if mark is None else "Advice promised for this update."
-    return Section(f"By {name}", [Table([name, *_COLUMNS], rows, caption)])
+    return Section(f"By {name}", [Table([name, *_COLUMNS], rows, f"{caption} {floor}")])
 
 
 def _draw_rates(history: Sequence[Figures], axes: "Axes") -> None:

@@ -14,7 +14,7 @@ from recourse_core.robustness.alarm import Watch
 from recourse_core.runs import Folder
 from recourse_core.stages.monitor.issued import inspect
 from recourse_core.stages.monitor.steps import rescore, write_up
-from tests.monitor.bank import SOUTH, Bank, people
+from tests.monitor.bank import SOUTH, Bank, advise, people
 from tests.ops.services import until
 
 
@@ -23,7 +23,7 @@ def bank(tmp_path):
     return Bank(tmp_path)
 
 
-def test_losses_overall_and_by_group(bank):
+def test_losses_overall(bank):
     bank.advise("monday")
     summary = bank.monitor("1", bank.model(51_000, 53_000))
     rows = bank.table("1/invalidation")
@@ -32,12 +32,36 @@ def test_losses_overall_and_by_group(bank):
     assert (set(rows["run"]), set(rows["alternative"])) == ({"monday"}, {0})
     assert (summary["invalidation_rate"], summary["update"]["evidence"], summary["promise_broken"]) == (0.25, 5, False)
     assert summary["interval"] == pytest.approx([0.1119, 0.4687], abs=1e-4)  # Wilson's, for 5 of 20
-    assert {label: each["rate"] for label, each in summary["groups"]["region"].items()} == {"north": 0, SOUTH: 1}
     assert summary["margin"] == pytest.approx(2 * (0.25 - 0.05))
+    assert "not yet enough for an alarm" in (bank.folder / "checks/1/report.html").read_text()
+
+
+def crowd(sizes, first=0):
+    """Refused people, so many in each region."""
+    regions = [region for region, size in sizes.items() for _ in range(size)]
+    return people(first, len(regions)).assign(income=40_000, region=regions)
+
+
+def test_losses_by_group_leave_out_groups_of_fewer_than_30(bank):
+    advise(bank.job(crowd({"north": 31, SOUTH: 30, "hamlet": 29})), bank.folder / "runs/monday", shard_rows=25)
+    summary = bank.monitor("1", bank.model(51_000, 53_000))
+    assert {label: each["rate"] for label, each in summary["groups"]["region"].items()} == {"north": 0, SOUTH: 1}
+    assert summary["lost"] == 59
     page = (bank.folder / "checks/1/report.html").read_text()
-    assert "not yet enough for an alarm" in page
     assert "&lt;b&gt;south" in page
     assert "<b>south" not in page
+    assert "hamlet" not in page + (bank.folder / "checks/1/summary.json").read_text()
+
+
+def test_a_groups_size_is_in_people_and_its_promised_part_has_the_same_floor(bank):
+    few = crowd({"north": 1, SOUTH: 15})
+    for day in ("monday", "tuesday"):
+        advise(bank.job(few, day), bank.folder / "runs" / day, shard_rows=50)
+    unpromised = bank.job(crowd({"north": 29}, 100), invalidation=None, tau=None)
+    advise(unpromised, bank.folder / "runs/cheapest", shard_rows=50)
+    groups = bank.monitor("1", bank.model(53_000))["groups"]["region"]
+    assert {label: (each["pieces"], each["promised"]) for label, each in groups.items()} == {"north": (31, None)}
+    assert "north" not in (bank.folder / "checks/1/report.html").read_text()
 
 
 def test_only_promised_advice_counts_toward_the_alarm(bank):

@@ -3,14 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import pandas as pd
-
 from recourse_core.job import Job
-from recourse_core.report.tally import group_labels
 from recourse_core.runs import Folder
 from recourse_core.runs.folder import part_name
 from recourse_core.stages.assignment import MODEL
-from recourse_core.stages.monitor.issued import Inspection, Issued
+from recourse_core.stages.monitor.issued import Inspection
 from recourse_core.stages.monitor.scoring import INVALIDATION, Part
 
 BROKEN = "broken"
@@ -25,19 +22,20 @@ class Fresh:
 
 def fresh_job(inspection: Inspection, parts: Sequence[Part], folder: Folder, margin: float | None) -> Fresh | None:
     """Writes the original rows of everyone whose latest advice broke, and gives a job for them, if there are any."""
-    job, plan = inspection.job, inspection.plan
-    if not (job and plan and inspection.advises_again and (broken := _latest_broken(inspection, parts, folder))):
+    if not (inspection.model and inspection.advises_again and (broken := _latest_broken(inspection, parts, folder))):
         return None
+    job = inspection.model.job
+    plan = inspection.model.plan
     runs = list({part.issued.name: part.issued for part, _ in broken}.values())
     groups = [name for name in job.groups if all(name in each.schema("applicants").names for each in runs)]
     # Row numbers of different runs are different people.
-    own_id = parts[0].id if len(runs) == 1 or all(map(_has_ids, runs)) else None
+    own_id = parts[0].id if len(runs) == 1 or all(each.has_ids for each in runs) else None
     id = own_id or job.id or "row"
     for part, rows in broken:
         people = part.read("applicants").take(rows).reset_index(drop=True)
         ids = people[part.issued.id]
         table = people[list(dict.fromkeys([*plan.problem.schema.names, *groups]))]
-        folder.write_table(BROKEN, table.assign(**{id: ids if own_id else _keys(part.issued, ids)}), part.number)
+        folder.write_table(BROKEN, table.assign(**{id: ids if own_id else part.issued.person_keys(ids)}), part.number)
     changes = {
         "applicants": f"{folder}/{BROKEN}",
         "id": id,
@@ -46,21 +44,7 @@ def fresh_job(inspection: Inspection, parts: Sequence[Part], folder: Folder, mar
     }
     model = f"{folder}/{MODEL}" if plan.trained else job.model
     job = job.model_copy(update=changes | {"model": model, "margin": job.margin if margin is None else margin})
-    return Fresh(job, {"rows_of": _origin(runs[0])} if own_id == "row" else {})
-
-
-def _has_ids(issued: Issued) -> bool:
-    return issued.id != "row"
-
-
-def _keys(issued: Issued, ids: pd.Series) -> pd.Series:
-    """Text that names the same person in every run."""
-    keys = group_labels(ids)
-    return keys if _has_ids(issued) or pd.api.types.is_string_dtype(ids) else f"{_origin(issued)}/" + keys
-
-
-def _origin(issued: Issued) -> str:
-    return issued.run.manifest.get("rows_of", issued.name)
+    return Fresh(job, {"rows_of": runs[0].origin} if own_id == "row" else {})
 
 
 def _latest_broken(inspection: Inspection, parts: Sequence[Part], folder: Folder) -> list[tuple[Part, list[int]]]:
@@ -68,12 +52,12 @@ def _latest_broken(inspection: Inspection, parts: Sequence[Part], folder: Folder
     waiting: dict[str, tuple[int, int]] = {}
     for issued in inspection.issued:
         for file in issued.run.parts("advice") if waiting else ():
-            for key in _keys(issued, issued.run.read_table(file, [issued.id])[issued.id]):
+            for key in issued.person_keys(issued.run.read_table(file, [issued.id])[issued.id]):
                 waiting.pop(key, None)
         for part in (part for part in parts if part.issued is issued):
             scored = folder.read_table(part_name(INVALIDATION, part.number), ["alternative", "still_valid"])
             lost = scored.index[(scored["alternative"] == 0) & ~scored["still_valid"]]
-            keys = _keys(issued, part.read("applicants", [issued.id])[issued.id].take(lost))
+            keys = issued.person_keys(part.read("applicants", [issued.id])[issued.id].take(lost))
             waiting |= {key: (part.number, row) for key, row in zip(keys, lost, strict=True)}
     rows: dict[int, list[int]] = {}
     for number, row in sorted(waiting.values()):

@@ -3,19 +3,17 @@
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
-
-import pyarrow as pa
-import pyarrow.parquet as pq
 
 from recourse_core.errors import InputError
 from recourse_core.job import Job, validated
 from recourse_core.job.settings import BUILT_IN_MODELS
 from recourse_core.robustness.alarm import Watch
-from recourse_core.runs import Folder, Run, find_runs, hash_model, job_identity, open_run
-from recourse_core.stages.assignment import MODEL
-from recourse_core.stages.plan import Plan, plan_job
+from recourse_core.runs import Folder, Run, find_runs, job_identity, open_run
+from recourse_core.stages.fingerprint import fingerprinted_plan
+from recourse_core.stages.monitor.advice_runs import Issued, model_key
+from recourse_core.stages.monitor.new_model import NewModel
+from recourse_core.stages.plan import Plan
 
 FRESH = "fresh"
 # All that scoring needs of a job. The rest may name files that are gone, or not suit the new model.
@@ -24,66 +22,35 @@ _FOR_TRAINING = {"actions", "rules", "training", "seed"}
 
 
 @dataclass(frozen=True)
-class Issued:
-    """A finished advise run."""
-
-    name: str
-    run: Run
-    model: str
-    """The hash of the model that its advice was made for."""
-
-    @classmethod
-    def of(cls, name: str, run: Run) -> "Issued":
-        return cls(name, run, run.manifest["hashes"].get("model") or hash_model(f"{run}/{MODEL}"))
-
-    @property
-    def job(self) -> dict[str, Any]:
-        return self.run.manifest["job"]
-
-    @property
-    def date(self) -> str:
-        return self.run.manifest["date"]
-
-    @property
-    def id(self) -> str:
-        return self.run.manifest["about"]["id"]
-
-    def schema(self, table: str) -> pa.Schema:
-        return pq.read_schema(self.run.path(self.run.parts(table)[0]), filesystem=self.run.filesystem)
-
-
-@dataclass(frozen=True)
 class Inspection:
     """A monitor run that has passed every check."""
 
     issued: list[Issued]
     """Oldest first."""
+    judged: list[Issued]
+    """The runs whose promise spoke of this update: those made for the model that the new one replaces.
+
+    If none was issued since the last update, the latest advice is judged again.
+    """
     history: list[dict[str, Any]]
     """The updates before this one."""
     already_alarmed: bool
     """Whether an earlier check of this same model raised the alarm."""
-    job: Job | None
-    """The job that scores with the new model. None if there is neither a run nor a job."""
-    plan: Plan | None
-    model: str
-    advises_again: bool
+    model: NewModel | None
+    """None if there is neither a run nor a job."""
+    answers: str | None
+    """The model's answers to the last run that is judged, by which a later check knows it again."""
     watch: Watch
     identity: dict[str, Any]
 
     @property
-    def judged_until(self) -> str:
-        """The date of the last run that an earlier update was judged on."""
-        return self.history[-1]["issued_until"] if self.history else ""
+    def advises_again(self) -> bool:
+        return self.model is not None and self.model.has_own_job
 
-    @cached_property
-    def judged(self) -> list[Issued]:
-        """The runs whose promise spoke of this update: those made for the model that the new one replaces.
 
-        If none was issued since the last update, the latest advice is judged again.
-        """
-        promised = [each for each in self.issued if each.job["invalidation"] and each.model != self.model]
-        new = [each for each in promised if each.date > self.judged_until]
-        return [each for each in new or promised if each.model == promised[-1].model]
+def judged_until(history: Sequence[dict[str, Any]]) -> str:
+    """The date of the last run that one of these updates was judged on."""
+    return history[-1]["issued_until"] if history else ""
 
 
 def inspect(
@@ -94,30 +61,32 @@ def inspect(
     def found(places: Sequence[str], flow: str) -> list[Run]:
         return find_runs([place for place in places if not allow_empty or Folder(place).exists("")], flow)
 
-    runs, monitors = found(places, "advise"), found([history] if history else [], "monitor")
+    runs = found(places, "advise")
+    monitors = found([history] if history else [], "monitor")
     if not runs and not allow_empty:
         raise InputError(f"there is no finished run of `advise` in {', '.join(places)}")
     issued = _named(runs, [each for each in monitors if each.exists(FRESH)])
-    scoring = job.model_copy(update={"model": model}) if job else _scoring_job(runs[-1], model) if runs else None
-    plan = _plan(scoring, given=job is not None) if scoring else None
-    digest = hashlib.sha256(plan.trained.to_bytes()).hexdigest() if plan and plan.trained else ""
-    if plan:
-        digest = digest or hash_model(model)
-        for each in issued:
-            _check_columns(each, plan)
-
-    # Checking a model again, as a nightly schedule does, replaces its entry and is no further update.
     updates = monitors[-1].summary["history"] if monitors else []
-    again = updates.pop() if updates and updates[-1]["model"] == digest else None
-    # The job's applicants play no part here, and need not exist.
-    identity = (job_identity(scoring.model_copy(update={"applicants": None})) if scoring and job else {}) | {
-        "model": digest,
-        "runs": {str(run): run.manifest["date"] for run in runs},
-        "updates_before": [each["model"] for each in updates],
-        "watch": watch.model_dump(),
-    }
-    alarmed = bool(again and again["broken"])
-    return Inspection(issued, updates, alarmed, scoring, plan, digest, job is not None, watch, identity)
+    identity = {"runs": {str(run): run.manifest["date"] for run in runs}, "watch": watch.model_dump()}
+    if job is None and not runs:
+        return Inspection(issued, [], updates, False, None, None, watch, identity)
+
+    scoring = job.model_copy(update={"model": model}) if job else _scoring_job(runs[-1], model)
+    new = _new_model(scoring, has_own_job=job is not None)
+    for each in issued:
+        _check_columns(each, new.plan)
+    replaced = new.replaced(issued)
+    # Checking a model again, as a nightly schedule does, replaces its entry and is no further update.
+    again = updates.pop() if replaced and updates and new.is_checked_again(updates[-1], replaced) else None
+    judged = [each for each in replaced if each.date > judged_until(updates)] or replaced
+    answers = new.answers_to(judged[-1]) if judged else None
+
+    identity |= {"model": new.key, "hashes": new.fingerprint.hashes, "answers": answers}
+    identity["updates_before"] = [each["model"] for each in updates]
+    if job:
+        # The job's applicants play no part here, and need not exist.
+        identity |= job_identity(scoring.model_copy(update={"applicants": None}), new.fingerprint.hashes)
+    return Inspection(issued, judged, updates, bool(again and again["broken"]), new, answers, watch, identity)
 
 
 def _named(runs: Sequence[Run], monitors: Sequence[Run]) -> list[Issued]:
@@ -138,14 +107,19 @@ def _scoring_job(run: Run, model: str) -> Job:
     return job.model_copy(update={"model": model})
 
 
-def _plan(job: Job, given: bool) -> Plan:
+def _new_model(job: Job, has_own_job: bool) -> NewModel:
     try:
-        return plan_job(job)
+        plan, fingerprint = fingerprinted_plan(job)
     except InputError as error:
-        if given or job.train not in str(error):
+        if has_own_job or job.train not in str(error):
             raise
         why = "The run's training table gives the model its types and labels; name another with --job"
         raise InputError(f"{error}. {why}") from error
+    if job.model in BUILT_IN_MODELS and plan.trained:
+        key = hashlib.sha256(plan.trained.to_bytes()).hexdigest()
+    else:
+        key = model_key(job.model, fingerprint.hashes)
+    return NewModel(job, plan, fingerprint, key, has_own_job)
 
 
 def _check_columns(issued: Issued, plan: Plan) -> None:

@@ -23,8 +23,8 @@ def rescore(inspection: Inspection, parts: list[Part], folder: Folder, fanout: F
     for table in (INVALIDATION, BROKEN):
         folder.remove(table)  # an interrupted attempt's
     losses = Losses()
-    if inspection.job and inspection.plan and parts:
-        assignment = assign(inspection.job, inspection.plan, folder)
+    if (model := inspection.model) and parts:
+        assignment = assign(model.job, model.plan, folder, model.fingerprint)
         losses = sum(fanout.tasks("score")(score_parts, repeat(assignment), batches_of(parts)), losses)
     else:
         folder.write_table(INVALIDATION, pd.DataFrame(columns=list(_NO_ADVICE)).astype(_NO_ADVICE))

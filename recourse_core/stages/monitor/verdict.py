@@ -11,8 +11,8 @@ from scipy import stats
 
 from recourse_core.report.summary import ratio
 from recourse_core.robustness.alarm import Outcome, Verdict, judge
-from recourse_core.stages.monitor.issued import Inspection
-from recourse_core.stages.monitor.scoring import KINDS, Losses
+from recourse_core.stages.monitor.issued import Inspection, judged_until
+from recourse_core.stages.monitor.losses import KINDS, Losses
 
 
 def summarise(inspection: Inspection, losses: Losses) -> dict[str, Any]:
@@ -34,10 +34,7 @@ def summarise(inspection: Inspection, losses: Losses) -> dict[str, Any]:
             each.name: _share(losses.runs.get(each.name, Counter())) | {"judged": each in judged}
             for each in inspection.issued
         },
-        "groups": {
-            name: {label: _share(each) | {"promised": _share(each, ["promised"])} for label, each in groups.items()}
-            for name, groups in losses.groups.items()
-        },
+        "groups": {name: _large_groups(losses, name) for name in losses.groups},
         "history": history,
         "long_run": _long_run(history),
         "with_job": inspection.advises_again,
@@ -51,9 +48,20 @@ def _share(counts: Counter[str], kinds: Sequence[str] = KINDS) -> dict[str, Any]
     return {"pieces": pieces, "lost": lost, "rate": ratio(lost, pieces), "interval": interval}
 
 
+def _large_groups(losses: Losses, name: str) -> dict[str, Any]:
+    """A small group's label and figures would be a few people's own data."""
+    groups = {}
+    for label, counts in losses.groups[name].items():
+        if losses.has_enough_people(name, label):
+            can_show = not counts["promised"] or losses.has_enough_people(name, label, with_promise=True)
+            groups[label] = _share(counts) | {"promised": _share(counts, ["promised"]) if can_show else None}
+    return groups
+
+
 def _update(inspection: Inspection, losses: Losses) -> dict[str, Any]:
+    assert inspection.model is not None
     judged = inspection.judged
-    repeated = judged[-1].date <= inspection.judged_until
+    repeated = judged[-1].date <= judged_until(inspection.history)
     counts = [losses.runs.get(each.name, Counter()) for each in judged]
     advised = [each["promised"] for each in counts]
 
@@ -69,8 +77,9 @@ def _update(inspection: Inspection, losses: Losses) -> dict[str, Any]:
     return {
         "update": len(inspection.history) + 1,
         "date": datetime.now(UTC).isoformat(timespec="seconds"),
-        "model": inspection.model,
-        "model_name": PurePosixPath(inspection.job.model if inspection.job else "").name,
+        "model": inspection.model.key,
+        "model_name": PurePosixPath(inspection.model.job.model).name,
+        "answers": inspection.answers,
         "issued_until": judged[-1].date,
         "repeated": repeated,
         **vars(outcome),
