@@ -2,21 +2,95 @@
 
 import re
 import traceback
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from os.path import commonprefix
 from pathlib import Path
+from typing import Any
+
+from pydantic_core import to_jsonable_python
 
 from recourse_core.errors import InputError, RunError
+from recourse_core.job import Job
 from recourse_core.runs import Folder
+from recourse_core.runs.claims import OWNER
 from recourse_core.runs.folder import SCRATCH
+from recourse_core.stages.known_names import known_columns
 
 ERRORS = f"{SCRATCH}/errors"
-_QUOTED = re.compile(r"""(?P<column>columns? )?(?<!\w)(?P<quote>['"])(?P<text>(?:\\.|(?!(?P=quote)).)*)(?P=quote)""")
+HIDDEN = "…"
+_QUOTED = re.compile(r"""(?<!\w)(?P<quote>['"])(?:\\.|(?!(?P=quote)).)*(?P=quote)""")
+# The product's own errors quote every value, and the others speak of files and code.
+_TRUSTED_ERRORS = (InputError, OSError, ImportError, SyntaxError)
+_OPENING_CHARACTERS = 12
 
 
-def masked(message: str, public: str = "") -> str:
-    """`message` without what it quotes, but for columns' names and for strings in the JSON text `public`."""
-    return _QUOTED.sub(lambda found: found[0] if found["column"] or f'"{found["text"]}"' in public else "'…'", message)
+def public_names(parameters: Mapping[str, Any]) -> set[str]:
+    """Every word of a flow's parameters, given as JSON, and the columns that their model knows. Loads the model."""
+    names = set(_words(parameters))
+    job = Job.model_validate(parameters["job"]) if parameters.get("job") else None
+    if place := parameters.get("model") or (job and job.model):
+        names |= known_columns(place, job)
+    return names
+
+
+def _words(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+        yield from re.findall(r"`([^`]+)`", value) + re.findall(r"[^\W\d]\w*", value)  # the names in a formula
+    elif isinstance(value, dict | list):
+        for each in [*value, *value.values()] if isinstance(value, dict) else value:
+            yield from _words(each)
+
+
+def masked(error: InputError, public: Collection[str]) -> str:
+    """The error's message, with nothing quoted but the names in `public`, and without any library's own words.
+
+    What the message calls a column is no exception: in a file without a header, that is someone's value.
+    """
+    shown = {repr(name) for name in public}
+    message = str(error)
+    for cause in _causes(error):
+        if not isinstance(cause, _TRUSTED_ERRORS):
+            message = _without(message, str(cause), shown)
+    for quoted in {found[0] for found in _QUOTED.finditer(message)} - shown:
+        message = message.replace(f"[{quoted[1:-1]}]", f"[{HIDDEN}]")  # as a hint spells it for the job file
+    return _QUOTED.sub(lambda found: found[0] if found[0] in shown else f"'{HIDDEN}'", message)
+
+
+def _causes(error: BaseException) -> Iterator[BaseException]:
+    for cause in dict.fromkeys([error.__cause__, error.__context__]):
+        if cause is not None:
+            yield cause
+            yield from _causes(cause)
+
+
+def _without(message: str, text: str, shown: Collection[str]) -> str:
+    """`message` with only the public names left of `text`, which it may hold in part. A library need not quote."""
+    message, text = (" ".join(each.split()) for each in (message, text))
+    kept = ""
+    while text and (start := message.find(text[:_OPENING_CHARACTERS])) >= 0:
+        passage = commonprefix([message[start:], text])  # noqa: RUF071
+        names = [found[0] for found in _QUOTED.finditer(passage) if found[0] in shown]
+        kept += message[:start] + " ".join([HIDDEN, *names])
+        message = message[start + len(passage) :]
+    return kept + message
+
+
+@contextmanager
+def private_check(parameters: Mapping[str, Any]) -> Iterator[None]:
+    """For checking a flow's input, when there is no folder yet to keep an exception's message in."""
+    try:
+        yield
+    except RunError:
+        raise
+    except InputError as error:
+        public: set[str] = set()
+        with suppress(Exception):  # as a new error it would bring the first one's message to Prefect
+            public = public_names(to_jsonable_python(parameters))
+        raise InputError(masked(error, public)) from None
+    except Exception as error:
+        raise RunError(f"checking the job failed: {_cause(error, ())}. Run it in a terminal for the details") from None
 
 
 @contextmanager
@@ -29,15 +103,18 @@ def private_errors(folder: Folder, name: str) -> Iterator[None]:
     except Exception as error:
         file = f"{ERRORS}/{re.sub(r'[^A-Za-z0-9.-]+', '-', name)}.txt"
         where = ""
+        public: set[str] = set()
         with suppress(Exception):  # the folder may be what failed
             folder.write_text(file, traceback.format_exc())
             where = f". The traceback is in {folder}/{file}"
-        raise RunError(f"{name} failed: {_cause(error)}{where}") from None
+            if isinstance(error, InputError):
+                public = public_names({"job": folder.read_json(OWNER).get("job")})
+        raise RunError(f"{name} failed: {_cause(error, public)}{where}") from None
 
 
-def _cause(error: Exception) -> str:
+def _cause(error: Exception, public: Collection[str]) -> str:
     if isinstance(error, InputError):
-        return masked(str(error))
+        return masked(error, public)
     if isinstance(error, OSError) and error.strerror:
         return f"{error.strerror} ({error.filename})" if error.filename else error.strerror
     frame = traceback.extract_tb(error.__traceback__)[-1]

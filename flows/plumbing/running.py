@@ -5,7 +5,6 @@ the manifest says of the job. `work(checked, folder, pool)` writes the output, w
 keys for the manifest. The flow itself, named as the module, hands both to `carry_out`.
 """
 
-import json
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
@@ -15,9 +14,7 @@ from uuid import UUID
 
 from prefect import flow, get_run_logger
 from prefect.runtime import flow_run
-from pydantic_core import to_jsonable_python
 
-from recourse_core.errors import InputError
 from recourse_core.runs import Claim, Folder, claim
 from recourse_core.runs.finished import SUMMARY
 from recourse_core.runs.folder import ATTEMPT
@@ -25,7 +22,7 @@ from recourse_flows.flows.plumbing.artifacts import publish_run
 from recourse_flows.flows.plumbing.pool import Pool, open_pool
 from recourse_flows.flows.plumbing.states import close_abandoned
 from recourse_flows.infra.cluster import Cluster, starting
-from recourse_flows.tasks.privacy import masked, private_errors
+from recourse_flows.tasks.privacy import private_check, private_errors
 
 Summary = dict[str, Any]
 DEFAULT_CLUSTER = Cluster()
@@ -80,11 +77,9 @@ def carry_out(
     name = flow_run.flow_name
     out = own_folder(out, flow_run.scheduled_start_time, flow_run.id)
     with ExitStack() as stack:
-        try:
-            wait_for_cluster = stack.enter_context(starting(cluster, check.__module__))
+        wait_for_cluster = stack.enter_context(starting(cluster, check.__module__))
+        with private_check(parameters):
             checked, claimed = handed_over.get() or stack.enter_context(prepared(name, check, out, parameters))
-        except InputError as error:
-            raise InputError(masked(str(error), json.dumps(to_jsonable_python(parameters)))) from None
         folder = claimed.folder
         if claimed.already_finished:
             get_run_logger().info("%s already holds this job's finished run.", folder)

@@ -15,7 +15,7 @@ from recourse_core.runs.finished import FORMAT, MANIFEST, Run
 from recourse_core.runs.folder import ATTEMPT, SCRATCH, WORK, Folder
 from recourse_core.runs.locks import LOCK, FileLock, Lease, lock
 
-_OWNER = f"{WORK}/owner.json"
+OWNER = f"{WORK}/owner.json"
 _LIBRARIES = ("recourse-flows", "numba", "numpy", "pandas", "pyarrow", "scikit-learn", "scipy", "torch")
 
 
@@ -63,7 +63,7 @@ def claim(place: str | Path, flow: str, identity: Mapping[str, Any]) -> Iterator
             if not finished:
                 folder.remove(MANIFEST)
                 folder.remove(SCRATCH)
-                folder.write_json(_OWNER, owner)
+                folder.write_json(OWNER, owner)
         yield Claim(folder, owner, None if finished else held)
 
 
@@ -76,11 +76,11 @@ def _is_finished(folder: Folder, owner: dict[str, Any]) -> bool:
     if folder.filesystem.isfile(folder.root):
         raise InputError(f"{folder} is a file, not a folder")
     visible = [name for name in folder.entries() if not name.startswith(".") and name != "lost+found"]
-    if not folder.exists(_OWNER):
+    if not folder.exists(OWNER):
         if visible:
             raise InputError(f"{folder} is not empty: it holds {visible[0]}. Give the run a folder of its own")
-    elif visible or any(not name.startswith((_OWNER, ATTEMPT, SCRATCH, LOCK)) for name in folder.sizes(WORK)):
-        _check_owner(folder, "an unfinished", folder.read_json(_OWNER), owner)
+    elif visible or any(not name.startswith((OWNER, ATTEMPT, SCRATCH, LOCK)) for name in folder.sizes(WORK)):
+        _check_owner(folder, "an unfinished", folder.read_json(OWNER), owner)
     return False
 
 
