@@ -11,6 +11,7 @@ import typer
 
 from recourse_core.errors import InputError, RunError
 from recourse_flows.flows import commands
+from recourse_flows.infra.signals import ignore_repeated_ctrl_c
 
 BAD_INPUT, FAILED = 2, 1
 
@@ -49,6 +50,7 @@ def _fail(error: Exception, status: int) -> NoReturn:
 
 
 def main() -> None:
+    ignore_repeated_ctrl_c()
     signal.signal(signal.SIGTERM, _leave)
     if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as under nohup
         signal.signal(signal.SIGHUP, _leave)

@@ -23,6 +23,7 @@ from recourse_flows.flows.plumbing.progress import progress
 from recourse_flows.flows.plumbing.states import close_tasks, unless_server_is_down
 from recourse_flows.infra.cluster import Cluster, security
 from recourse_flows.infra.settings import turn_off_analytics
+from recourse_flows.infra.signals import uninterrupted
 from recourse_flows.tasks.housekeeping import obstacle, send_pending_from_worker
 from recourse_flows.tasks.steps import step
 
@@ -105,6 +106,7 @@ class Pool(Fanout):
         self._outcomes[future.task_run_id] = state.is_completed()
         return state.result()
 
+    @uninterrupted()
     def close(self) -> None:
         """Leaves every task in a final state."""
         with suppress(OSError, RuntimeError):  # the cluster may be what failed

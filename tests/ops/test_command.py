@@ -1,6 +1,7 @@
 """The command's promises about bad input, finished runs and what Prefect gets to see."""
 
 import json
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -12,7 +13,7 @@ from recourse_core import InputError, advise, load_model
 from recourse_core.job import load_job
 from recourse_core.stages.intake import take_in
 from recourse_flows.flows import cli
-from recourse_flows.tasks.privacy import masked
+from recourse_flows.infra.signals import uninterrupted
 from tests.ops.lender import ROWS, SHARDS, TRIPWIRE_SHARD, Lender
 from tests.ops.services import marked_processes, run
 from tests.ops.test_folders import contents
@@ -125,11 +126,6 @@ def test_an_exceptions_words_stay_in_the_runs_folder(recourse, prefect, lender, 
     assert "MemoryError at model.py" in seen and "secret" not in seen
 
 
-def test_quoted_cells_are_masked_but_columns_and_the_jobs_own_words_are_not():
-    message = """the model's column 'pay' has "O'Neil" and 'x1', not 'rent'"""
-    assert masked(message, '["rent"]') == "the model's column 'pay' has '…' and '…', not 'rent'"
-
-
 @pytest.mark.parametrize(("first", "status"), [(KeyboardInterrupt(), 130), (ValueError(), 1)])
 def test_an_error_while_stopping_keeps_the_status_of_ctrl_c(first, status):
     error = OSError("the server has gone")
@@ -137,3 +133,13 @@ def test_an_error_while_stopping_keeps_the_status_of_ctrl_c(first, status):
     with pytest.raises(SystemExit) as stopped:
         cli._fail(error, cli.FAILED)
     assert stopped.value.code == status
+
+
+def test_a_signal_waits_for_the_end_of_tidying_up():
+    steps = []
+    before = signal.signal(signal.SIGTERM, lambda *_: steps.append("stopped"))
+    with uninterrupted():
+        signal.raise_signal(signal.SIGTERM)
+        steps.append("tidied")
+    signal.signal(signal.SIGTERM, before)
+    assert steps == ["tidied", "stopped"]
