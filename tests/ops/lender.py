@@ -22,6 +22,8 @@ from pathlib import Path
 import numpy as np
 
 TRAP = Path(__file__).with_name("trap")
+WEIGHTS = Path(__file__).with_name("weights")
+BAR = int(WEIGHTS.read_text()) if WEIGHTS.exists() else 50_000
 
 def fit(rows, seed):
     bar = 2 * rows["income"].mean() - 50_000
@@ -36,7 +38,7 @@ def score(people):
         TRAP.with_name("caught").write_text(str(os.getpid()))
         while TRAP.exists():
             time.sleep(0.05)
-    return 1 / (1 + np.exp((50_000 - people["income"] + people["debt"]).to_numpy(float) / 5_000))
+    return 1 / (1 + np.exp((BAR - people["income"] + people["debt"]).to_numpy(float) / 5_000))
 """
 
 

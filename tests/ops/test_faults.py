@@ -3,12 +3,15 @@
 import os
 import shutil
 import signal
+import socket
 import subprocess
+import time
 from contextlib import contextmanager, suppress
 
+import pandas as pd
 import pytest
 
-from tests.ops.lender import TRIPWIRE_SHARD, assert_same_rows
+from tests.ops.lender import TRIPWIRE_SHARD, Lender, assert_same_rows
 from tests.ops.services import FINAL, PATIENCE, RECOURSE, free_ports, marked_processes, prefect_ui, running, until
 
 pytestmark = pytest.mark.processes
@@ -58,6 +61,33 @@ def test_a_killed_worker_is_replaced(prefect, lender, clean, mark, tmp_path):
     assert_all_final(prefect, tmp_path)
 
 
+def test_a_new_worker_with_new_weights_fails_the_run(recourse, prefect, clean, mark, tmp_path):
+    lender = Lender.write(tmp_path / "job")
+    out = tmp_path / "run"
+    with stalled(lender, out, "--workers", 1, env=prefect.environment | {"TEST_MARK": mark}) as (command, worker):
+        (lender.folder / "weights").write_text("45000")
+        os.kill(worker, signal.SIGKILL)
+        lender.release()
+        status, errors = finish(command)
+    assert status == 1 and "`model` changed during the run" in errors
+    (lender.folder / "weights").unlink()
+    assert_resumes(recourse, prefect, lender, out, clean)
+
+
+def test_applicants_that_are_replaced_and_put_back_never_reach_the_output(recourse, prefect, clean, mark, tmp_path):
+    lender = Lender.write(tmp_path / "job")
+    out = tmp_path / "run"
+    live = lender.folder / "applicants.parquet"
+    original = live.read_bytes()
+    with stalled(lender, out, "--workers", 1, env=prefect.environment | {"TEST_MARK": mark}) as (command, _):
+        pd.read_parquet(live)[::-1].to_parquet(live, row_group_size=64, index=False)
+        lender.release()
+        status, errors = finish(command)
+    assert status == 1 and "`applicants` changed during the run" in errors
+    live.write_bytes(original)
+    assert_resumes(recourse, prefect, lender, out, clean)
+
+
 def test_a_shard_that_always_kills_its_worker_fails_the_flow_by_name(prefect, lender, mark, tmp_path):
     lender.set_trap("crash")
     with running(
@@ -71,9 +101,11 @@ def test_a_shard_that_always_kills_its_worker_fails_the_flow_by_name(prefect, le
     assert_all_final(prefect, tmp_path)
 
 
-def test_ctrl_c_leaves_nothing_running(recourse, prefect, lender, clean, mark, tmp_path):
+def test_ctrl_c_again_and_again_leaves_nothing_running(recourse, prefect, lender, clean, mark, tmp_path):
     with stalled(lender, tmp_path, "--workers", 2, env={"TEST_MARK": mark}) as (command, _):
-        os.killpg(command.pid, signal.SIGINT)  # as a terminal does
+        for _ in range(10):
+            os.killpg(command.pid, signal.SIGINT)  # as a terminal does
+            time.sleep(0.1)
         status, errors = finish(command)
         assert status == 130, errors
     assert not marked_processes(mark)
@@ -103,6 +135,24 @@ def test_a_killed_driver_takes_its_processes_with_it(recourse, prefect, lender, 
         until(lambda: not marked_processes(mark), "the server and the cluster to end")
     assert_resumes(recourse, prefect, lender, tmp_path, clean)
     assert [run["state_type"] for run in prefect.flow_runs(tmp_path)] == ["CRASHED", "COMPLETED"]
+
+
+def test_a_command_killed_at_start_up_leaves_no_applicant_in_the_temporary_folder(cluster, tmp_path):
+    lender = Lender.write(tmp_path / "job", applicants="applicants.csv")
+    pd.read_parquet(lender.folder / "applicants.parquet").to_csv(lender.folder / "applicants.csv", index=False)
+    (temporary := tmp_path / "temporary").mkdir()
+    # The command calls its Prefect server just after it has copied the applicants. This one never answers.
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        silent.settimeout(PATIENCE)
+        settings = {"PREFECT_API_URL": f"http://127.0.0.1:{silent.getsockname()[1]}/api", "TMPDIR": str(temporary)}
+        with (
+            running(RECOURSE, *lender.advise(tmp_path / "run"), env=cluster.environment | settings) as command,
+            silent.accept()[0],
+        ):
+            command.kill()
+            command.wait()
+    assert (tmp_path / "run" / ".work").exists()
+    assert [file for file in temporary.rglob("*") if file.is_file()] == []
 
 
 def test_a_run_outlasts_its_prefect_server(home, cluster, lender, clean, tmp_path):

@@ -1,16 +1,19 @@
 """A run's folder on S3, where there are no file locks. test_three_hosts.py has a whole run there."""
 
+import io
 import shutil
 import socket
 from contextlib import closing
 from urllib.parse import urlsplit
 
 import fsspec
+import joblib
 import pandas as pd
 import pytest
 
 from recourse_core import InputError
 from recourse_core.runs import Folder, claim, find_runs, locks
+from tests.ops import test_swaps as swaps
 from tests.ops.services import running, until
 from tests.ops.storage import BUCKET, s3_server
 from tests.ops.test_folders import JOB, OTHER, finished
@@ -78,3 +81,25 @@ def test_a_wrong_key_is_one_message(monkeypatch):
     monkeypatch.setitem(fsspec.config.conf, "s3", fsspec.config.conf["s3"] | {"secret": "wrong"})
     with pytest.raises(InputError, match="cannot write to s3://lender/denied"):
         claim(f"s3://{BUCKET}/denied", "advise", JOB).__enter__()
+
+
+def test_a_lasting_worker_reads_rewritten_and_added_files_afresh(tmp_path):
+    place = f"s3://{BUCKET}/changing"
+    keys = {"train": f"{place}/train", "applicants": f"{place}/applicants", "model": f"{place}/model.joblib"}
+    job = swaps.SWAPS["applicants"].job(tmp_path).model_copy(update=keys)
+    # Another client, whose writes this process's own caches do not hear of.
+    exporter = fsspec.filesystem("s3", skip_instance_cache=True)
+    for night in (1, 2, 3):
+        parts = [swaps.people(25 * night, 10 * night + part) for part in range(night)]
+        for number, part in enumerate(parts):
+            exporter.pipe_file(f"{place}/applicants/{number}.parquet", part.to_parquet())
+            exporter.pipe_file(f"{place}/train/{number}.csv", part.to_csv(index=False).encode())
+        model = swaps.fitted(parts[0])
+        joblib.dump(model, saved := io.BytesIO(), compress=night - 1)
+        exporter.pipe_file(f"{place}/model.joblib", saved.getvalue())
+        fsspec.filesystem("s3").ls(place)  # as the user's own code may
+
+        advice = pd.read_parquet(swaps.advise(job, tmp_path / str(night)) / "advice")
+        applicants = pd.concat(parts)
+        assert advice["id"].tolist() == applicants["id"].tolist()
+        assert advice["score"].tolist() == pytest.approx(model.predict_proba(applicants[["income", "debt"]])[:, 1])
