@@ -81,6 +81,7 @@ def write_files(folder, seed):
     people(400, seed).to_csv(folder / "train.csv", index=False)
     people(200, seed + 1).to_parquet(folder / "recent.parquet")
     applicants = people(3 * SHARD_ROWS, seed + 2)
+    applicants["debt"] = applicants["debt"].mask(applicants.index == 3)  # one whom the model cannot score
     applicants.to_parquet(folder / "applicants.parquet", row_group_size=SHARD_ROWS, compression=None)
     applicants.to_csv(folder / "applicants.csv", index=False)
     joblib.dump(fitted(people(400, seed)), folder / "model.joblib")
