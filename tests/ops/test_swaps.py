@@ -49,9 +49,9 @@ def by_housing(people):
     return by_bias(people, BIAS * (people["housing"] == "boat"))
 
 def flickering(people):
-    # Has other weights for the first call on a whole shard.
+    # Has other weights for the first call on the first shard's valid rows.
     flag = Path(__file__).with_name("flicker")
-    if len(people) == 20 and flag.exists():
+    if len(people) == 19 and flag.exists():
         flag.unlink()
         return by_bias(people, 9)
     return by_bias(people, 0)

@@ -67,7 +67,8 @@ def inspect(
         raise InputError(f"there is no finished run of `advise` in {', '.join(places)}")
     issued = _named(runs, [each for each in monitors if each.exists(FRESH)])
     updates = monitors[-1].summary["history"] if monitors else []
-    identity = {"runs": {str(run): run.manifest["date"] for run in runs}, "watch": watch.model_dump()}
+    dates = {str(run): run.manifest["date"] for run in runs}
+    identity: dict[str, Any] = {"runs": dates, "watch": watch.model_dump()}
     if job is None and not runs:
         return Inspection(issued, [], updates, False, None, None, watch, identity)
 
