@@ -1,6 +1,5 @@
 """Classifiers and pipelines in the style of scikit-learn."""
 
-import warnings
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
@@ -8,10 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy.special import softmax
-from sklearn.base import clone
 from sklearn.compose import ColumnTransformer
 from sklearn.ensemble import HistGradientBoostingClassifier
-from sklearn.frozen import FrozenEstimator
 from sklearn.neural_network import MLPClassifier
 
 from recourse_core.arrays import Floats
@@ -56,7 +53,6 @@ class Estimator(Adapter):
             self.categories = frozenset(self.columns[at] for at in coded_at) if self.columns else frozenset()
             self.category_positions = () if self.columns else coded_at
         self.ignored = frozenset(_dropped(first))
-        # A frozen model is its own clone, so its "refits" would promise what nothing has tested.
 
     @classmethod
     def takes(cls, model: Any) -> bool:

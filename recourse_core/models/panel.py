@@ -35,9 +35,6 @@ class Panel:
                 parts += [side_by_side(group[at : at + size]) for at in range(0, len(group), size)]
         return cls(parts)
 
-    def split(self) -> list["Panel"]:
-        return [Panel([part]) for part in self.parts]
-
     def around(self, rows: Rows, offsets: Floats | None = None) -> "PanelSurface":
         return PanelSurface([part.around(rows) for part in self.parts], offsets)
 
@@ -63,15 +60,5 @@ class PanelSurface:
             else each.logits(who, columns, points)[:, None]
             for each in self.surfaces
         ]
-        return self._joined(who, parts)
-
-    def linearised(self, who: Ints, columns: Ints, points: Floats) -> tuple[Floats, Floats]:
-        """For networks only. The slopes are by point, or one set for all, then by model and entry."""
-        logits, slopes = zip(*(each.each_linearised(who, columns, points) for each in self.surfaces), strict=True)
-        count = max(map(len, slopes))
-        alike = [each if len(each) == count else each.repeat(count, axis=0) for each in slopes]
-        return self._joined(who, logits), alike[0] if len(alike) == 1 else np.concatenate(alike, axis=1)
-
-    def _joined(self, who: Ints, parts: Sequence[Floats]) -> Floats:
         logits = parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1)
         return logits if self.offsets is None else logits + self.offsets[who, None]

@@ -1,57 +1,78 @@
-"""Candidates for any model: tabulate what each column does alone, and combine the moves as if their gains added up.
+"""Candidates for any model: tabulate what each column does alone, and combine the moves as if their effects added up.
 
 One table serves every level of safety, which takes a few calls of the models where a search for each level would take
 hundreds. Columns interact, so the table is made again around the most promising candidate.
 """
 
-import os
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from recourse_core.arrays import Floats, Ints
-from recourse_core.compiled import kernel
+from recourse_core.arrays import Bools, Floats, Ints
+from recourse_core.compiled import inlined, kernel
 from recourse_core.promise.safety import ForecastSurface, Outlook, Path
 from recourse_core.search.incumbents import best_of_each
 from recourse_core.search.scouts import best_rays
 from recourse_core.search.sweeps import sweep
 from recourse_core.search.task import SearchTask
 
-ROUNDS = int(os.environ.get("ROUNDS", 2))
-STEER = float(os.environ.get("STEER", 1))
 FIRST_RAYS = 64
-LATER_RAYS = 10
-# Shares of a column's whole range in the first table, and of what the budget allows in the later ones.
-FIRST_SHARES = np.array([1 / 64, 1 / 16, 1 / 8, 1 / 4, 1 / 2, 1])
-LATER_SHARES = np.array([0.05, 0.1, 0.16, 0.23, 0.31, 0.4, 0.5, 0.62, 0.78, 1])
-# Later tables reach this multiple of the anchor's cost.
-BUDGET = 1.6
-# Tables are made around the candidate that is nearest to this safety, which most promises are close to.
+LATER_RAYS = 16
+# Shares of a column's whole range in the first table, and of what the budget allows in the second.
+FIRST_SHARES = np.array([1 / 32, 1 / 16, 1 / 8, 1 / 4, 1 / 2, 1])
+LATER_SHARES = np.array([0.03, 0.07, 0.12, 0.19, 0.28, 0.4, 0.55, 0.75, 1])
+# The second table reaches this multiple of the anchor's cost.
+BUDGET = 1.4
+# It is made around the candidate that is nearest to this safety, which most promises are close to.
 ANCHOR_SAFETY = 2.0
+FIRST_LEVELS = np.array([1.0, 2.2, 3.5])
+# The table is not exact, so each choice aims this much past its level.
+OVERSHOOT = 0.03
 # Every move counts as costlier by this share of a typical cost, or dozens of tiny ones would be made.
 TOLL = 0.03
-MAX_MOVES = 60
+# Effects on the variance can add up to less than nothing. It is held to this share of the anchor's.
+LEAST_VARIANCE = 0.5
+MAX_MOVES = 80
 
 
 class _Table(NamedTuple):
-    """Values that a column may take, person by person. Gains are against the person's own value of that column."""
+    """Values that a column may take, person by person, and what each does against the person's own value.
+
+    Means and variances have a column for each source of updates.
+    """
 
     first: Ints
-    """Where each person's rows start, with the total at the end."""
+    """Where each person's options start, with the total at the end."""
     columns: Ints
     values: Floats
     costs: Floats
-    gains: Floats
+    mean_gains: Floats
+    variance_gains: Floats
+
+
+class _Start(NamedTuple):
+    """What the table takes each person's own point to have."""
+
+    points: Floats
+    means: Floats
+    variances: Floats
+    least_variances: Floats
+
+
+class _Limits(NamedTuple):
+    max_changes: int
+    toll: float
+    is_divisible: Bools
+    """The columns in which the last move may stop part of the way."""
 
 
 def additive_path(task: SearchTask, surfaces: Sequence[ForecastSurface], levels: Floats) -> Path:
     """Candidates at about these levels of safety."""
     search = _Search(task, surfaces)
-    search.propose(levels, FIRST_SHARES)
-    for _ in range(ROUNDS - 1):
-        search.move_anchors()
-        search.propose(levels, LATER_SHARES)
+    search.propose(FIRST_LEVELS, FIRST_SHARES)
+    search.move_anchors()
+    search.propose(levels + OVERSHOOT, LATER_SHARES)
     return Path.joined(search.found)
 
 
@@ -62,59 +83,67 @@ class _Search:
         self.anchors = task.moves.own.copy()
         self.budgets = np.full(len(task), np.inf)
         self.rays = best_rays(task, FIRST_RAYS)
-        self.spreads = np.tile([surface.forecast.usual_spread for surface in surfaces], (len(task), 1))
         self.found: list[Path] = []
 
-    def _rough_safety(self, who: Ints, points: Floats) -> Floats:
-        """Safety, linearised at the anchor. The ratio itself would reward a wider spread wherever it is negative."""
-        means, spreads = Outlook.at(self.surfaces, who, points)
-        cautious = means - STEER * ANCHOR_SAFETY * (spreads - self.spreads[who])
-        return np.round((cautious / self.spreads[who]).min(axis=1), 9)
-
     def propose(self, levels: Floats, shares: Floats) -> None:
-        moves = self.task.moves
-        table, starts = self._table(shares)
-        toll = TOLL * self.task.space.typical_cost
-        who, points = _combinations(table, moves.own, starts, levels, self.task.space.max_changes, toll)
-        keeps_rules = moves.complete(who, points)[1]
+        space = self.task.space
+        # Between two values that were tried, only a smooth model's score can be told.
+        is_divisible = (space.prices.levels == 0) & self.task.scorer.is_smooth
+        limits = _Limits(space.max_changes, TOLL * space.typical_cost, is_divisible)
+        who, points = _combinations(*self._table(shares), levels, limits)
+        points = self.task.moves.snap(who, points)
+        keeps_rules = self.task.moves.complete(who, points)[1]
         who, points = who[keeps_rules], points[keeps_rules]
         self.found.append(Path(who, points, *Outlook.at(self.surfaces, who, points)))
 
-    def _table(self, shares: Floats) -> tuple[_Table, Floats]:
-        """The table around the anchors, and the safety that it puts on each person's own point."""
-        task, moves = self.task, self.task.moves
-        options = sweep(moves, (task.everyone, moves.own), self.rays, self.budgets, shares)
-        option_columns = task.space.rays[0][options.ray]
-        # The anchor's own changes are options too. Undoing each of them shows what it gains.
-        changers, changed = np.nonzero(moves.changed(task.everyone, self.anchors))
-        owners = np.concatenate([options.who, changers])
-        columns = np.concatenate([option_columns, changed])
-        swept = options.points[np.arange(len(option_columns)), option_columns]
-        points = self.anchors[owners]
-        points[np.arange(len(owners)), columns] = np.concatenate([swept, moves.own[changers, changed]])
-
-        # One call for all, person by person, since trees share work between the points of one person.
-        who = np.concatenate([task.everyone, owners])
+    def _moments(self, who: Ints, points: Floats) -> Floats:
+        """By point: the means, then the variances, of each source."""
+        # Person by person, since trees share work between the points of one person.
         order = np.argsort(who, kind="stable")
-        safety = np.empty(len(who))
-        safety[order] = self._rough_safety(who[order], np.vstack([self.anchors, points])[order])
-        at_anchor, at_option, at_undone = np.split(safety, [len(task), len(task) + len(swept)])
-        at_own = np.repeat(at_anchor[:, None], len(task.space.columns), axis=1)
-        at_own[changers, changed] = at_undone
+        means, spreads = Outlook.at(self.surfaces, who[order], points[order])
+        moments = np.empty((len(who), 2, len(self.surfaces)))
+        moments[order] = np.round(np.stack([means, spreads**2], axis=1), 9)
+        return moments
 
-        values = np.concatenate([swept, self.anchors[changers, changed]])
-        costs = np.concatenate([options.costs, moves.column_costs(task.everyone, self.anchors)[changers, changed]])
-        gains = np.concatenate([at_option, at_anchor[changers]]) - at_own[owners, columns]
-        is_allowed = moves.complete(owners, points)[1] | (np.arange(len(owners)) >= len(swept))
-        self._narrow_rays(options.who, options.ray, gains[: len(swept)] / np.sqrt(options.costs))
-        kept = np.flatnonzero(is_allowed & (gains > 0))
+    def _table(self, shares: Floats) -> tuple[_Table, _Start]:
+        task, moves = self.task, self.task.moves
+        swept = sweep(moves, (task.everyone, moves.own), self.rays, self.budgets, shares)
+        swept_columns = task.space.rays[0][swept.ray]
+        swept_values = swept.points[np.arange(len(swept.who)), swept_columns]
+        # The anchor's own changes are options too. Undoing each of them shows what it does.
+        changers, changed = np.nonzero(moves.changed(task.everyone, self.anchors))
+        owners = np.concatenate([swept.who, changers])
+        columns = np.concatenate([swept_columns, changed])
+        points = self.anchors[owners]
+        points[np.arange(len(owners)), columns] = np.concatenate([swept_values, moves.own[changers, changed]])
+
+        moments = self._moments(np.concatenate([task.everyone, owners]), np.vstack([self.anchors, points]))
+        at_anchor, at_swept, at_undone = np.split(moments, [len(task), len(task) + len(swept.who)])
+        anchor_gains = np.zeros((*self.anchors.shape, *moments.shape[1:]))
+        anchor_gains[changers, changed] = at_anchor[changers] - at_undone
+        gains = anchor_gains[owners, columns]
+        gains[: len(swept.who)] += at_swept - at_anchor[swept.who]
+        at_own = at_anchor - anchor_gains.sum(axis=1)
+        start = _Start(moves.own, at_own[:, 0].copy(), at_own[:, 1].copy(), LEAST_VARIANCE * at_anchor[:, 1])
+
+        mean_gains = gains[:, 0].max(axis=1)
+        self._narrow_rays(swept.who, swept.ray, mean_gains[: len(swept.who)] / np.sqrt(swept.costs))
+        is_allowed = moves.complete(owners, points)[1] | (np.arange(len(owners)) >= len(swept.who))
+        kept = np.flatnonzero(is_allowed & (mean_gains > 0))
         kept = kept[np.argsort(owners[kept], kind="stable")]
-        first = np.searchsorted(owners[kept], np.arange(len(task) + 1))
-        starts = at_anchor - (at_anchor[:, None] - at_own).sum(axis=1)
-        return _Table(first, columns[kept], values[kept], costs[kept], gains[kept]), starts
+        anchor_costs = moves.column_costs(task.everyone, self.anchors)[changers, changed]
+        table = _Table(
+            first=np.searchsorted(owners[kept], np.arange(len(task) + 1)),
+            columns=columns[kept],
+            values=np.concatenate([swept_values, self.anchors[changers, changed]])[kept],
+            costs=np.concatenate([swept.costs, anchor_costs])[kept],
+            mean_gains=gains[kept, 0],
+            variance_gains=gains[kept, 1],
+        )
+        return table, start
 
     def _narrow_rays(self, who: Ints, rays: Ints, merits: Floats) -> None:
-        """Later tables take only the ways to move that served each person best in the first."""
+        """The second table takes only the ways to move that served each person best in the first."""
         if self.rays.shape[1] <= LATER_RAYS:
             return
         leaders = best_of_each(who * len(self.task.space.rays[0]) + rays, merits, 1)
@@ -131,62 +160,99 @@ class _Search:
         picks = order[best_of_each(found.who[order], np.minimum(safety[order], ANCHOR_SAFETY), 1)]
         who = found.who[picks]
         self.anchors[who] = found.points[picks]
-        self.spreads[who] = found.spreads[picks]
         self.budgets[who] = np.where(safety[picks] >= ANCHOR_SAFETY, BUDGET * costs[picks], np.inf)
 
 
 @kernel
-def _combinations(
-    table: _Table, own: Floats, starts: Floats, levels: Floats, max_changes: int, toll: float
-) -> tuple[Ints, Floats]:
-    """For each person and level, a cheap choice of one value a column that gains enough: a multiple-choice knapsack.
-
-    It takes the move that gains most for its cost, again and again, and before each looks for one move that would
-    finish the job. Where a level is out of reach, it gives the choice that gains most.
-    """
-    width = own.shape[1]
-    owners = np.empty(len(own) * (len(levels) + 1), dtype=np.int64)
+def _combinations(table: _Table, start: _Start, levels: Floats, limits: _Limits) -> tuple[Ints, Floats]:
+    """For each person and level, a cheap point that reaches it, or else the one that comes nearest."""
+    people, width = start.points.shape
+    owners = np.empty(people * len(levels), dtype=np.int64)
     points = np.empty((len(owners), width))
     count = 0
-    for person in range(len(own)):
-        point = own[person].copy()
-        costs = np.zeros(width)
-        gains = np.zeros(width)
-        finished = np.empty((len(levels), width))
-        finished_costs = np.full(len(levels), np.inf)
-        for _ in range(MAX_MOVES):
-            spent = costs.sum()
-            reached = starts[person] + gains.sum()
-            has_room = (costs > 0).sum() < max_changes
-            move = -1
-            merit = 0.0
-            for option in range(table.first[person], table.first[person + 1]):
-                column = table.columns[option]
-                gain = table.gains[option] - gains[column]
-                if gain <= 0 or not (has_room or costs[column] > 0):
-                    continue
-                extra = table.costs[option] - costs[column]
-                for level in range(len(levels)):
-                    if levels[level] > reached + gain:
-                        break
-                    if spent + extra < finished_costs[level]:
-                        finished_costs[level] = spent + extra
-                        finished[level] = point
-                        finished[level, column] = table.values[option]
-                if gain > merit * (max(extra, 0.0) + toll):
-                    move = option
-                    merit = gain / (max(extra, 0.0) + toll)
-            if move < 0 or reached >= levels[-1]:
-                break
-            column = table.columns[move]
-            point[column] = table.values[move]
-            costs[column] = table.costs[move]
-            gains[column] = table.gains[move]
-        for level in range(len(levels)):
-            is_out_of_reach = finished_costs[level] == np.inf
-            is_repeat = level > 0 and finished_costs[level] == finished_costs[level - 1]
-            if not is_repeat and (not is_out_of_reach or costs.sum() > 0):
+    for person in range(people):
+        for level in levels:
+            _choose(table, start, person, level, limits, points[count])
+            is_repeat = count > 0 and owners[count - 1] == person and _is_same(points[count], points[count - 1])
+            if not is_repeat and not _is_same(points[count], start.points[person]):
                 owners[count] = person
-                points[count] = point if is_out_of_reach else finished[level]
                 count += 1
     return owners[:count], points[:count]
+
+
+@inlined
+def _is_same(point: Floats, other: Floats) -> bool:
+    is_same = True
+    for column in range(len(point)):
+        is_same &= not abs(point[column] - other[column]) > 0
+    return is_same
+
+
+@kernel
+def _choose(table: _Table, start: _Start, person: int, level: float, limits: _Limits, found: Floats) -> None:
+    """Writes one value a column into `found`: a multiple-choice knapsack, solved greedily.
+
+    It takes the move that gains most for its cost, again and again, and before each looks for one move that would
+    finish the job.
+    """
+    point = start.points[person].copy()
+    choice = np.full(len(point), -1)
+    found_cost = np.inf
+    means = start.means[person].copy()
+    variances = start.variances[person].copy()
+    least = start.least_variances[person]
+    spent = 0.0
+    changes = 0
+    for _ in range(MAX_MOVES):
+        surplus = _surplus(table, means, variances, least, level, -1, -1)
+        move = -1
+        merit = 0.0
+        for option in range(table.first[person], table.first[person + 1]):
+            column = table.columns[option]
+            held = choice[column]
+            if held < 0 and changes >= limits.max_changes:
+                continue
+            extra = table.costs[option] - (table.costs[held] if held >= 0 else 0.0)
+            after = _surplus(table, means, variances, least, level, option, held)
+            if after >= 0:
+                share = surplus / (surplus - after) if limits.is_divisible[column] and surplus < 0 else 1.0
+                if spent + share * extra < found_cost:
+                    found_cost = spent + share * extra
+                    found[:] = point
+                    found[column] = table.values[option] - (1 - share) * (table.values[option] - point[column])
+            elif spent + extra < found_cost and after - surplus > merit * (max(extra, 0.0) + limits.toll) + 1e-12:
+                move = option
+                merit = (after - surplus) / (max(extra, 0.0) + limits.toll)
+        if move < 0:
+            break
+        column = table.columns[move]
+        changes += choice[column] < 0
+        for option, sign in ((move, 1.0), (choice[column], -1.0)):
+            if option >= 0:
+                spent += sign * table.costs[option]
+                for source in range(len(means)):
+                    means[source] += sign * table.mean_gains[option, source]
+                    variances[source] += sign * table.variance_gains[option, source]
+        choice[column] = move
+        point[column] = table.values[move]
+    if found_cost == np.inf:
+        found[:] = point
+
+
+@inlined
+def _surplus(
+    table: _Table, means: Floats, variances: Floats, least: Floats, level: float, taken: int, dropped: int
+) -> float:
+    """The log-odds by which the most doubtful source clears `level`, once one option replaces another."""
+    surplus = np.inf
+    for source in range(len(means)):
+        mean = means[source]
+        variance = variances[source]
+        if taken >= 0:
+            mean += table.mean_gains[taken, source]
+            variance += table.variance_gains[taken, source]
+        if dropped >= 0:
+            mean -= table.mean_gains[dropped, source]
+            variance -= table.variance_gains[dropped, source]
+        surplus = min(surplus, mean - level * np.sqrt(max(variance, least[source])))
+    return surplus

@@ -50,16 +50,28 @@ class Losses:
     def _by_level(self) -> list[tuple[Floats, Floats]]:
         return [self._counts(picks) for picks in self.advice]
 
+    @cached_property
+    def _delivered_share(self) -> float:
+        """How much of a rise in safety shows in the next model's margin. The rest is what today's rows overrate."""
+        safety = np.concatenate([record.safety for record in self.records])
+        outcome = np.concatenate([record.outcome for record in self.records])
+        is_relevant = (safety > 0) & (safety < LEVELS[-1])
+        if is_relevant.sum() < LEAST_FRAGILE or np.ptp(safety[is_relevant]) < LEVELS[1]:
+            return 0.0
+        return float(np.clip(np.polyfit(safety[is_relevant], outcome[is_relevant], 1)[0], 0, 1))
+
     def _rates(self, target: float) -> list[float]:
         """The share lost at each level.
 
         A replay has fewer rows than the real model, so under tight limits it may advise too few people to show a rate
         this low. Such a level takes the errors at the last level with enough people, as if that advice were as safe.
         """
-        rates, basis = [], 0
+        rates = []
+        basis = 0
         for level, (_, advised) in enumerate(self._by_level):
             basis = level if advised.sum() * target >= LEAST_LOSSES else basis
-            rates.append(corrected_rate(*self._counts(self.advice[basis], LEVELS[level] - LEVELS[basis])))
+            boost = self._delivered_share * (LEVELS[level] - LEVELS[basis])
+            rates.append(corrected_rate(*self._counts(self.advice[basis], boost)))
         return rates
 
     def needed(self, target: float) -> float | None:

@@ -8,8 +8,7 @@ import numpy as np
 from recourse_core.arrays import Bools, Floats, Ints
 from recourse_core.compiled import kernel
 from recourse_core.promise.additive import additive_path
-from recourse_core.promise.ascent import ascend
-from recourse_core.promise.rising import Goal, SafetyGoal, rising_path
+from recourse_core.promise.rising import ScoreGoal, SafetyGoal, rising_path
 from recourse_core.promise.safety import Forecast, ForecastSurface, Outlook, Path
 from recourse_core.search.last_step import Candidates, settle
 from recourse_core.search.nearest import Nearest
@@ -50,40 +49,25 @@ class FrontierSearch:
     is_open_ended: bool = False
     """Whether a bound may need any higher score, as one on the user's own model versions does."""
 
-    def needs_cheapest(self, task: SearchTask) -> bool:
-        """Whether the search starts from the advice without a promise."""
-        return not isinstance(self.method, Nearest) or self._ascends(task)
-
-    def _ascends(self, task: SearchTask) -> bool:
-        has_slopes = task.scorer.is_smooth and all(forecast.is_smooth for forecast in self.forecasts)
-        return has_slopes and not task.space.rules.followers
+    @property
+    def needs_cheapest(self) -> bool:
+        """A method of the user's choice can only be asked for more than it gave."""
+        return not isinstance(self.method, Nearest)
 
     def run(self, task: SearchTask, cheapest: Candidates | None) -> Frontier:
         """`cheapest` is valid advice for everyone. It may be left out unless `needs_cheapest`."""
         surfaces = [ForecastSurface(forecast, task) for forecast in self.forecasts]
-        parts = self._guided(task, surfaces, cheapest) if surfaces and isinstance(self.method, Nearest) else []
+        paths = [additive_path(task, surfaces, self.levels)] if surfaces and not self.needs_cheapest else []
         if cheapest is not None:
             quick = replace(task, effort=QUICK_EFFORT)
-            paths = [] if parts and self._ascends(task) else [(task.everyone, cheapest.points)]
-            if surfaces and not parts:
-                paths.append(rising_path(self.method, quick, cheapest, SafetyGoal(task, surfaces, self.levels)))
+            found = [(task.everyone, cheapest.points)]
+            if surfaces and self.needs_cheapest:
+                found.append(rising_path(self.method, quick, cheapest, SafetyGoal(task, surfaces, self.levels)))
             if self.is_open_ended or self.floor > -np.inf:
-                goal = Goal(task, self.floor, self.is_open_ended)
-                paths.append(rising_path(self.method, quick if self.is_open_ended else task, cheapest, goal))
-            parts += [Path(who, points, *Outlook.at(surfaces, who, points)) for who, points in paths]
-        return self._frontier(task, Path.joined(parts))
-
-    def _guided(
-        self, task: SearchTask, surfaces: Sequence[ForecastSurface], cheapest: Candidates | None
-    ) -> list[Path]:
-        parts = []
-        if self._ascends(task):
-            assert cheapest is not None
-            parts.append(ascend(task, surfaces, cheapest.points, self.levels))
-        # The ascent does not see inequalities, and its steps may all break one.
-        if not parts or task.space.rules.inequalities:
-            parts.append(additive_path(task, surfaces, self.levels))
-        return parts
+                goal = ScoreGoal(task, self.floor, self.is_open_ended)
+                found.append(rising_path(self.method, quick if self.is_open_ended else task, cheapest, goal))
+            paths += [Path(who, points, *Outlook.at(surfaces, who, points)) for who, points in found]
+        return self._frontier(task, Path.joined(paths))
 
     def _frontier(self, task: SearchTask, path: Path) -> Frontier:
         who, safeties = path.who, path.safeties

@@ -96,7 +96,7 @@ class Promise:
         ]
         floor = max((bound.floor for bound in others), default=-np.inf)
         is_open_ended = any(bound.floor == -np.inf for bound in others)
-        levels = _levels_up_to(self._safeties[0]) if forecasts else LEVELS
+        levels = _levels_around(self._safeties[0]) if forecasts else LEVELS
         return Pirr(bounds, FrontierSearch(self.method, forecasts, levels, floor, is_open_ended))
 
     def bounds(self, target: float) -> list[Bound]:
@@ -137,7 +137,8 @@ class Promise:
         )
 
 
-def _levels_up_to(safety: float) -> Floats:
-    """The replays' levels, moved so that one falls on `safety`: real advice is then sought just as theirs was."""
+def _levels_around(safety: float) -> Floats:
+    """Those above `safety` are spaced like the replays', so that real advice is sought just as theirs was. Those below
+    serve as fragile advice."""
     nearest = int(np.abs(LEVELS - safety).argmin())
-    return np.append(LEVELS[:nearest] + (safety - LEVELS[nearest]), safety)
+    return np.append(safety * np.array([0.3, 0.65]), LEVELS[nearest : nearest + 4] + (safety - LEVELS[nearest]))

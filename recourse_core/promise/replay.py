@@ -1,6 +1,5 @@
 """One replay: advise people from one part of the table, and judge that advice by a model retrained on another."""
 
-import os
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -18,7 +17,7 @@ from recourse_core.search.task import TIE, Method, Problem, SearchTask
 
 # The safeties that replays try. With normal errors and no selection, 1.64 would lose 5%.
 LEVELS = np.array([0.1, 0.5, 0.9, 1.2, 1.5, 1.8, 2.1, 2.4, 2.8, 3.3, 4.0, 5.0])
-PEOPLE = int(os.environ.get("PEOPLE", 48))
+PEOPLE = 48
 # Rows are scored this many at a time, until enough of them are refused.
 SCREENED_ROWS = 500
 
@@ -76,7 +75,7 @@ def _task(problem: Problem, model: Refit, rows: Rows) -> SearchTask:
 
 def _record(search: FrontierSearch, task: SearchTask, rows: Ints, following: Refit) -> Record:
     people, cheapest = task.everyone, None
-    if len(task) and search.needs_cheapest(task):
+    if len(task) and search.needs_cheapest:
         found = settle(task, search.method.propose(replace(task, effort=QUICK_EFFORT)))
         people = np.flatnonzero(found.found)
         cheapest = found.take(people)

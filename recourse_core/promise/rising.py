@@ -21,7 +21,7 @@ LEAST_GAIN = 0.1
 MOST_RISE = 4.0
 
 
-class Goal:
+class ScoreGoal:
     """How far to go: to the log-odds `floor` at least, and if `is_open_ended`, as far as there is any use in."""
 
     def __init__(self, task: SearchTask, floor: float, is_open_ended: bool) -> None:
@@ -58,7 +58,7 @@ class SafetyGoal:
 
 
 def rising_path(
-    method: Method, task: SearchTask, cheapest: Candidates, goal: Goal | SafetyGoal
+    method: Method, task: SearchTask, cheapest: Candidates, goal: ScoreGoal | SafetyGoal
 ) -> tuple[Ints, Floats]:
     """The owners and points of every search's answers. `cheapest` is valid advice for everyone."""
     who = task.everyone

@@ -1,6 +1,5 @@
 """A job's sources of model updates, and the refits and replays that each takes."""
 
-import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -21,8 +20,8 @@ from recourse_core.search.task import Problem
 
 # A linear model's advice fails for everyone at once, so it takes more replays. They are cheap, as it needs no bag.
 LINEAR_REPLAYS = 60
-OTHER_REPLAYS = int(os.environ.get("REPLAYS", 28))
-BAG_SIZE = int(os.environ.get("BAG", 4))
+OTHER_REPLAYS = 28
+BAG_SIZE = 4
 MOST_SPREAD_FITS = 30
 LEAST_SPREAD_FITS = 8
 # Pairs of fits, at each of two sizes, from which to measure how the spread shrinks with more rows.
@@ -61,9 +60,12 @@ class Source:
     fitted_on: str
     """The name of the pool whose refits guide the real advice."""
     replay_count: int
-    is_bagged: bool
     spread_count: int
-    """0 where refits are slow to score, and the bag has to show the spread too."""
+    """A linear model's spread comes from this many refits. Any other has a bag instead, and 0 here."""
+
+    @property
+    def is_bagged(self) -> bool:
+        return not self.spread_count
 
     @property
     def whole(self) -> FitKey:
@@ -202,8 +204,8 @@ class Sources:
         count = settings.refits or max(LINEAR_REPLAYS if is_linear else OTHER_REPLAYS, refits_needed(self.target))
         count += count % 2  # each split serves in both directions
         pool = Pool(name, rows, settings.retraining, settings.seed, 2 if is_linear else BAG_SIZE)
-        spread_count = int(np.clip(count // 2, LEAST_SPREAD_FITS, MOST_SPREAD_FITS)) * isinstance(scorer, Network)
-        return Source(name, covers, pool, name, count, not is_linear, spread_count)
+        spread_count = int(np.clip(count // 2, LEAST_SPREAD_FITS, MOST_SPREAD_FITS)) * is_linear
+        return Source(name, covers, pool, name, count, spread_count)
 
     def _with_kept_rows(self, recent: Labelled) -> Labelled:
         """The recent rows stand for the new ones, so today's join them in the proportion that `retraining` keeps."""

@@ -83,12 +83,13 @@ class Pool:
         return Update(order[:size], following, order[::-1])
 
     def draw(self, key: FitKey) -> Draw:
-        random = self.random(f"fit-{key.role}", key.number)
+        random = self.random(key.role, key.number)
+        seed = int(random.integers(2**31 - 1))
         rows = self._rows(key)
         if key.role != "whole":
             rows = _with_rare_classes(rows, self.data, random)
         # The table's own order is kept, for recipes whose folds follow it.
-        return Draw(np.sort(rows), int(random.integers(2**31 - 1)))
+        return Draw(np.sort(rows), seed)
 
     def bag(self, replay: int) -> list[FitKey]:
         """Fits on halves of a replay's `today` rows. Each is followed by the one on the other half."""
@@ -117,7 +118,7 @@ class Pool:
                 return self._blocks(PAIRS, key.number)
             case "bag":
                 today = self.update(key.number // self.bag_size).today
-                return np.array_split(self.random("bag", key.number // 2).permutation(today), 2)[key.number % 2]
+                return np.array_split(self.random("bag-rows", key.number // 2).permutation(today), 2)[key.number % 2]
             case "nearly":
                 return self._subsample(key, NEARLY_ALL)
             case "plausible":
@@ -125,7 +126,8 @@ class Pool:
         return np.arange(len(self.data))
 
     def _subsample(self, key: FitKey, share: float) -> Ints:
-        return self.random(key.role, key.number).permutation(len(self.data))[: round(share * len(self.data))]
+        order = self.random(f"{key.role}-rows", key.number).permutation(len(self.data))
+        return order[: round(share * len(order))]
 
 
 def update_variance(retraining: Retraining) -> float:

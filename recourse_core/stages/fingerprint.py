@@ -19,7 +19,6 @@ from recourse_core.models.model import Model
 from recourse_core.models.scorer import Scorer, logits_of, sigmoid
 from recourse_core.runs.changes import changed, files_unchanged
 from recourse_core.runs.hashes import hash_json, hash_model, hash_rows, imported_module, models_of
-from recourse_core.search.task import Problem
 from recourse_core.stages.plan import Plan, plan_job
 
 PROBE_ROWS = 2_000
@@ -92,9 +91,9 @@ def probe_rows(plan: Plan) -> Rows:
     return train.take(np.unique(np.concatenate(picks)))
 
 
-def table_scores(problem: Problem, table: pd.DataFrame) -> Floats:
+def table_scores(model: Model, table: pd.DataFrame) -> Floats:
     """The real model's score for each row. NaN where it has none."""
-    return problem.model.screened(*encode(problem.schema, table))[0]
+    return model.screened(*encode(model.sample.rows.schema, table))[0]
 
 
 def same_scores(found: Floats, expected: Floats) -> bool:
@@ -125,7 +124,10 @@ def _models(plan: Plan) -> dict[str, Scorer]:
 
 
 def _scores(model: Scorer, rows: Rows) -> Floats:
-    return model.screened(rows, {})[0] if isinstance(model, Model) else sigmoid(logits_of(model, rows))
+    if isinstance(model, Model):
+        # A model's own threshold can change while its scores do not.
+        return np.append(model.screened(rows, {})[0], model.threshold)
+    return sigmoid(logits_of(model, rows))
 
 
 def _hash_as_loaded(key: str, place: str) -> str:

@@ -11,7 +11,7 @@ from typing import IO, Any
 import pandas as pd
 from fsspec.implementations.zip import ZipFileSystem
 
-from recourse_core.data.tables import Source, locate, read_chunks, reading
+from recourse_core.data.tables import Source, locate, reading
 from recourse_core.errors import InputError
 from recourse_core.job import Job
 from recourse_core.runs import WORK, Folder, job_identity
@@ -22,12 +22,12 @@ from recourse_core.runs.hashes import hash_of_parts
 from recourse_core.stages.applicants import Applicants, survey
 from recourse_core.stages.assignment import Assignment, assign
 from recourse_core.stages.fingerprint import Fingerprint, fingerprinted_plan
+from recourse_core.stages.job_tables import applicant_chunks, expected_of_applicants
 from recourse_core.stages.plan import Plan
 from recourse_core.stages.shards import Shard
 
 SMALLEST_SHARD, LARGEST_SHARD = 250, 200_000
 _LAYOUT = f"{WORK}/layout.json"
-_COPY_ROWS = 50_000
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ def take_in(job: Job, shard_rows: int | None = None) -> Intake:
         if source is None or source.format != "parquet":
             # The file has no name, so no applicant stays on the disk however this process ends.
             copy = tempfile.TemporaryFile()  # noqa: SIM115
-            source = _as_parquet(_chunks(job, plan), plan.names, copy)
+            source = _as_parquet(applicant_chunks(job, plan), plan.names, copy)
         applicants = _checked_applicants(job, plan, source)
         with reading(job.applicants):
             hashes = {file: FileHashes.of(source.filesystem, file) for file in source.files}
@@ -67,20 +67,13 @@ def take_in(job: Job, shard_rows: int | None = None) -> Intake:
 
 def _checked_applicants(job: Job, plan: Plan, source: Source) -> Applicants:
     with reading(job.applicants):
-        applicants = survey(source, plan.names)
+        applicants = survey(source, plan.names, expected_of_applicants(plan))
     plan.check_applicants(applicants.header())
     with reading(job.applicants):
         fault = applicants.fault_of_ids(job.id) if job.id else None
     if fault:
         raise InputError(f"id: column {job.id!r} of the applicants {fault}")
     return applicants
-
-
-def _chunks(job: Job, plan: Plan) -> Iterable[pd.DataFrame]:
-    if job.applicants is None:
-        return [plan.held_out]
-    like = plan.train.drop(columns=[job.id], errors="ignore")  # or whole-number ids there would turn "007" into 7
-    return read_chunks(job.applicants, job.csv, like, plan.names, _COPY_ROWS)
 
 
 def _as_parquet(chunks: Iterable[pd.DataFrame], names: list[str], copy: IO[bytes]) -> Source:

@@ -85,4 +85,4 @@ def _confirm_result(problem: Problem, people: pd.DataFrame, result: Result) -> N
         (result.alternative_counterfactuals, result.alternatives["advised_score"]),
     ):
         if len(table):
-            confirm_scores("model", table_scores(problem, table), scores.to_numpy(float, na_value=np.nan))
+            confirm_scores("model", table_scores(problem.model, table), scores.to_numpy(float, na_value=np.nan))

@@ -1,7 +1,10 @@
 """Whether a model is an update is told from its scores, whatever its file says."""
 
+import joblib
 import pandas as pd
 import pytest
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import FixedThresholdClassifier
 
 from recourse_core import InputError
 from tests.monitor.bank import MODEL, Bank, people
@@ -75,3 +78,13 @@ def test_a_finished_check_does_not_stand_for_new_weights(bank):
     bank.monitor("1", deployed(bank, 50_000))
     with pytest.raises(InputError, match="a finished run of another job"):
         bank.monitor("1", deployed(bank, 60_000))
+
+
+def test_a_model_whose_own_threshold_alone_rose_is_an_update(bank):
+    train = pd.read_parquet(bank.folder / "train.parquet")
+    for name, threshold in {"old": 0.5, "new": 0.9}.items():
+        model = FixedThresholdClassifier(LogisticRegression(C=1e-8), threshold=threshold)
+        joblib.dump(model.fit(train[["income"]], train["repaid"]), bank.folder / f"{name}.joblib")
+    bank.advise("monday", model=f"{bank.folder}/old.joblib", columns=None)
+    assert bank.monitor("1", f"{bank.folder}/old.joblib")["update"] is None
+    assert bank.monitor("2", f"{bank.folder}/new.joblib")["promise_broken"]

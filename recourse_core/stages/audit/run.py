@@ -13,11 +13,11 @@ from recourse_core.arrays import Bools
 from recourse_core.audit.evidence import EVERYONE
 from recourse_core.audit.gaps import Advised, compared
 from recourse_core.data.rows import encode
-from recourse_core.data.tables import read_chunks
 from recourse_core.job import Job
 from recourse_core.models.scorer import Scorer, own_logits
 from recourse_core.report.audit import audit_report
 from recourse_core.runs import Folder, job_identity
+from recourse_core.runs.changes import files_unchanged
 from recourse_core.runs.finished import SUMMARY
 from recourse_core.search.published.driver import Start
 from recourse_core.search.published.methods import GradientSearch
@@ -27,7 +27,9 @@ from recourse_core.stages.audit.people import People, choose_people, crowd_of
 from recourse_core.stages.audit.trials import judge
 from recourse_core.stages.calibration import refit_all
 from recourse_core.stages.fanout import HERE, Fanout
-from recourse_core.stages.plan import Plan, plan_job
+from recourse_core.stages.fingerprint import Fingerprint, fingerprinted_plan
+from recourse_core.stages.job_tables import applicant_chunks
+from recourse_core.stages.plan import Plan
 
 SHARD_PEOPLE = 500
 
@@ -38,21 +40,23 @@ class Audit:
 
     job: Job
     plan: Plan
+    fingerprint: Fingerprint
     people: People
     refits: int
     identity: dict[str, Any]
 
 
 def take_audit(job: Job, sample: int, refits: int) -> Audit:
-    plan = plan_job(job)
-    chunks = read_chunks(job.applicants, job.csv, plan.train, plan.names) if job.applicants else [plan.held_out]
-    people = choose_people(plan, chunks, sample)
-    return Audit(job, plan, people, refits, job_identity(job) | {"sample": sample, "refits": refits})
+    with files_unchanged(job):
+        plan, fingerprint = fingerprinted_plan(job)
+        people = choose_people(plan, applicant_chunks(job, plan), sample)
+        identity = job_identity(job, fingerprint.hashes) | {"sample": sample, "refits": refits}
+    return Audit(job, plan, fingerprint, people, refits, identity)
 
 
 def audit(checked: Audit, folder: Folder, fanout: Fanout = HERE) -> dict[str, Any]:
     job, plan, people = checked.job, checked.plan, checked.people
-    assignment = assign(job, plan, folder)
+    assignment = assign(job, plan, folder, checked.fingerprint)
     shared = repeat(assignment), repeat(people.refused)
     honest = calls.honest_for(job, plan) if len(people.refused) else None
 

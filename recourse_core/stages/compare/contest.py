@@ -1,13 +1,11 @@
 """What a comparison tries: its entries, its people, and the models that judge them."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from recourse_core.data.tables import read_chunks
 from recourse_core.errors import InputError
 from recourse_core.job import Job, MethodChoice, validated
 from recourse_core.job.settings import refits_needed
@@ -15,8 +13,10 @@ from recourse_core.models.files import load_model
 from recourse_core.robustness.updates import SINGLY, STACKED, RefitOrder, Refitter
 from recourse_core.runs import hash_model, job_identity
 from recourse_core.stages.compare.lineup import Lineup
+from recourse_core.stages.fingerprint import Fingerprint, fingerprinted_plan
+from recourse_core.stages.job_tables import applicant_chunks
 from recourse_core.stages.methods import method_for
-from recourse_core.stages.plan import Plan, plan_job
+from recourse_core.stages.plan import Plan
 
 BASELINES = ("wachter", "roar", "probe")
 USUAL_GOAL = 0.05
@@ -45,6 +45,7 @@ class Contest:
     job: Job
     """The job at the strictest target, whose refits serve every entry."""
     plan: Plan
+    fingerprint: Fingerprint
     entries: list[Entry]
     skipped: dict[str, str]
     """Default methods that do not suit the job, and why."""
@@ -61,7 +62,7 @@ def arrange(job: Job, lineup: Lineup) -> Contest:
     strictest = min(targets, default=job.invalidation or USUAL_GOAL)
     refits = job.refits and max(job.refits, refits_needed(strictest))
     keys = job.model_dump() | {"invalidation": strictest, "refits": refits, "alternatives": 1}
-    plan = plan_job(shared := validated(Job, keys, "targets"))
+    plan, fingerprint = fingerprinted_plan(shared := validated(Job, keys, "targets"))
 
     methods = lineup.methods or [job.method]
     entries = [Entry(method, target) for method in methods for target in (None, *targets)]
@@ -81,9 +82,9 @@ def arrange(job: Job, lineup: Lineup) -> Contest:
     for place in lineup.models:
         Refitter(plan.problem, None).scorer_of(load_model(place), place)
     hashes = [hash_model(place) for place in lineup.models]
-    identity = job_identity(job) | {"lineup": lineup.model_dump(mode="json"), "judges": hashes}
+    identity = job_identity(job, fingerprint.hashes) | {"lineup": lineup.model_dump(mode="json"), "judges": hashes}
     people, goal = _people(job, plan, lineup.people), job.invalidation or USUAL_GOAL
-    return Contest(shared, plan, entries, skipped, people, unseen, lineup.models, goal, identity)
+    return Contest(shared, plan, fingerprint, entries, skipped, people, unseen, lineup.models, goal, identity)
 
 
 def _check_suits(choice: MethodChoice, plan: Plan) -> None:
@@ -104,16 +105,12 @@ def _unseen_orders(plan: Plan, count: int) -> list[RefitOrder]:
 
 def _people(job: Job, plan: Plan, most: int) -> pd.DataFrame:
     """A random draw of applicants, made without holding them all."""
-    like = plan.train.drop(columns=job.id or [], errors="ignore")
-    chunks: Iterable[pd.DataFrame] = (
-        read_chunks(job.applicants, job.csv, like, plan.names) if job.applicants else [plan.held_out]
-    )
     random = np.random.default_rng(job.seed)
     kept: list[pd.DataFrame] = []
-    for chunk in chunks:
+    for chunk in applicant_chunks(job, plan):
         plan.check_applicants(chunk)
         kept = [pd.concat([*kept, chunk[plan.names].set_axis(random.random(len(chunk)))]).sort_index().head(most)]
     people = kept[0].reset_index(drop=True)
-    if job.id and (people[job.id].hasnans or not people[job.id].is_unique):
-        raise InputError(f"id: the applicants' column {job.id!r} has missing or repeated values")
+    if job.id and not people[job.id].dropna().is_unique:
+        raise InputError(f"id: the applicants' column {job.id!r} has repeated values")
     return people

@@ -26,7 +26,7 @@ COVERAGE_SLACK = 0.05
 
 def hold(contest: Contest, folder: Folder, fanout: Fanout = HERE) -> None:
     """Tries every entry, and writes `comparison`, the summary and the report."""
-    assignment = assign(contest.job, contest.plan, folder)
+    assignment = assign(contest.job, contest.plan, folder, contest.fingerprint)
     unwritten = refit_all(assignment, contest.plan, fanout) if any(entry.target for entry in contest.entries) else {}
 
     unseen: dict[str, list[Scorer]] = {}

@@ -14,10 +14,9 @@ from recourse_core.report.summary import WITH_ADVICE
 from recourse_core.robustness.updates import RefitOrder, Refitter
 from recourse_core.search.task import TIE
 from recourse_core.stages.adviser import Adviser
-from recourse_core.stages.assignment import MODEL, Assignment, plan_of
+from recourse_core.stages.assignment import Assignment, plan_of, rebuilt_plan
 from recourse_core.stages.calibration import refitted_models
 from recourse_core.stages.compare.contest import Entry
-from recourse_core.stages.plan import plan_job
 
 GIVEN = "given"
 
@@ -52,7 +51,7 @@ def try_entry(
 ) -> Trial:
     """Advises the people as the entry says, and scores that advice with every judge."""
     job = assignment.job.model_copy(update={"method": entry.method, "invalidation": entry.target})
-    plan = plan_job(job, f"{assignment.folder}/{MODEL}" if assignment.has_trained_model else None)
+    plan = rebuilt_plan(assignment, job)
     result = Adviser(plan, refitted_models(assignment, unwritten) if entry.target else {}).advise(people)
     status, problem = result.advice["status"], plan.problem
     is_advised = (status[status.isin(WITH_ADVICE)] == "advised").to_numpy()

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from recourse_core.arrays import Floats, Ints
+from recourse_core.arrays import Bools, Floats, Ints
 from recourse_core.job import Job
 from recourse_core.report.summary import WITH_ADVICE
 from recourse_core.stages.fingerprint import Fingerprint, hash_scores, same_scores, table_scores
@@ -31,8 +31,8 @@ class NewModel:
     has_own_job: bool
     """Whether the user gave `job`. Otherwise it is the latest run's."""
 
-    def threshold(self, issued: Issued) -> float:
-        """The least score at which this model accepts the run's advice."""
+    def threshold(self, issued: Issued) -> float | None:
+        """The `threshold` that the run's advice is judged by. None where the model's own decision counts."""
         return self.job.threshold if self.has_own_job else issued.job["threshold"]
 
     def replaced(self, issued: Sequence[Issued]) -> list[Issued]:
@@ -48,8 +48,8 @@ class NewModel:
         if not with_advice:
             return runs[0].model == self.key
         for each in with_advice[:_SAMPLE_RUNS]:
-            scores, issued_scores = self._sample_scores(each)
-            if not same_scores(scores, issued_scores) or (scores < self.threshold(each)).any():
+            scores, is_accepted, issued_scores = self._judge_sample(each)
+            if not same_scores(scores, issued_scores) or not is_accepted.all():
                 return False
         return True
 
@@ -57,8 +57,8 @@ class NewModel:
         """A hash of its scores and decisions on some of the run's advice. None if the run has none."""
         if not issued.run.summary["with_advice"]:
             return None
-        scores = self._sample_scores(issued)[0]
-        return hash_scores(np.concatenate([scores, scores >= self.threshold(issued)]))
+        scores, is_accepted, _ = self._judge_sample(issued)
+        return hash_scores(np.concatenate([scores, is_accepted]))
 
     def is_checked_again(self, update: Mapping[str, Any], replaced: Sequence[Issued]) -> bool:
         """Whether `update`, from the history, was this same model in the place of the same earlier one."""
@@ -67,8 +67,8 @@ class NewModel:
             return self.answers_to(judged) == update["answers"]
         return update["model"] == self.key
 
-    def _sample_scores(self, issued: Issued) -> tuple[Floats, Floats]:
-        """For a sample of the run's advice: this model's scores, and those that the advice was issued with."""
+    def _judge_sample(self, issued: Issued) -> tuple[Floats, Bools, Floats]:
+        """For a sample of the run's advice: this model's scores and decisions, and the scores it was issued with."""
         files = issued.run.parts("counterfactuals")
         picked = [files[place] for place in _spread(len(files), _SAMPLE_PARTS)]
         tables = []
@@ -79,7 +79,9 @@ class NewModel:
             rows = _spread(len(table), _SAMPLE_PIECES // len(picked))
             tables.append(table.take(rows))
             issued_scores.append(advice["advised_score"][advice["status"].isin(WITH_ADVICE)].to_numpy(float)[rows])
-        return table_scores(self.plan.problem, pd.concat(tables, ignore_index=True)), np.concatenate(issued_scores)
+        model = self.plan.problem.model.judged_at(self.threshold(issued))
+        scores = table_scores(model, pd.concat(tables, ignore_index=True))
+        return scores, scores >= model.threshold, np.concatenate(issued_scores)
 
 
 def _spread(count: int, most: int) -> Ints:

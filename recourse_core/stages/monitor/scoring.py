@@ -28,7 +28,8 @@ class Part:
     number: int
     issued: Issued
     file: str
-    threshold: float
+    threshold: float | None
+    """None where the new model's own decision counts."""
     kind: str
     """The kind of its `advised` rows."""
     id: str | None
@@ -89,8 +90,9 @@ def score_parts(assignment: Assignment, parts: Sequence[Part]) -> Losses:
 def _score(problem: Problem, part: Part, folder: Folder) -> Losses:
     issued = part.issued
     pieces, changed = _pieces(part)
-    scores = table_scores(problem, changed)
-    valid = scores >= part.threshold
+    model = problem.model.judged_at(part.threshold)
+    scores = table_scores(model, changed)
+    valid = scores >= model.threshold
     ids = changed[issued.id]
     rows = {"run": issued.name, part.id or "id": ids if part.id else group_labels(ids), **pieces}
     table = pd.DataFrame(rows | {"new_score": scores, "still_valid": valid})
