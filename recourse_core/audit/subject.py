@@ -6,7 +6,7 @@ import numpy as np
 
 from recourse_core.actions.moves import Moves
 from recourse_core.arrays import Bools, Floats, Ints
-from recourse_core.models.scorer import Scorer
+from recourse_core.promise.refits import Refit
 from recourse_core.search.last_step import settle
 from recourse_core.search.shortcuts import standing_at
 from recourse_core.search.task import Method, Problem, SearchTask
@@ -32,18 +32,23 @@ class Answers:
 class Subject:
     problem: Problem
     method: Method
-    scorer: Scorer | None = None
-    """A refit to use in place of the problem's own model."""
+    refit: Refit | None = None
+    """A model to use in place of the problem's own model."""
 
     def _task(self, moves: Moves) -> SearchTask:
-        return replace(self.problem.task(moves.rows, self.scorer), moves=moves)
+        task = self.problem.task(moves.rows) if self.refit is None else self.refit.task(self.problem, moves.rows)
+        return replace(task, moves=moves)
+
+    @property
+    def _threshold(self) -> float:
+        return self.problem.threshold_logit if self.refit is None else self.refit.threshold
 
     def refuses(self, moves: Moves) -> Bools:
-        return self._task(moves).own_logits() < self.problem.threshold_logit
+        return self._task(moves).own_logits() < self._threshold
 
     def accepts(self, moves: Moves, who: Ints, points: Floats) -> Bools:
         logits, keeps = self._task(moves).logits(who, points)
-        return keeps & (logits >= self.problem.threshold_logit)
+        return keeps & (logits >= self._threshold)
 
     def answers(self, moves: Moves) -> Answers:
         """Someone who is accepted already stays where they are."""

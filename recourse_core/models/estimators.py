@@ -124,7 +124,6 @@ class Estimator(Adapter):
         return lambda frame: as_matrix(preprocessed(frame)), head
 
 
-
 def _shared_strings(series: pd.Series) -> pd.Series:
     codes, distinct = pd.factorize(series)
     return pd.Series(np.array([*distinct, np.nan], dtype=object)[codes], series.index, dtype=object)

@@ -1,8 +1,8 @@
-"""Loading models from files and modules, and storing refits."""
+"""Loading models from files and modules."""
 
 import io
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from importlib import import_module
 from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path, PurePosixPath
@@ -15,18 +15,14 @@ from recourse_core.errors import InputError
 from recourse_core.job import Training
 from recourse_core.job.files import CODE_REFERENCE
 from recourse_core.models import storage
-from recourse_core.models.forest import Forest, Nodes
-from recourse_core.models.network import Dense, Network
+from recourse_core.models.network import Dense
 from recourse_core.models.releases import read_noting_release
-from recourse_core.models.scorer import Scorer
 from recourse_core.models.skops_types import ALLOWED_TYPES
 from recourse_core.models.trained import TrainedModel
 from recourse_core.models.trees import Tree, Trees
 from recourse_core.models.xgboost_boosters import STOPS_AT_BEST
 
-_STORED = {
-    each.__name__: each for each in (TrainedModel, Schema, Column, Training, Dense, Trees, Tree, Network, Forest, Nodes)
-}
+_STORED = {each.__name__: each for each in (TrainedModel, Schema, Column, Training, Dense, Trees, Tree)}
 
 
 def load_model(place: str | Path) -> Any:
@@ -76,15 +72,6 @@ def _module_at(path: Path) -> Any:
         sys.modules[path.stem] = module
     exec(compile(path.read_bytes(), path, "exec"), module.__dict__)
     return module
-
-
-def scorers_to_bytes(scorers: Sequence[Scorer]) -> bytes | None:
-    """None where a model was not converted, and so could only be stored by pickling it."""
-    return storage.to_bytes(list(scorers)) if all(isinstance(each, Network | Forest) for each in scorers) else None
-
-
-def scorers_from_bytes(data: bytes) -> list[Scorer]:
-    return list(storage.from_bytes(data, _STORED))
 
 
 def _joblib(data: bytes) -> Any:

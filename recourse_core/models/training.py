@@ -102,7 +102,9 @@ def _logistic(features: Floats, labels: Bools, row_weights: Floats, draws: Seque
     return [Dense([each[:-1, None]], [each[-1:]]) for each in fitted(shared, counts, 500).T]
 
 
-def _networks(training: Training, data: tuple[Floats, Bools], row_weights: Floats, draws: Sequence[Draw], device: str) -> list[Dense]:
+def _networks(
+    training: Training, data: tuple[Floats, Bools], row_weights: Floats, draws: Sequence[Draw], device: str
+) -> list[Dense]:
     """Adam on a stack of networks, each with its own start and its own batches."""
     import torch
 

@@ -93,7 +93,11 @@ def validation_options(model: Any, features: Any, labels: np.ndarray, weights: F
             if rounds == model.n_estimators:
                 patience = max(patience, LEAST_PATIENCE)
             stopping = import_module("lightgbm").early_stopping(patience, verbose=False)
-            return options | {"eval_metric": list(history), "eval_sample_weight": listed_weights, "callbacks": [stopping]}
+            return options | {
+                "eval_metric": list(history),
+                "eval_sample_weight": listed_weights,
+                "callbacks": [stopping],
+            }
         case "xgboost":
             return options | {"sample_weight_eval_set": listed_weights, "verbose": False}
     patience = model.get_all_params().get("od_wait")

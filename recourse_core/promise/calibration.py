@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy.special import ndtri
 
-from recourse_core.arrays import Floats, Ints
+from recourse_core.arrays import Bools, Floats, Ints
 from recourse_core.promise.fragile import worthwhile
 from recourse_core.promise.replay import LEVELS, Record
 
@@ -16,6 +17,8 @@ BANDS = np.array([-0.25, 0.0, 0.25, 0.5, 0.75])
 LEAST_FRAGILE = 20
 # A level shows its own rate once it advises enough people for this many to lose at the target.
 LEAST_LOSSES = 8
+# Chosen on tables whose changeable columns hardly matter, where without it up to 5.5% was lost at a promised 5%.
+WEAK_SIGNAL_CAUTION = 0.4
 
 
 def corrected_rate(lost: Floats, advised: Floats) -> float:
@@ -47,10 +50,6 @@ class Losses:
         return [[record.advice_at(level) for record in self.records] for level in LEVELS]
 
     @cached_property
-    def _by_level(self) -> list[tuple[Floats, Floats]]:
-        return [self._counts(picks) for picks in self.advice]
-
-    @cached_property
     def _delivered_share(self) -> float:
         """How much of a rise in safety shows in the next model's margin. The rest is what today's rows overrate."""
         safety = np.concatenate([record.safety for record in self.records])
@@ -68,14 +67,21 @@ class Losses:
         """
         rates = []
         basis = 0
-        for level, (_, advised) in enumerate(self._by_level):
-            basis = level if advised.sum() * target >= LEAST_LOSSES else basis
+        for level, picks in enumerate(self.advice):
+            basis = level if sum(map(len, picks)) * target >= LEAST_LOSSES else basis
             boost = self._delivered_share * (LEVELS[level] - LEVELS[basis])
             rates.append(corrected_rate(*self._counts(self.advice[basis], boost)))
         return rates
 
     def needed(self, target: float) -> float | None:
         """The least safety that loses at most `target`. None if the replays show none that does."""
+        shown = self._least_passing(target)
+        # A table that happens to overrate the changeable columns looks safest in replays just when it is not. So the
+        # safety is never less than normal errors would take, and a little more where the search is easily misled.
+        least = float(ndtri(1 - target)) * (1 + WEAK_SIGNAL_CAUTION * (1 - self._delivered_share))
+        return None if shown is None else max(shown, least)
+
+    def _least_passing(self, target: float) -> float | None:
         rates = self._rates(target)
         passing = next((place for place, rate in enumerate(rates) if rate <= target), None)
         if not passing:
@@ -91,10 +97,17 @@ class Losses:
         lower = min(int(place), len(LEVELS) - 2)
         return [(lower, lower + 1 - place), (lower + 1, place - lower)]
 
-    def at(self, safety: float) -> tuple[Floats, Floats]:
-        """Each replay's lost and advised people, at this safety."""
-        lost, advised = sum(share * np.array(self._by_level[level]) for level, share in self.level_shares(safety))  # type: ignore[misc]
-        return lost, advised
+    def at(self, safety: float, among: Bools | None = None) -> tuple[Floats, Floats]:
+        """Each replay's lost and advised people at this safety. `among` marks the rows of the pool to count."""
+        counts = np.zeros((2, len(self.records)))
+        for level, share in self.level_shares(safety):
+            picks = self.advice[level]
+            if among is not None:
+                picks = [
+                    each[among[record.rows[record.who[each]]]] for record, each in zip(self.records, picks, strict=True)
+                ]
+            counts += share * np.array(self._counts(picks))
+        return counts[0], counts[1]
 
     def fragile_chances(self, needed: float, typical_cost: float) -> Floats:
         """For each band: the share lost of the advice in it, a standard error higher, and never rising with safety."""

@@ -8,7 +8,7 @@ import numpy as np
 from recourse_core.arrays import Bools, Floats, Ints
 from recourse_core.compiled import kernel
 from recourse_core.promise.additive import additive_path
-from recourse_core.promise.rising import ScoreGoal, SafetyGoal, rising_path
+from recourse_core.promise.rising import SafetyGoal, ScoreGoal, rising_path
 from recourse_core.promise.safety import Forecast, ForecastSurface, Outlook, Path
 from recourse_core.search.last_step import Candidates, settle
 from recourse_core.search.nearest import Nearest

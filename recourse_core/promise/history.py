@@ -24,7 +24,7 @@ class Timeline:
     """How many rows were known at each past moment. A cut never falls inside a period."""
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class PastPool(Pool):
     """Its replays learn from a window of rows before a past moment, and are retrained on the rows that followed."""
 

@@ -42,7 +42,9 @@ class Pirr:
         if not is_met.all():
             costs, typical = frontier.candidates.costs, frontier.task.space.typical_cost
             chosen = np.where(is_met, chosen, worthwhile(frontier.who, costs, self._progress(frontier), typical))
-        chances = [bound.chances(frontier, chosen, each[chosen]) for bound, each in zip(self.bounds, passes, strict=True)]
+        chances = [
+            bound.chances(frontier, chosen, each[chosen]) for bound, each in zip(self.bounds, passes, strict=True)
+        ]
         return Promised(frontier.candidates.take(chosen), is_met, np.fmax.reduce(chances))
 
     def _progress(self, frontier: Frontier) -> Floats:

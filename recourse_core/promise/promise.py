@@ -37,7 +37,9 @@ def calibrate(sources: Sources, method: Method) -> Calibration:
     """Every refit and replay, in this process."""
     if not sources.replayed:
         return Calibration()
-    refits = {key: refit for batch in sources.batches for key, refit in zip(batch.keys, sources.fit(batch), strict=True)}
+    refits = {
+        key: refit for batch in sources.batches for key, refit in zip(batch.keys, sources.fit(batch), strict=True)
+    }
     scales = measure(sources, refits)
     records = {
         source.name: [run_replay(sources, method, replay, refits, scales) for replay in source.replays]
@@ -81,35 +83,56 @@ class Promise:
         words = "; ".join(bound.covers for bound in self.pirr.bounds if bound.covers)
         return words if self.covers_drift else f"{words}. Drift is not covered"
 
+    @property
+    def basis(self) -> str:
+        """What a stated chance is the chance of. See "What a person is told" in docs/promise.md."""
+        if self.sources.problem.settings.bound != "conformal":
+            return "estimate"
+        has_ranks = any(isinstance(bound, Conformal) and bound.spare for bound in self.pirr.bounds)
+        return "given models" if has_ranks or not self.sources.replayed else "replays"
+
     @cached_property
     def _safeties(self) -> list[float]:
         return [safety or FALLBACK_SAFETY for safety in self.needed(self.sources.target).values()]
 
     @cached_property
     def pirr(self) -> Pirr:
-        bounds = self.bounds(self.sources.target)
-        others = [bound for bound in bounds if not isinstance(bound, Replayed)]
+        return Pirr(self.bounds(self.sources.target), self.search_for([self.sources.target]))
+
+    def search_for(self, targets: Sequence[float]) -> FrontierSearch:
+        """A search whose frontiers serve all of these targets."""
         # All sources are put on the first one's scale, so that one level of safety means the same progress in each.
         forecasts = [
             self._forecast(source).scaled(safety / self._safeties[0])
             for source, safety in zip(self.sources.replayed, self._safeties, strict=True)
         ]
-        floor = max((bound.floor for bound in others), default=-np.inf)
-        is_open_ended = any(bound.floor == -np.inf for bound in others)
-        levels = _levels_around(self._safeties[0]) if forecasts else LEVELS
-        return Pirr(bounds, FrontierSearch(self.method, forecasts, levels, floor, is_open_ended))
+        floors = [bound.floor for bound in self._other_bounds(self.sources.target)]
+        safeties = [bound.needed for target in targets for bound in self._replayed_bounds(target)[:1]]
+        levels = np.unique([level for safety in safeties for level in _levels_around(safety)])
+        return FrontierSearch(self.method, forecasts, levels, max(floors, default=-np.inf), -np.inf in floors)
 
     def bounds(self, target: float) -> list[Bound]:
         """The bounds for any target, on the frontiers that `pirr` finds."""
+        return [*self._replayed_bounds(target), *self._other_bounds(target)]
+
+    def _replayed_bounds(self, target: float) -> list[Replayed]:
+        bounds = []
+        for column, source in enumerate(self.sources.replayed):
+            losses = self.losses[source.name]
+            needed = losses.needed(target) or FALLBACK_SAFETY
+            chances = losses.fragile_chances(needed, self.sources.problem.space.typical_cost)
+            on_first_scale = needed * self._safeties[0] / self._safeties[column]
+            bounds.append(Replayed(source.covers, column, on_first_scale, target, chances))
+        return bounds
+
+    def _other_bounds(self, target: float) -> list[Bound]:
         problem = self.sources.problem
         settings = problem.settings
         bounds: list[Bound] = []
-        for row, (source, needed) in enumerate(zip(self.sources.replayed, self.needed(target).values(), strict=True)):
-            needed = needed or FALLBACK_SAFETY
-            chances = self.losses[source.name].fragile_chances(needed, problem.space.typical_cost)
-            bounds.append(Replayed(source.covers, row, needed * (self._safeties[0] / self._safeties[row]), target, chances))
         if slices := [self.calibration.refits[key] for key in self.sources.slice_keys]:
-            bounds.append(Conformal(f"refits on each value of {settings.slices}", Ensemble(slices), target, settings.margin))
+            bounds.append(
+                Conformal(f"refits on each value of {settings.slices}", Ensemble(slices), target, settings.margin)
+            )
         if versions := self.sources.versions:
             bounds.append(Conformal("given model versions", Ensemble(versions), target, settings.margin))
         if settings.bound != "conformal":
@@ -124,7 +147,10 @@ class Promise:
         assert scales is not None
         scale = scales.sources[source.name]
         is_today = source.name == "train"
-        centre = [self.sources.refitter.today if is_today else refits[source.whole], *(refits[key] for key in source.bag)]
+        centre = [
+            self.sources.refitter.today if is_today else refits[source.whole],
+            *(refits[key] for key in source.bag),
+        ]
         # Refits are moved by what sets today's model apart from them, so that the mean is centred on the real model.
         refit_share = 1 - is_today / len(centre)
         return Forecast(

@@ -17,10 +17,10 @@ from recourse_core.models.adapter import adapt
 from recourse_core.models.devices import torch_device
 from recourse_core.models.features import FeatureMap
 from recourse_core.models.model import bind, names_labels
-from recourse_core.models.scorer import Scorer, logit
+from recourse_core.models.scorer import Scorer, logit, logits_of
 from recourse_core.models.trained import TrainedModel
 from recourse_core.models.training import Draw, train_heads
-from recourse_core.search.task import Problem
+from recourse_core.search.task import TIE, Problem, SearchTask
 
 MIN_ROWS = 30
 RefitFunction = Callable[[pd.DataFrame, int], Any]
@@ -64,6 +64,14 @@ class Refit:
 
     scorer: Scorer
     threshold: float
+
+    def refuses(self, rows: Rows) -> Bools:
+        return ~(logits_of(self.scorer, rows) >= self.threshold - TIE)
+
+    def task(self, problem: Problem, rows: Rows) -> SearchTask:
+        """The task of getting these people accepted by this model."""
+        task = problem.task(rows, self.scorer)
+        return task.aiming(task.targets + (self.threshold - problem.threshold_logit))
 
 
 def sample_weights(table: pd.DataFrame, column: str | None, role: str = "train") -> Floats | None:

@@ -4,19 +4,19 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from recourse_core.arrays import Bools, Floats, Ints
+from recourse_core.arrays import Floats, Ints
 from recourse_core.data.rows import Rows
-from recourse_core.models.scorer import logits_of
-from recourse_core.promise.frontier import QUICK_EFFORT, Frontier, FrontierSearch, cheapest_passing
+from recourse_core.promise.frontier import QUICK_EFFORT, FrontierSearch, cheapest_passing
 from recourse_core.promise.refits import Refit
 from recourse_core.promise.safety import Ensemble, Forecast
 from recourse_core.promise.scales import Refits, Scales
 from recourse_core.promise.sources import Replay, Sources
 from recourse_core.search.last_step import settle
-from recourse_core.search.task import TIE, Method, Problem, SearchTask
+from recourse_core.search.task import TIE, Method, SearchTask
 
 # The safeties that replays try. With normal errors and no selection, 1.64 would lose 5%.
-LEVELS = np.array([0.1, 0.5, 0.9, 1.2, 1.5, 1.8, 2.1, 2.4, 2.8, 3.3, 4.0, 5.0])
+LEVELS = np.array([0.1, 0.5, 0.9, 1.2, 1.5, 1.8, 2.1, 2.4, 2.8, 3.3, 4.0, 5.0, 6.5])
+# More would not help much: one replay's people share its models, and it is the models that vary.
 PEOPLE = 48
 # Rows are scored this many at a time, until enough of them are refused.
 SCREENED_ROWS = 500
@@ -55,26 +55,23 @@ def run_replay(sources: Sources, method: Method, replay: Replay, refits: Refits,
     deciding = sources.refitter.today if source.name in ("recent", "latest") else refits[replay.today]
     search = FrontierSearch(method, [forecast], LEVELS)
     rows = _refused(deciding, source.pool.data.rows, source.pool.update(replay.number).people)
-    return _record(search, _task(sources.problem, deciding, source.pool.data.rows.take(rows)), rows, refits[replay.next])
+    task = deciding.task(sources.problem, source.pool.data.rows.take(rows))
+    return _record(search, task, rows, refits[replay.next])
 
 
 def _refused(model: Refit, rows: Rows, people: Ints) -> Ints:
     refused = people[:0]
     for start in range(0, len(people), SCREENED_ROWS):
         part = people[start : start + SCREENED_ROWS]
-        refused = np.concatenate([refused, part[logits_of(model.scorer, rows.take(part)) < model.threshold - TIE]])
+        refused = np.concatenate([refused, part[model.refuses(rows.take(part))]])
         if len(refused) >= PEOPLE:
             break
     return refused[:PEOPLE]
 
 
-def _task(problem: Problem, model: Refit, rows: Rows) -> SearchTask:
-    task = problem.task(rows, model.scorer)
-    return task.aiming(task.targets - problem.threshold_logit + model.threshold)
-
-
 def _record(search: FrontierSearch, task: SearchTask, rows: Ints, following: Refit) -> Record:
-    people, cheapest = task.everyone, None
+    people = task.everyone
+    cheapest = None
     if len(task) and search.needs_cheapest:
         found = settle(task, search.method.propose(replace(task, effort=QUICK_EFFORT)))
         people = np.flatnonzero(found.found)
@@ -82,6 +79,7 @@ def _record(search: FrontierSearch, task: SearchTask, rows: Ints, following: Ref
     if not len(people):
         return Record(rows, people, *np.empty((3, 0)))
     frontier = search.run(task.take(people), cheapest)
-    margins = Ensemble([following]).around(frontier.task).margins(frontier.who, frontier.candidates.points)
-    outcome = (margins[:, 0] + TIE) / frontier.spreads[:, 0]
+    judge = Ensemble([following]).around(frontier.task, search.forecasts[0].limit)
+    margins = judge.margins(frontier.who, frontier.candidates.points)[:, 0]
+    outcome = (margins + TIE) / frontier.spreads[:, 0]
     return Record(rows, people[frontier.who], frontier.candidates.costs, frontier.safeties[:, 0], outcome)

@@ -76,9 +76,8 @@ class Forecast:
         return replace(self, usual_spread=self.usual_spread * factor)
 
 
-
 class Outlook(NamedTuple):
-    """The next model's expected margin at some points, and its error: a row for each point, a column for each source."""
+    """The next model's expected margin, and its error: a row for each point, and a column for each source."""
 
     means: Floats
     spreads: Floats

@@ -169,7 +169,9 @@ def _resemblance(train: Source, probe: _Probe) -> Resemblance:
     whole, nearly = probe.margins([train.whole, FitKey("train", "nearly")], limit)
     today = np.clip(probe.today, -limit, limit)
     spread = _root_mean_square(halves[:, probe.mixed].std(axis=0, ddof=1))
-    excess = _root_mean_square((today - whole)[probe.mixed]) ** 2 - _root_mean_square((nearly - whole)[probe.mixed]) ** 2
+    excess = (
+        _root_mean_square((today - whole)[probe.mixed]) ** 2 - _root_mean_square((nearly - whole)[probe.mixed]) ** 2
+    )
     return Resemblance(
         decisions_apart=float(np.mean(((today >= 0) != (whole >= 0))[probe.real])),
         usual_decisions_apart=float(np.mean(((halves >= 0) != (whole >= 0))[:, probe.real])),

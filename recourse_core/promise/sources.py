@@ -89,7 +89,9 @@ class Source:
         bag = self.pool.bag(number) if self.is_bagged else []
         if self.pool.replays_halves:
             spread = [key for key in self.spread if key.number // 2 != number // 2]
-            return Replay(self.name, number, FitKey(name, "half", number), bag, FitKey(name, "half", number ^ 1), spread)
+            return Replay(
+                self.name, number, FitKey(name, "half", number), bag, FitKey(name, "half", number ^ 1), spread
+            )
         is_whole = self.pool.retraining.keep == 1 and not isinstance(self.pool, PastPool)
         following = FitKey(name, "next", number % WHOLE_TABLE_SEEDS if is_whole else number)
         return Replay(self.name, number, FitKey(name, "today", number), bag, following, self.spread)
@@ -101,7 +103,9 @@ class Source:
             return [], []  # its windows are as large as the real one
         halves = self.replay_count if self.pool.replays_halves else 2 * SIZE_PAIRS
         bags = [self.pool.bag(replay) for replay in range(self.replay_count if self.is_bagged else SIZE_PAIRS)]
-        return [FitKey(self.pool.name, "half", number) for number in range(halves)], [key for bag in bags for key in bag]
+        return [FitKey(self.pool.name, "half", number) for number in range(halves)], [
+            key for bag in bags for key in bag
+        ]
 
     @property
     def halves(self) -> list[FitKey]:
@@ -115,10 +119,6 @@ class FitBatch:
     """Refits that are fitted in one call, and stored in one file."""
 
     keys: tuple[FitKey, ...]
-
-    def __str__(self) -> str:
-        first = self.keys[0]
-        return f"{len(self.keys)} on {first.pool} rows ({first.role} {first.number})"
 
 
 @dataclass(frozen=True)
@@ -189,12 +189,16 @@ class Sources:
         settings = self.problem.settings
         found = [self._source("train", self.train, retraining_words(settings.retraining.keep, settings.retraining.new))]
         if self.recent is not None:
-            found.append(self._source("recent", self._with_kept_rows(self.recent), "drift like that in the recent rows"))
+            found.append(
+                self._source("recent", self._with_kept_rows(self.recent), "drift like that in the recent rows")
+            )
         if settings.time:
             timeline = timeline_of(self.train, settings.time, settings.seed)
             covers = f"drift like that in the latest rows by {settings.time}"
             latest = self._source("latest", self.train.take(timeline.latest), covers)
-            past = PastPool("past", self.train, settings.retraining, settings.seed, latest.pool.bag_size, timeline)
+            past = PastPool(
+                "past", self.train, settings.retraining, settings.seed, latest.pool.bag_size, timeline=timeline
+            )
             found += [latest, replace(latest, name="past", covers="", pool=past, replay_count=len(timeline.cuts))]
         return found
 
@@ -262,9 +266,7 @@ class Sources:
 def retraining_words(keep: float, new: float) -> str:
     if (keep, new) == (0, 1):
         return "retraining on new data from the same population"
-    return (
-        f"retraining on {100 * keep:g}% of today's rows and {100 * new:g}% as many new ones from the same population"
-    )
+    return f"retraining on {100 * keep:g}% of today's rows and {100 * new:g}% as many new ones from the same population"
 
 
 def slices_of(train: Labelled, column: str) -> list[Ints]:

@@ -21,7 +21,11 @@ NEARLY_ALL = 0.95
 # Halves are made of eight blocks of rows, in the seven ways that are uncorrelated (the rows of a Hadamard matrix).
 # The 14 halves then share 28 pairs of blocks as their bags, where unrelated halves would take a bag each.
 BLOCKS = 8
-HALVES = [[block for block in range(BLOCKS) if (block & row).bit_count() % 2 == side] for row in range(1, BLOCKS) for side in (0, 1)]
+HALVES = [
+    [block for block in range(BLOCKS) if (block & row).bit_count() % 2 == side]
+    for row in range(1, BLOCKS)
+    for side in (0, 1)
+]
 PAIRS = list(combinations(range(BLOCKS), 2))
 
 Role = Literal["half", "today", "next", "bag", "whole", "nearly", "plausible", "slice"]
@@ -62,7 +66,7 @@ class Pool:
     data: Labelled
     retraining: Retraining
     seed: int
-    bag_size: int
+    bag_size: int = 2
 
     @property
     def replays_halves(self) -> bool:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
+from recourse_core.data.groups import SMALL_GROUP
 from recourse_core.report.page import (
     Bar,
     Block,
@@ -18,13 +19,13 @@ from recourse_core.report.page import (
     render_page,
 )
 from recourse_core.report.person import TONES, person_card
+from recourse_core.report.promise import promise_sections
 from recourse_core.report.summary import ratio, spread
 from recourse_core.report.tally import Tally
-from recourse_core.report.words import NONE, counted, listed, number, percent
+from recourse_core.report.words import NONE, counted, listed, number, percent, signed_percent
 
 Figures = Mapping[str, Any]
 
-SMALL_GROUP = 30
 ROWS_SHOWN = 12
 OUTCOMES = {
     "advised": "Advised",
@@ -47,7 +48,7 @@ def advice_report(tally: Tally, about: Mapping[str, Any]) -> str:
     if summary["refused"]:
         sections += [_by_group(name, groups, summary) for name, groups in summary["groups"].items()]
     if summary["with_advice"]:
-        sections += [_promise(summary), _asks(summary), _costs(tally, summary)]
+        sections += [_asks(summary), _costs(tally, summary), *promise_sections(summary)]
     if summary["reasons"]:
         sections.append(_reasons(summary))
     if tally.examples:
@@ -73,10 +74,10 @@ def finding(summary: Figures) -> str:
     if not status["advised"]:
         return f"{start} {percent(helped / refused)} got advice that works today, but none of it meets the promise."
     update = "retraining" if promise["covers_drift"] else "routine retraining"
-    kept = "that every model covered by the promise accepts"
-    if bound := promise["bound_per_person"]:
-        kept = f"whose chance of failing after {update} is at most {percent(bound)}"
-    return f"{start} {percent(status['advised'] / refused)} got advice {kept}."
+    share = percent(status["advised"] / refused)
+    if bound := promise["bound_among_advised"]:
+        return f"{start} {share} got promised advice, of which {update} should void at most {percent(bound)}."
+    return f"{start} {share} got advice that every model covered by the promise accepts."
 
 
 def drift_note(summary: Figures) -> Note:
@@ -84,8 +85,9 @@ def drift_note(summary: Figures) -> Note:
     promise = summary["invalidation"]
     if promise["target"] is None:
         return Note("No promise was made.", "The cheapest advice barely passes, so any retraining may void much of it.")
-    if promise["backtest"] and not promise["backtest"]["passed"]:
-        return Note("No promise could be made.", f"{_backtest(promise)} So all advice is marked fragile.", "bad")
+    if promise["covers"].startswith("nothing"):
+        cause = promise["covers"].removeprefix("nothing: ").capitalize()
+        return Note("No promise could be made.", f"{cause}. So all advice is marked fragile.", "bad")
     if promise["covers_drift"]:
         text = "A larger or different change in the applicants or the economy can still void advice."
         return Note("Drift is covered only as far as the given rows show it.", text, "accent")
@@ -93,16 +95,6 @@ def drift_note(summary: Figures) -> Note:
         "Drift is not covered.",
         "If the applicants or the economy change before the next model is trained, far more advice can fail than "
         "promised. Give the job recent rows or a time column to cover drift, and monitor each new model.",
-    )
-
-
-def _backtest(promise: Figures) -> str:
-    rate, rates = promise["backtest"]["rate"], promise["backtest"]["rates"]
-    if rate is None:
-        return "In a backtest on the table's own past, the same promise could be made to nobody."
-    return (
-        f"Made at {counted(len(rates), 'moment', 'moments')} in the table's own past, the same promise lost "
-        f"{percent(rate)} of its advice to the next retraining."
     )
 
 
@@ -117,13 +109,10 @@ def headline(summary: Figures) -> list[Stat]:
         )
         stats.append(Stat(number(cost["mean"]), "Mean cost", f"{percent(cost['share_without_advice'])} got no advice"))
     if summary["invalidation"]["target"] is not None and cost["added_by_promise"] is not None:
-        stats.append(Stat(_added(cost), "Promise adds", "to the cost of the cheapest advice"))
+        stats.append(
+            Stat(signed_percent(cost["added_by_promise"]), "Promise adds", "to the cost of the cheapest advice")
+        )
     return stats
-
-
-def _added(cost: Figures) -> str:
-    added = cost["added_by_promise"]
-    return NONE if added is None else ("+" if added >= 0 else "") + percent(added)
 
 
 def _outcomes(figures: Figures) -> Stack:
@@ -148,24 +137,27 @@ def _by_group(name: str, groups: Mapping[str, Figures], summary: Figures) -> Sec
     columns = [name, "Applicants", "Refused", "Outcome of the refused", "No advice", "Mean cost"]
     rows = []
     for label, each in sorted(groups.items(), key=lambda item: -item[1]["applicants"]):
-        cost, small = each["cost"], 0 < each["refused"] < SMALL_GROUP
-        mean = "no advice" if each["refused"] else NONE
+        cost, is_withheld = each["cost"], each["with_advice"] is None
+        mean = "no advice" if each["refused"] and not is_withheld else NONE
         row: list[str | Bar | Stack] = [
-            label + (" †" if small else ""),
+            label + (" †" if is_withheld else ""),
             f"{each['applicants']:,}",
             f"{each['refused']:,} ({percent(ratio(each['refused'], each['applicants']))})",
-            _outcomes(each),
+            NONE if is_withheld else _outcomes(each),
             percent(cost["share_without_advice"]),
             mean if cost["mean"] is None else Bar(cost["mean"] / highest, number(cost["mean"])),
         ]
         if promised:
-            row += [percent(each["invalidation"]["share_without_promise"]), _added(cost)]
+            row += [percent(each["invalidation"]["share_without_promise"]), signed_percent(cost["added_by_promise"])]
         rows.append(row)
     if promised:
         columns += ["No promise", "Promise adds"]
-    few = any(0 < each["refused"] < SMALL_GROUP for each in groups.values())
-    caption = f"† Fewer than {SMALL_GROUP} people refused, so these figures say little." if few else ""
-    return Section(f"By {name}", [*_gaps(groups), Table(columns, rows, caption)])
+    notes = []
+    if any(each["with_advice"] is None for each in groups.values()):
+        notes.append(f"† Fewer than {SMALL_GROUP} people refused, so their advice is not shown.")
+    if hidden := summary["people_in_small_groups"][name]:
+        notes.append(f"Left out: {counted(hidden)} in groups of fewer than {SMALL_GROUP}.")
+    return Section(f"By {name}", [*_gaps(groups), Table(columns, rows, " ".join(notes)) if rows else " ".join(notes)])
 
 
 def _gaps(groups: Mapping[str, Figures]) -> list[str]:
@@ -209,7 +201,8 @@ def _asks(summary: Figures) -> Section:
             for label, each in sorted(groups.items(), key=lambda item: -item[1]["applicants"])
             if each["with_advice"]
         ]
-        blocks.append(Table([name, *shown[:6]], shares, f"Share of advice that changes each column, by {name}."))
+        if shares:
+            blocks.append(Table([name, *shown[:6]], shares, f"Share of advice that changes each column, by {name}."))
     return Section("What the advice asks for", blocks)
 
 
@@ -236,45 +229,6 @@ def _histogram(costs: list[tuple[float, int]], cost: Figures) -> Histogram:
     edges = [f"{place * width:g}" if place % 2 == 0 else "" for place in range(len(counts) + 1)]
     tail = f" The last bar runs up to {number(cost['max'])}." if cost["max"] >= width * len(counts) else ""
     return Histogram(counts, edges, f"People by the cost of their advice.{tail}")
-
-
-def _promise(summary: Figures) -> Section:
-    promise, cost, status = summary["invalidation"], summary["cost"], summary["status"]
-    if promise["target"] is None:
-        return Section("The promise", ["The job asked for the cheapest advice, and so for no promise."])
-    rows = [["Asked for", f"A chance of at most {percent(promise['target'])} that the next model refuses the advice."]]
-    rows.append(["Covers", f"{promise['covers'][0].upper()}{promise['covers'][1:]}."])
-    if promise["bound_per_person"]:
-        rows.append(
-            [
-                "For each person",
-                f"The chance of being advised and then refused is at most {percent(promise['bound_per_person'])}.",
-            ]
-        )
-        rows.append(
-            [
-                "Among the advised",
-                f"Expect up to {percent(promise['bound_among_advised'])} to be refused. This is higher than the "
-                "chance for each person when many people get only fragile advice.",
-            ]
-        )
-    if cost["added_by_promise"] is not None:
-        before, after = number(cost["advised_mean_without_promise"]), number(cost["advised_mean"])
-        rows.append(["Price", f"The mean cost for the advised goes from {before} to {after} ({_added(cost)})."])
-    without = f"{percent(promise['share_without_promise'])} of refused people"
-    if promise["fragile_mean_bound"] is not None:
-        without += (
-            f". For the {counted(status['fragile'])} with fragile advice, the chance of refusal may be up to "
-            f"{percent(promise['fragile_mean_bound'])} on average"
-        )
-    rows.append(["Without a promise", f"{without}."])
-    if promise["backtest"]:
-        rows.append(["Backtest", _backtest(promise)])
-    caption = (
-        "These are averages over possible next models, for the next update only. Everyone faces the same next model, "
-        "so one update may void much more advice than this, and most void less."
-    )
-    return Section("The promise", [Table(["", ""], rows, caption, words=[1])])
 
 
 def _reasons(summary: Figures) -> Section:
@@ -308,7 +262,7 @@ def _job(about: Mapping[str, Any]) -> Section:
         "that model. Only these columns may change."
     )
     rows = [[each["column"], each["allowed"], f"{each['weight']:.3g}"] for each in about["actions"]]
-    blocks: list[Block] = [text, Table(["Column", "Allowed change", "Weight"], rows, words=[1])]
+    blocks: list[Block] = [text, Table(["Column", "Allowed change", "Weight"], rows, words=[1]), *about["notes"]]
     if about["rules"]:
         blocks.append(Table(["Rules across columns"], [[rule] for rule in about["rules"]]))
     return Section("What the job allowed", blocks)

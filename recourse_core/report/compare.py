@@ -16,9 +16,9 @@ Figures = Mapping[str, Any]
 
 COLUMNS = ["Choice", "Lost", "Error", "Worst", "Of promised", "Mean cost", "Extra cost", "Fragile", "No advice"]
 _SOURCES = {
-    "train": "further refits on resamples of the training rows",
-    "recent": "further refits on resamples of the recent rows",
-    "latest": "further refits on resamples of the latest rows",
+    "train": "further refits on subsamples of the training rows",
+    "recent": "further refits on subsamples of the recent rows",
+    "latest": "further refits on subsamples of the latest rows",
     "given": "that you gave",
 }
 
@@ -133,8 +133,8 @@ def _method(summary: Figures) -> Section:
         f"{counted(summary['applicants'], 'applicant', 'applicants')}. Its advice was then scored by models that no "
         f"choice had seen: {judges}."
         + (" The loss shown is that under the hardest of these sources." if len(summary["judges"]) > 1 else ""),
-        "Resamples only approximate a real retraining, and a promise holds on average over its own refits, so one "
-        "comparison can land a few points to either side of it.",
+        "Refits on the same rows share the accidents that a search exploits, so with many changeable columns they void "
+        "less than a real retraining would. The promise allows for that, and then lands well under its target here.",
     ]
     blocks += [Note(f"{name} was left out.", why, "muted") for name, why in summary["skipped"].items()]
     return Section("How it was measured", blocks)

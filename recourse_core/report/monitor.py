@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from recourse_core.report.advice import SMALL_GROUP
+from recourse_core.data.groups import SMALL_GROUP
 from recourse_core.report.page import Bar, Block, Note, Plots, Section, Stat, Stats, Table, render_page
 from recourse_core.report.plots import ACCENT, BAD, INK, SOFT, as_percent, plot
 from recourse_core.report.words import NONE, counted, listed, number, percent

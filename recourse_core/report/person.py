@@ -33,7 +33,13 @@ def person_card(title: str, row: Mapping[str, Any], about: Mapping[str, Any]) ->
         return Card(title, f"This row could not be scored: {row['detail']}", tone=TONES[status])
     lead = f"{'Accepted' if status == 'approved' else 'Refused'} with a score of {percent(row['score'])}."
     changes = sorted(row["changes"] or [], key=lambda change: change["follows"])
-    footer = [_result(row), _promise(row)] if status in ("advised", "fragile") else []
+    footer = [_result(row), _promise(row, about)] if status in ("advised", "fragile") else []
+    # Runs of format 1 may have no `cheapest_changes`.
+    if (cheapest := row.get("cheapest_changes")) and cheapest != row["changes"]:
+        asked = [_change(each, each["column"] in categories(about)) for each in cheapest if not each["follows"]]
+        footer.append(
+            f"The least that works today, with no promise: {listed(each[0].lower() + each[1:] for each in asked)}."
+        )
     if row["reasons"]:
         footer.append(f"Main reasons for the refusal: {listed(row['reasons'])}.")
     lines = [_change(each, each["column"] in categories(about)) for each in changes]
@@ -62,13 +68,24 @@ def _result(row: Mapping[str, Any]) -> str:
     return f"The score becomes {percent(row['advised_score'])}, at a cost of {number(row['cost'])}{proof}."
 
 
-def _promise(row: Mapping[str, Any]) -> str:
-    bound = row["invalidation_bound"]
+def _promise(row: Mapping[str, Any], about: Mapping[str, Any]) -> str:
+    """A bound is an average over many people, so no sentence gives it as this person's own chance."""
+    bound, basis = row["invalidation_bound"], about.get("basis")
     if row["status"] == "fragile":
-        risk = "" if bound is None else f": the chance that the next model refuses it may be up to {percent(bound)}"
+        risk = (
+            "" if bound is None or bound == 1 else f": the next model may refuse up to {percent(bound)} of such advice"
+        )
         return f"This advice does not meet the promise{risk}."
     if bound is None:
         return "No chance is stated that this advice survives retraining."
-    if not bound:
+    if not bound and basis != "estimate":
         return "Every model that the promise covers accepts it."
-    return f"The chance that the next model refuses it is at most {percent(bound)}."
+    if basis == "replays":
+        return f"It is promised: on average, the next model refuses at most {percent(bound)} of promised advice."
+    if basis == "estimate":
+        return (
+            f"An estimate, which is no guarantee, puts the chance that the next model refuses it at {percent(bound)}."
+        )
+    return (
+        f"It is promised: on average, at most {percent(bound)} of people with advice are promised it and then refused."
+    )

@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from itertools import accumulate
 from typing import TYPE_CHECKING, Any
 
+from recourse_core.data.groups import SMALL_GROUP
+
 if TYPE_CHECKING:
     from recourse_core.report.tally import Tally
 
@@ -16,19 +18,35 @@ UNIT = 10**12
 
 def summarise(tally: "Tally", about: Mapping[str, Any]) -> dict[str, Any]:
     """The figures of a run. A figure that has nobody behind it is null, never 0."""
-    summary = _figures(tally.overall)
+    is_among_advised = about["basis"] == "replays"
+    summary = _figures(tally.overall, is_among_advised)
     summary["alternatives"] = tally.overall["sum:alternatives"] // UNIT
     summary["invalidation"] |= {
         "target": about["invalidation"],
-        **{key: about[key] for key in ("covers", "covers_drift", "refits", "backtest")},
+        **{key: about[key] for key in ("covers", "covers_drift", "basis", "refits", "backtest", "evidence")},
+        "prices": about.get("prices", []),
     }
     for name, column in summary["columns"].items():
         column |= _typical_move(tally.moves[name], name in categories(about))
-    summary["groups"] = {
-        name: {label: _figures(counts) for label, counts in groups.items()} for name, groups in tally.groups.items()
-    }
-    summary["job"] = {key: about[key] for key in ("id", "model", "engine", "method", "cost", "threshold")}
+    summary["groups"] = {}
+    summary["people_in_small_groups"] = {}
+    for name, groups in tally.groups.items():
+        figures = {label: _figures(counts, is_among_advised) for label, counts in groups.items()}
+        shown = {label: _above_floor(each) for label, each in figures.items() if each["applicants"] >= SMALL_GROUP}
+        summary["groups"][name] = shown
+        summary["people_in_small_groups"][name] = summary["applicants"] - sum(
+            each["applicants"] for each in shown.values()
+        )
+    summary["job"] = {key: about[key] for key in ("id", "model", "engine", "method", "cost", "threshold", "notes")}
     return summary
+
+
+def _above_floor(figures: dict[str, Any]) -> dict[str, Any]:
+    """With few people refused, a group's advice and reasons would be those people's own."""
+    if not 0 < figures["refused"] < SMALL_GROUP:
+        return figures
+    withheld = {key: dict.fromkeys(figures[key]) for key in ("status", "cost", "invalidation")}
+    return figures | withheld | {"with_advice": None, "columns": {}, "reasons": {}}
 
 
 def categories(about: Mapping[str, Any]) -> set[str]:
@@ -57,7 +75,7 @@ def _quantile(values: list[tuple[float, int]], share: float) -> float | None:
     return next((value for (value, _), upto in zip(values, reached, strict=True) if upto >= share * reached[-1]), None)
 
 
-def _figures(counts: Counter[str]) -> dict[str, Any]:
+def _figures(counts: Counter[str], is_among_advised: bool) -> dict[str, Any]:
     status = {name: counts[f"status:{name}"] for name in STATUSES}
     helped = status["advised"] + status["fragile"]
     refused = helped + status["impossible"] + status["not_found"]
@@ -79,7 +97,7 @@ def _figures(counts: Counter[str]) -> dict[str, Any]:
             "advised_mean_without_promise": ratio(cheapest, status["advised"] * UNIT) if cheapest else None,
             "added_by_promise": ratio(promised - cheapest, cheapest),
         },
-        "invalidation": _invalidation(counts, status, refused),
+        "invalidation": _invalidation(counts, status, refused, is_among_advised),
         "columns": {
             name: {"people": count, "share": count / helped} for name, count in topic(counts, "column").items()
         },
@@ -87,13 +105,13 @@ def _figures(counts: Counter[str]) -> dict[str, Any]:
     }
 
 
-def _invalidation(counts: Counter[str], status: dict[str, int], refused: int) -> dict[str, Any]:
+def _invalidation(counts: Counter[str], status: dict[str, int], refused: int, is_among_advised: bool) -> dict[str, Any]:
     bounds = spread(counts, "bound")
     mean = ratio(sum(bound * count for bound, count in bounds), sum(count for _, count in bounds))
-    helped = status["advised"] + status["fragile"]
+    # Given models bound the chance of being advised and then refused. They also settle who is advised and who is
+    # fragile, so all the risk of those with advice could fall on the advised.
+    helped = status["advised"] + (0 if is_among_advised else status["fragile"])
     return {
-        # The bound is on being advised and then refused. Who is advised and who is fragile is settled by the same
-        # draw of refits, so all the risk of those with advice could fall on the advised.
         "bound_per_person": None if mean is None else round(mean, 9),
         "bound_among_advised": None if mean is None else round(min(1, mean * helped / status["advised"]), 9),
         "share_without_promise": ratio(refused - sum(count for _, count in bounds), refused),

@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from recourse_core.arrays import Floats, Ints
+from recourse_core.data.groups import MISSING_GROUP, group_labels
 from recourse_core.data.schema import is_numeric
 from recourse_core.report.summary import UNIT, WITH_ADVICE, summarise
 
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
 
 MAX_GROUPS = 200
 """Values of one group column that are told apart. Those that sort later are counted together."""
-OTHER_GROUPS, MISSING_GROUP = "(all others)", "(missing)"
+OTHER_GROUPS = "(all others)"
 EXAMPLES_KEPT = 40
 
 
@@ -73,13 +74,6 @@ class Tally:
     def summary(self, about: Mapping[str, Any]) -> dict[str, Any]:
         """The content of summary.json. `about` is the adviser's description of the job."""
         return summarise(self, about)
-
-
-def group_labels(column: pd.Series) -> pd.Series:
-    """Each row's group as text. 1 and 1.0 are one group, since a shard with a missing value holds floats."""
-    codes, values = pd.factorize(column)
-    labels = [str(int(value) if isinstance(value, float) and value.is_integer() else value) for value in values]
-    return pd.Series(pd.array([*labels, MISSING_GROUP], dtype="str").take(codes))
 
 
 def _groups(column: pd.Series) -> pd.Categorical:

@@ -19,6 +19,11 @@ def percent(share: float | None) -> str:
     return f"{100 * share:,.{digits}f}".removesuffix(".0") + "%"
 
 
+def signed_percent(share: float | None) -> str:
+    """A change, such as "+12%"."""
+    return NONE if share is None else ("+" if share >= 0 else "") + percent(share)
+
+
 def number(value: float | None) -> str:
     """A figure with two decimals, or with two significant digits when it is small."""
     if value is None or math.isnan(value):

@@ -5,9 +5,10 @@ from typing import Any
 
 from recourse_core.runs import Folder
 from recourse_core.stages.assembly import assemble
-from recourse_core.stages.calibration import refit_all
+from recourse_core.stages.calibration import calibrate_all
 from recourse_core.stages.fanout import HERE, Fanout
 from recourse_core.stages.intake import Intake, set_up
+from recourse_core.stages.prices import price, sample_of, store_prices, stored_prices
 from recourse_core.stages.shards import advise_shard, has_shard
 
 
@@ -17,9 +18,15 @@ def advise_all(intake: Intake, folder: Folder, fanout: Fanout = HERE) -> dict[st
     is_done = fanout.map(has_shard, repeat(folder), shards)
     left = [shard for shard, done in zip(shards, is_done, strict=True) if not done]
     fanout.log(f"{intake.applicants.rows} applicants; {len(left)} of {len(shards)} shards to do.")
-    if left:
-        unwritten = refit_all(assignment, intake.plan, fanout)
+    sources = intake.plan.sources
+    has_prices = sources is not None and sources.replayed and intake.applicants.rows
+    prices = stored_prices(assignment, shards) if has_prices else []
+    if left or prices is None:
+        unwritten = calibrate_all(assignment, intake.plan, fanout)
         fanout.tasks("advise", lambda _, shard, __: str(shard))(
             advise_shard, repeat(assignment), left, repeat(unwritten)
         )
-    return assemble(intake, folder, shards, fanout)
+    if prices is None:
+        (prices,) = fanout.tasks("price other targets")(price, [assignment], [sample_of(shards)], [unwritten])
+        store_prices(assignment, shards, prices)
+    return assemble(intake, folder, shards, prices, fanout)

@@ -8,10 +8,12 @@ import pandas as pd
 
 from recourse_core.actions.words import action_table, rule_list
 from recourse_core.arrays import Bools, Floats, Ints
-from recourse_core.data.rows import Rows, columns_of, encode, with_text_names
+from recourse_core.data.rows import Rows, columns_of, differs, encode, with_text_names
 from recourse_core.errors import InputError
 from recourse_core.models.model import AGREEMENT
 from recourse_core.models.scorer import logit, sigmoid
+from recourse_core.promise.evidence import backtest, evidence
+from recourse_core.promise.prices import price_list
 from recourse_core.promise.promise import Calibration, Promise
 from recourse_core.search.last_step import real_scores, settle
 from recourse_core.search.nearest import Nearest, engine_for
@@ -22,8 +24,10 @@ from recourse_core.stages.plan import Plan
 from recourse_core.stages.result import Result
 from recourse_core.stages.result_tables import ResultTables
 
-# People worked on at once, which bounds memory. A ladder takes some twenty times the room of one piece of advice.
-BLOCK_CELLS, LADDER_CELLS = 2_000_000, 100_000
+# People worked on at once, which bounds memory. The promise tries some hundred points for each.
+BLOCK_CELLS = 2_000_000
+PROMISE_CELLS = 40_000
+PRICED_PEOPLE = 200
 RETRY_MARGIN = 2e-4
 NO_PROMISE = "nothing: no promise was asked for"
 
@@ -52,7 +56,9 @@ class Adviser:
         pieces = [Outcomes.before_search(self.problem, rows, scores) for _ in range(self.plan.settings.alternatives)]
         reasons = np.full((len(rows), MAX_REASONS), -1)
         refused = np.flatnonzero(scores < self.plan.settings.threshold)
-        size = max(1, (BLOCK_CELLS if self.promise is None else LADDER_CELLS) // (len(self.problem.schema.columns) + 4))
+        size = max(
+            1, (BLOCK_CELLS if self.promise is None else PROMISE_CELLS) // (len(self.problem.schema.columns) + 4)
+        )
         for start in range(0, len(refused), size):
             block = refused[start : start + size]
             for task, who in self._tasks(rows, block, scores):
@@ -63,6 +69,22 @@ class Adviser:
         for table in vars(result).values() if own_names else ():
             table.columns = pd.Index([own_names.get(name, name) for name in table.columns])
         return result
+
+    def prices(self, applicants: pd.DataFrame) -> list[dict[str, Any]]:
+        """For targets of 1, 5, 10 and 20%: the share of the refused who would be advised, and the cost it would add.
+
+        It is measured on up to 200 refused applicants, and is empty for a promise that rests on no replay.
+        """
+        if self.promise is None or not self.promise.sources.replayed:
+            return []
+        applicants = with_text_names(applicants)
+        self.plan.check_applicants(applicants)
+        rows, faults = encode(self.problem.schema, applicants)
+        refused = np.flatnonzero(self.problem.model.screened(rows, faults)[0] < self.plan.settings.threshold)
+        if not len(refused):
+            return []
+        sample = refused[np.unique(np.linspace(0, len(refused) - 1, PRICED_PEOPLE).astype(int))]
+        return price_list(self.promise, self.problem.task(rows.take(sample)))
 
     def _ids(self, applicants: pd.DataFrame, first_row: int) -> pd.Series:
         if self.plan.settings.id is None:
@@ -131,13 +153,16 @@ class Adviser:
             proposal.found & ~advice.found if isinstance(self.plan.method, Nearest) else np.zeros(len(task), dtype=bool)
         )
         is_refused[who] = ~(outcomes.advised_score[who] >= least)
+        # `cheapest_changes` is advice too, so the real model has the last word on it as well.
+        if len(who := who[differs(outcomes.cheapest_points[who], outcomes.points[who]).any(axis=1)]):
+            is_refused[who] |= ~(real_scores(task, who, outcomes.cheapest_points[who]) >= threshold)
         outcomes.withdraw(is_refused, Status.NOT_FOUND)
         return outcomes, is_refused
 
     def about(self) -> dict[str, Any]:
         """The job as a report describes it."""
         settings, model, promise = self.plan.settings, self.problem.model, self.promise
-        backtest = None if promise is None else promise.backtest
+        found = None if promise is None else evidence(promise)
         return {
             "id": self.plan.id,
             "groups": settings.groups,
@@ -148,9 +173,12 @@ class Adviser:
             "threshold": round(settings.threshold, 8),
             "invalidation": settings.invalidation,
             "covers": self.covers,
-            "covers_drift": promise is not None and promise.covers_drift and promise.is_made,
-            "refits": 0 if promise is None else promise.refits,
-            "backtest": backtest and {"rate": backtest.rate, "rates": backtest.rates, "passed": backtest.passed},
+            "covers_drift": promise is not None and promise.covers_drift,
+            "basis": None if promise is None else promise.basis,
+            "refits": 0 if promise is None else sum(source.replay_count for source in promise.sources.replayed),
+            "backtest": backtest(found),
+            "evidence": found,
+            "notes": model.notes,
             "actions": action_table(self.problem.space),
             "rules": rule_list(settings.rules),
         }

@@ -28,7 +28,7 @@ def advise(model: Any, applicants: pd.DataFrame, *, train: pd.DataFrame, **keys:
 
 
 def prepare(model: Any, *, train: pd.DataFrame, **keys: Any) -> Adviser:
-    """The refits, replays and checks of `advise`, done once: call `.advise(applicants)` on the result as often as needed."""
+    """The checks and the calibration of `advise`, done once: call `.advise(applicants)` on the result at will."""
     return adviser_for(_plan(model, train, **keys))
 
 

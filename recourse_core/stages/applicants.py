@@ -64,6 +64,13 @@ class Applicants:
             shards.append(Applicants(**vars(self) | place))
         return shards
 
+    def between(self, start: int, stop: int) -> "Applicants":
+        """Those of these rows whose numbers in the whole table run from `start` to before `stop`."""
+        start = max(start, self.first_row)
+        rows = max(min(stop, self.first_row + self.rows) - start, 0)
+        place = {"rows": rows, "first_row": start, "skipped": self.skipped + start - self.first_row}
+        return Applicants(**vars(self) | place)
+
     def read(self) -> pd.DataFrame:
         return self._frame(pa.concat_tables([self.schema.empty_table(), *self._batches(self.schema)]))
 

@@ -19,7 +19,9 @@ from recourse_core.stages.intake import Intake
 from recourse_core.stages.shards import Shard, deliver_shard, has_shard
 
 
-def assemble(intake: Intake, folder: Folder, shards: Sequence[Shard], fanout: Fanout = HERE) -> dict[str, Any]:
+def assemble(
+    intake: Intake, folder: Folder, shards: Sequence[Shard], prices: list[dict[str, Any]], fanout: Fanout = HERE
+) -> dict[str, Any]:
     """Writes the summary and the report, and gives the adviser's description of the job."""
     _check_inputs_stood_still(intake)
     _check_shards(folder, shards, fanout)
@@ -36,9 +38,10 @@ def assemble(intake: Intake, folder: Folder, shards: Sequence[Shard], fanout: Fa
     wide = {table: widest(list(parts.values())) for table, parts in written.items()}
     narrow = {number for table, parts in written.items() for number in parts if not parts[number].equals(wide[table])}
     fanout.map(_widen, repeat(folder), [shards[number] for number in sorted(narrow)], repeat(wide))
-    folder.write_json(SUMMARY, tally.summary(notes["about"]))
-    folder.write_text(REPORT, advice_report(tally, notes["about"]))
-    return notes["about"]
+    about = notes["about"] | {"prices": prices}
+    folder.write_json(SUMMARY, tally.summary(about))
+    folder.write_text(REPORT, advice_report(tally, about))
+    return about
 
 
 def _check_inputs_stood_still(intake: Intake) -> None:

@@ -120,7 +120,7 @@ def _models(plan: Plan) -> dict[str, Scorer]:
     """The user's own models. One that was trained here is all in its file."""
     models: dict[str, Scorer] = {} if plan.trained else {"model": plan.problem.model}
     versions = () if plan.sources is None else plan.sources.versions
-    return models | {f"versions.{number}": version for number, version in enumerate(versions)}
+    return models | {f"versions.{number}": version.scorer for number, version in enumerate(versions)}
 
 
 def _scores(model: Scorer, rows: Rows) -> Floats:

@@ -27,6 +27,8 @@ class Outcomes:
 
     status: Ints
     points: Floats
+    cheapest_points: Floats
+    """The advice without the promise."""
     proved: Bools
     advised_score: Floats
     cost: Floats
@@ -38,7 +40,7 @@ class Outcomes:
         status = np.where(scores >= problem.settings.threshold, Status.APPROVED, Status.NOT_FOUND)
         status[np.isnan(scores)] = Status.INVALID
         points = np.ascontiguousarray(rows.values[:, problem.space.columns])
-        return cls(status, points, np.zeros(len(rows), dtype=bool), *np.full((4, len(rows)), np.nan))
+        return cls(status, points, points.copy(), np.zeros(len(rows), dtype=bool), *np.full((4, len(rows)), np.nan))
 
     @classmethod
     def of_search(cls, advice: Candidates) -> "Outcomes":
@@ -46,6 +48,7 @@ class Outcomes:
         score, bound = np.full((2, len(status)), np.nan)
         return cls(
             status,
+            advice.points.copy(),
             advice.points.copy(),
             advice.proved & advice.found,
             score,
@@ -66,7 +69,10 @@ class Outcomes:
         advice = promised.advice
         self.status[who] = np.where(promised.is_met & is_made, Status.ADVISED, Status.FRAGILE)
         self.points[who], self.proved[who], self.cost[who] = advice.points, advice.proved, advice.costs
-        self.cheapest_cost[who] = np.minimum(self.cheapest_cost[who], advice.costs)
+        # A search without a proof may come by something cheaper on the way.
+        is_cheaper = advice.costs < self.cheapest_cost[who]
+        self.cheapest_cost[who[is_cheaper]] = advice.costs[is_cheaper]
+        self.cheapest_points[who[is_cheaper]] = advice.points[is_cheaper]
         self.bound[who] = promised.bounds if is_made else np.nan
 
     def withdraw(self, who: Bools, status: Status) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from recourse_core.actions.moves import moves_for
+from recourse_core.actions.moves import Moves, moves_for
 from recourse_core.arrays import Floats, Ints
 from recourse_core.data.rows import Rows, differs
 from recourse_core.data.schema import spelling
@@ -55,8 +55,10 @@ class ResultTables:
         """The advice table for `who`, whom the other arguments follow row for row, and the counterfactuals."""
         space, has = self.problem.space, np.flatnonzero(outcomes.has_advice)
         moves = moves_for(space, self.rows.take(who[has]))
-        points = moves.complete(np.arange(len(has)), outcomes.points[has])[0]
-        counterfactuals = moves.rows.changed(np.arange(len(has)), space.touched, points)
+        changes, counterfactuals = self._changes(moves, outcomes.points[has], has, len(who))
+        cheapest_changes = changes
+        if differs(outcomes.cheapest_points[has], outcomes.points[has]).any():
+            cheapest_changes = self._changes(moves, outcomes.cheapest_points[has], has, len(who))[0]
         details = outcomes.status.copy()
         details[list(faults)] = len(Status) + np.arange(len(faults))
         words = [self.problem.settings.reasons.get(column.name, str(column.name)) for column in space.schema.columns]
@@ -71,13 +73,17 @@ class ResultTables:
             "proved": outcomes.proved,
             "invalidation_bound": outcomes.bound,
             "covers": _text([None, self.covers], outcomes.has_advice.astype(np.int64)),
-            "changes": self._changes(moves.rows, (outcomes.points[has], points), counterfactuals, has, len(who)),
+            "changes": changes,
+            "cheapest_changes": cheapest_changes,
             "reasons": _lists((reasons >= 0).sum(axis=1), pa.array(words, pa.string()).take(reasons[reasons >= 0])),
         }
         return pd.DataFrame(columns, copy=False), _led_by([self.ids], who[has], counterfactuals)
 
-    def _changes(self, rows: Rows, points: tuple[Floats, Floats], after: pd.DataFrame, has: Ints, count: int) -> Any:
-        space, (chosen, completed) = self.problem.space, points
+    def _changes(self, moves: Moves, chosen: Floats, has: Ints, count: int) -> tuple[Any, pd.DataFrame]:
+        """A column of `count` lists, filled at `has`; and those people's rows after the change."""
+        space, rows, everyone = self.problem.space, moves.rows, np.arange(len(moves))
+        completed = moves.complete(everyone, chosen)[0]
+        after = rows.changed(everyone, space.touched, completed)
         before = rows.values[:, space.touched]
         is_changed = differs(completed, before)
         olds, news = [pa.array([], pa.string())], [pa.array([], pa.string())]
@@ -104,7 +110,7 @@ class ResultTables:
             pa.array(~is_chosen[people, columns]),
         ]
         lengths = np.bincount(has[people], minlength=count)
-        return _lists(lengths, pa.StructArray.from_arrays(fields, ["column", "from", "to", "follows"]))
+        return _lists(lengths, pa.StructArray.from_arrays(fields, ["column", "from", "to", "follows"])), after
 
 
 def _led_by(leaders: Sequence[pd.Series], who: Ints, frame: pd.DataFrame) -> pd.DataFrame:

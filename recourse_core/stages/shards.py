@@ -17,7 +17,7 @@ from recourse_core.runs.schemas import schema_text
 from recourse_core.search.task import Problem
 from recourse_core.stages.applicants import Applicants
 from recourse_core.stages.assignment import Assignment, confirm_models, plan_of
-from recourse_core.stages.calibration import adviser_of
+from recourse_core.stages.calibration import Unwritten, adviser_of
 from recourse_core.stages.fingerprint import confirm_scores, is_black_box, table_scores
 from recourse_core.stages.result import Result
 
@@ -54,10 +54,10 @@ def deliver_shard(folder: Folder, shard: Shard, files: dict[str, bytes], notes: 
     deliver(VouchingFolder(folder, shard.inputs), shard.piece, files, notes)
 
 
-def advise_shard(assignment: Assignment, shard: Shard, calibration: Any) -> None:
+def advise_shard(assignment: Assignment, shard: Shard, unwritten: Unwritten) -> None:
     """Writes the shard's part of every table."""
     problem = plan_of(assignment).problem
-    adviser = adviser_of(assignment, calibration)
+    adviser = adviser_of(assignment, unwritten)
     people = shard.applicants.read()
     result = adviser.advise(people, shard.applicants.first_row)
     if is_black_box(problem.model):

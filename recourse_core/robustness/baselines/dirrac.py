@@ -9,9 +9,9 @@ from pydantic import Field
 from recourse_core.arrays import Floats, Ints
 from recourse_core.errors import InputError
 from recourse_core.models.training import Draw, train_heads
+from recourse_core.promise.refits import MIN_ROWS
 from recourse_core.robustness.baselines.easing import Easing
 from recourse_core.robustness.baselines.surrogate import Lines, Surrogated, cheapest_on
-from recourse_core.promise.refits import MIN_ROWS
 from recourse_core.search.task import Problem, Proposal, SearchTask
 
 HALVINGS = 10

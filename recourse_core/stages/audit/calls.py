@@ -1,6 +1,5 @@
 """What a worker does for an audit. Each call rebuilds the job's plan, or finds it kept."""
 
-from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -16,15 +15,14 @@ from recourse_core.audit.shifts import with_shift
 from recourse_core.audit.subject import Answers, Subject
 from recourse_core.job import Job
 from recourse_core.models.files import load_code
-from recourse_core.robustness.updates import Labelled, Refitter
+from recourse_core.promise.refits import Labelled, Refitter
 from recourse_core.search.nearest import Nearest
 from recourse_core.search.published.driver import Start
 from recourse_core.search.published.methods import GradientSearch, Wachter
-from recourse_core.stages.adviser import Adviser
-from recourse_core.stages.assignment import Assignment, kept, plan_of
+from recourse_core.stages.assignment import Assignment, plan_of
 from recourse_core.stages.audit.people import crowd_of
 from recourse_core.stages.audit.trials import Honest, trial
-from recourse_core.stages.calibration import refitted_models
+from recourse_core.stages.calibration import Unwritten, adviser_of
 from recourse_core.stages.plan import Plan
 
 REALISM_PEOPLE = 200
@@ -52,10 +50,8 @@ def honest_for(job: Job, plan: Plan) -> Honest | None:
     return honest if honest.recipe else None
 
 
-def advise_sample(assignment: Assignment, people: pd.DataFrame, unwritten: Mapping[int, bytes | None]) -> Issued:
-    if "adviser" not in (built := kept(assignment)):
-        built["adviser"] = Adviser(plan_of(assignment), refitted_models(assignment, unwritten))
-    result = built["adviser"].advise(people)
+def advise_sample(assignment: Assignment, people: pd.DataFrame, unwritten: Unwritten) -> Issued:
+    result = adviser_of(assignment, unwritten).advise(people)
     costs, bounds = (result.advice[name].to_numpy(float, na_value=np.nan) for name in ("cost", "invalidation_bound"))
     return Issued(costs, bounds, result.counterfactuals)
 
@@ -70,7 +66,7 @@ def examine_model(assignment: Assignment, refused: pd.DataFrame, number: int | N
     if number is None or honest is None:
         return cloudpickle.dumps((trial(plan.problem, plan.method, crowd), None))
     outcome = trial(plan.problem, plan.method, crowd, honest.refit(number))
-    return cloudpickle.dumps((outcome, honest.refit(number, "judge")))
+    return cloudpickle.dumps((outcome, honest.refit(number, "plausible")))
 
 
 def from_start(assignment: Assignment, refused: pd.DataFrame, shift: Floats | None, start: Start) -> dict[str, Any]:

@@ -10,9 +10,9 @@ import pandas as pd
 from recourse_core.actions.moves import moves_for
 from recourse_core.arrays import Bools
 from recourse_core.audit.evidence import EVERYONE, Crowd
+from recourse_core.data.groups import group_labels
 from recourse_core.data.rows import encode
 from recourse_core.errors import InputError
-from recourse_core.report.tally import group_labels
 from recourse_core.stages.plan import Plan
 
 MOST_LABELS = 50

@@ -12,9 +12,10 @@ import pandas as pd
 from recourse_core.arrays import Bools
 from recourse_core.audit.evidence import EVERYONE
 from recourse_core.audit.gaps import Advised, compared
+from recourse_core.data.groups import SMALL_GROUP
 from recourse_core.data.rows import encode
 from recourse_core.job import Job
-from recourse_core.models.scorer import Scorer, own_logits
+from recourse_core.promise.refits import Refit
 from recourse_core.report.audit import audit_report
 from recourse_core.runs import Folder, job_identity
 from recourse_core.runs.changes import files_unchanged
@@ -25,7 +26,7 @@ from recourse_core.stages.assignment import Assignment, assign
 from recourse_core.stages.audit import calls
 from recourse_core.stages.audit.people import People, choose_people, crowd_of
 from recourse_core.stages.audit.trials import judge
-from recourse_core.stages.calibration import refit_all
+from recourse_core.stages.calibration import calibrate_all
 from recourse_core.stages.fanout import HERE, Fanout
 from recourse_core.stages.fingerprint import Fingerprint, fingerprinted_plan
 from recourse_core.stages.job_tables import applicant_chunks
@@ -68,7 +69,7 @@ def audit(checked: Audit, folder: Folder, fanout: Fanout = HERE) -> dict[str, An
     shift, group = (evidence.shift, evidence.group) if evidence else (None, None)
     starts = fanout.tasks("starting point")(calls.from_start, *shared, repeat(shift), get_args(Start))
     (outliers,) = fanout.tasks("realism")(calls.realism, *shared, [shift], [group])
-    advised = _advised(checked, assignment, [scorer for _, scorer in others], fanout)
+    advised = _advised(checked, assignment, [following for _, following in others], fanout)
 
     everyone = _by_group(people, advised, "").get(EVERYONE, {"applicants": 0, "refused": 0, "invalid": 0, "sampled": 0})
     summary = {
@@ -95,12 +96,12 @@ def audit(checked: Audit, folder: Folder, fanout: Fanout = HERE) -> dict[str, An
     return summary
 
 
-def _advised(checked: Audit, assignment: Assignment, next_models: Sequence[Scorer], fanout: Fanout) -> Advised:
+def _advised(checked: Audit, assignment: Assignment, next_models: Sequence[Refit], fanout: Fanout) -> Advised:
     """The advice that `recourse advise` would give the sample, promise included."""
     plan, table = checked.plan, checked.people.refused
     if not len(table):
         return Advised(np.empty(0), np.empty(0), np.empty((0, 0), dtype=bool))
-    unwritten = refit_all(assignment, plan, fanout)
+    unwritten = calibrate_all(assignment, plan, fanout)
     shards = [table.iloc[start : start + SHARD_PEOPLE] for start in range(0, len(table), SHARD_PEOPLE)]
     issued = fanout.tasks("advise")(calls.advise_sample, repeat(assignment), shards, repeat(unwritten))
     costs, bounds = (np.concatenate([getattr(each, name) for each in issued]) for name in ("costs", "bounds"))
@@ -109,14 +110,17 @@ def _advised(checked: Audit, assignment: Assignment, next_models: Sequence[Score
     return Advised(costs, bounds, voided)
 
 
-def _refusals(plan: Plan, counterfactuals: pd.DataFrame, models: Sequence[Scorer]) -> Bools:
+def _refusals(plan: Plan, counterfactuals: pd.DataFrame, models: Sequence[Refit]) -> Bools:
     rows = encode(plan.problem.schema, counterfactuals)[0]
-    logits = np.array([own_logits(model.around(rows), np.arange(len(rows))) for model in models])
-    return ~(plan.problem.threshold_logit <= logits.reshape(len(models), len(rows)).T)
+    return np.array([model.refuses(rows) for model in models], dtype=bool).reshape(len(models), len(rows)).T
 
 
 def _by_group(people: People, advised: Advised, column: str) -> dict[str, Any]:
     samples = people.samples(column)
+    if column:
+        samples = {
+            label: each for label, each in samples.items() if people.counts[column, label, "refused"] >= SMALL_GROUP
+        }
     figures = compared(advised, samples, reference=next(iter(samples), ""))
     kinds = ("applicants", "refused", "invalid")
     return {

@@ -8,10 +8,10 @@ from recourse_core.audit.evidence import Crowd, Evidence, examine, selectivity
 from recourse_core.audit.shifts import described
 from recourse_core.audit.subject import Subject
 from recourse_core.audit.verdict import LEAST_GAIN, is_flagged, ratio_sign, share_sign
-from recourse_core.models.scorer import Scorer
 from recourse_core.models.trained import TrainedModel
 from recourse_core.models.training import train_heads
-from recourse_core.robustness.updates import Labelled, RefitOrder, Refitter, Role, draws_for
+from recourse_core.promise.refits import Labelled, Refit, Refitter
+from recourse_core.promise.splits import FitKey, Pool, Role
 from recourse_core.search.nearest import Nearest
 from recourse_core.search.task import Method, Problem
 
@@ -32,32 +32,32 @@ class Honest:
             return OWN_RECIPE
         return STAND_IN if all(each.is_number or each.levels for each in self.pool.rows.schema.columns) else None
 
-    def refit(self, number: int, role: Role = "whole") -> Scorer:
-        """`whole` learns from all the rows, as today's model did. `judge` is a plausible next model."""
+    def refit(self, number: int, role: Role = "whole") -> Refit:
+        """`whole` learns from all the rows, as today's model did. `plausible` is a next model."""
         settings, schema = self.refitter.problem.settings, self.pool.rows.schema
-        draws = draws_for(RefitOrder("audit", role, number), self.pool, settings.seed)
+        draws = [Pool("audit", self.pool, settings.retraining, settings.seed).draw(FitKey("audit", role, number))]
         if self.refitter.is_possible:
-            return self.refitter.scorers(self.pool, draws)[0]
+            return self.refitter.refits(self.pool, draws)[0]
         (head,) = train_heads("mlp", settings.training, schema, (self.pool.rows.values, self.pool.labels), draws)
-        return TrainedModel(schema, head, "mlp", settings.training).scorer
+        return Refit(TrainedModel(schema, head, "mlp", settings.training).scorer, self.refitter.today.threshold)
 
 
 @dataclass(frozen=True)
 class Trial:
-    scorer: Scorer | None
+    refit: Refit | None
     """None for the audited model."""
     evidence: Evidence | None
 
 
-def trial(problem: Problem, method: Method, crowd: Crowd, scorer: Scorer | None = None) -> Trial:
-    return Trial(scorer, examine(Subject(problem, method, scorer), Subject(problem, Nearest(), scorer), crowd))
+def trial(problem: Problem, method: Method, crowd: Crowd, refit: Refit | None = None) -> Trial:
+    return Trial(refit, examine(Subject(problem, method, refit), Subject(problem, Nearest(), refit), crowd))
 
 
 def judge(problem: Problem, crowd: Crowd, audited: Trial, refits: Sequence[Trial]) -> dict[str, Any]:
     """The summary's `manipulation`. The verdict is `untested` for want of people or of refits."""
     if (evidence := audited.evidence) is None:
         return {"verdict": "untested"}
-    models = [Subject(problem, Nearest(), each.scorer) for each in refits]
+    models = [Subject(problem, Nearest(), each.refit) for each in refits]
     honest = {place: each.evidence for place, each in enumerate(refits) if each.evidence}
     selective = [selectivity(each, models[:place] + models[place + 1 :], crowd)[0] for place, each in honest.items()]
     gain = evidence.gains[evidence.group].gain

@@ -1,6 +1,6 @@
 """What a comparison tries: its entries, its people, and the models that judge them."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,9 @@ from recourse_core.errors import InputError
 from recourse_core.job import Job, MethodChoice, validated
 from recourse_core.job.settings import refits_needed
 from recourse_core.models.files import load_model
-from recourse_core.robustness.updates import SINGLY, STACKED, RefitOrder, Refitter
+from recourse_core.promise.refits import Refitter
+from recourse_core.promise.sources import FitBatch
+from recourse_core.promise.splits import FitKey
 from recourse_core.runs import hash_model, job_identity
 from recourse_core.stages.compare.lineup import Lineup
 from recourse_core.stages.fingerprint import Fingerprint, fingerprinted_plan
@@ -50,7 +52,7 @@ class Contest:
     skipped: dict[str, str]
     """Default methods that do not suit the job, and why."""
     people: pd.DataFrame
-    unseen: list[RefitOrder]
+    unseen: list[FitBatch]
     models: list[str]
     goal: float
     identity: dict[str, Any]
@@ -76,11 +78,11 @@ def arrange(job: Job, lineup: Lineup) -> Contest:
         except InputError as error:
             skipped[name] = str(error)
 
-    unseen = _unseen_orders(plan, lineup.unseen)
+    unseen = _unseen_batches(plan, lineup.unseen)
     if not unseen and not lineup.models:
         raise InputError("there is no model to judge by: the job makes no refits, so give later models with --model")
     for place in lineup.models:
-        Refitter(plan.problem, None).scorer_of(load_model(place), place)
+        Refitter(plan.problem, None).bound(load_model(place), place)
     hashes = [hash_model(place) for place in lineup.models]
     identity = job_identity(job, fingerprint.hashes) | {"lineup": lineup.model_dump(mode="json"), "judges": hashes}
     people, goal = _people(job, plan, lineup.people), job.invalidation or USUAL_GOAL
@@ -92,15 +94,14 @@ def _check_suits(choice: MethodChoice, plan: Plan) -> None:
         check(plan.problem)
 
 
-def _unseen_orders(plan: Plan, count: int) -> list[RefitOrder]:
-    """More refits from each of the promise's sources. Their numbers follow its own, so their draws are new."""
-    sources = {order.pool: order for order in plan.refit_orders() if order.role == "judge" and "past" not in order.pool}
-    size = STACKED if plan.sources and plan.sources.refitter.is_stacked else SINGLY
-    return [
-        replace(order, first=plan.settings.refits + first, count=min(size, count - first))
-        for order in sources.values()
-        for first in range(0, count, size)
-    ]
+def _unseen_batches(plan: Plan, count: int) -> list[FitBatch]:
+    """Plausible next models from each of the promise's sources. No advice is guided by them."""
+    if plan.sources is None:
+        return []
+    pools = dict.fromkeys(source.fitted_on for source in plan.sources.replayed)
+    return list(
+        plan.sources.in_batches([FitKey(pool, "plausible", number) for pool in pools for number in range(count)])
+    )
 
 
 def _people(job: Job, plan: Plan, most: int) -> pd.DataFrame:

@@ -9,13 +9,13 @@ import numpy as np
 import pandas as pd
 
 from recourse_core.arrays import Floats
-from recourse_core.models.scorer import Scorer
+from recourse_core.promise.refits import Refit
 from recourse_core.report.compare import compare_report
 from recourse_core.report.summary import STATUSES, ratio
 from recourse_core.runs import Folder
 from recourse_core.runs.finished import REPORT, SUMMARY
 from recourse_core.stages.assignment import assign
-from recourse_core.stages.calibration import refit_all
+from recourse_core.stages.calibration import calibrate_all
 from recourse_core.stages.compare.contest import Contest, Entry
 from recourse_core.stages.compare.trials import Judges, Trial, fit_judges, try_entry
 from recourse_core.stages.fanout import HERE, Fanout
@@ -27,12 +27,13 @@ COVERAGE_SLACK = 0.05
 def hold(contest: Contest, folder: Folder, fanout: Fanout = HERE) -> None:
     """Tries every entry, and writes `comparison`, the summary and the report."""
     assignment = assign(contest.job, contest.plan, folder, contest.fingerprint)
-    unwritten = refit_all(assignment, contest.plan, fanout) if any(entry.target for entry in contest.entries) else {}
+    methods = {entry.method_name: entry.method for entry in contest.entries if entry.target}
+    unwritten = calibrate_all(assignment, contest.plan, fanout, list(methods.values())) if methods else {}
 
-    unseen: dict[str, list[Scorer]] = {}
+    unseen: dict[str, list[Refit]] = {}
     fitted = fanout.tasks("unseen refit")(fit_judges, repeat(assignment), contest.unseen)
-    for order, models in zip(contest.unseen, fitted, strict=True):
-        unseen.setdefault(order.pool, []).extend(models)
+    for batch, models in zip(contest.unseen, fitted, strict=True):
+        unseen.setdefault(batch.keys[0].pool, []).extend(models)
 
     shared = map(repeat, (fanout.share(contest.people), unwritten, fanout.share(Judges(unseen, contest.models))))
     tries = fanout.tasks("advise", lambda _, entry, *__: str(entry))
@@ -51,9 +52,7 @@ def summarise(contest: Contest, trials: Sequence[Trial]) -> dict[str, Any]:
     safe = [each for each in entries if each["invalidation"] is not None and each["invalidation"] <= contest.goal]
     widest = min((each["share_without_advice"] for each in safe), default=0)
     wide = [each for each in safe if each["share_without_advice"] <= widest + COVERAGE_SLACK]
-    judges = Counter[str]()
-    for order in contest.unseen:
-        judges[order.pool] += order.count
+    judges = Counter(key.pool for batch in contest.unseen for key in batch.keys)
     return {
         "applicants": len(contest.people),
         "refused": refused,

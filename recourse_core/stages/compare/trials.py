@@ -9,13 +9,13 @@ import pandas as pd
 from recourse_core.arrays import Floats
 from recourse_core.data.rows import encode
 from recourse_core.models.files import load_model
-from recourse_core.models.scorer import Scorer, logits_of
+from recourse_core.promise.promise import Calibration
+from recourse_core.promise.refits import Refit, Refitter
+from recourse_core.promise.sources import FitBatch
 from recourse_core.report.summary import WITH_ADVICE
-from recourse_core.robustness.updates import RefitOrder, Refitter
-from recourse_core.search.task import TIE
 from recourse_core.stages.adviser import Adviser
 from recourse_core.stages.assignment import Assignment, plan_of, rebuilt_plan
-from recourse_core.stages.calibration import refitted_models
+from recourse_core.stages.calibration import Unwritten, calibration_of
 from recourse_core.stages.compare.contest import Entry
 
 GIVEN = "given"
@@ -25,7 +25,7 @@ GIVEN = "given"
 class Judges:
     """Models that no entry has seen."""
 
-    refits: Mapping[str, Sequence[Scorer]]
+    refits: Mapping[str, Sequence[Refit]]
     """By the source that they come from."""
     files: Sequence[str]
 
@@ -41,28 +41,34 @@ class Trial:
     """For each source of judges, a row for each model: the shares that it refuses of all advice, and of `advised`."""
 
 
-def fit_judges(assignment: Assignment, order: RefitOrder) -> list[Scorer]:
+def fit_judges(assignment: Assignment, batch: FitBatch) -> list[Refit]:
     """Refits that only judge."""
-    return plan_of(assignment).refit(order)
+    sources = plan_of(assignment).sources
+    assert sources is not None
+    return sources.fit(batch)
 
 
 def try_entry(
-    assignment: Assignment, entry: Entry, people: pd.DataFrame, unwritten: Mapping[int, bytes | None], judges: Judges
+    assignment: Assignment, entry: Entry, people: pd.DataFrame, unwritten: Unwritten, judges: Judges
 ) -> Trial:
     """Advises the people as the entry says, and scores that advice with every judge."""
-    job = assignment.job.model_copy(update={"method": entry.method, "invalidation": entry.target})
+    sources = plan_of(assignment).sources
+    # Every target takes the replays of the strictest.
+    refits = sources.replayed[0].replay_count if sources and sources.replayed else assignment.job.refits
+    job = assignment.job.model_copy(update={"method": entry.method, "invalidation": entry.target, "refits": refits})
     plan = rebuilt_plan(assignment, job)
-    result = Adviser(plan, refitted_models(assignment, unwritten) if entry.target else {}).advise(people)
+    calibration = calibration_of(assignment, unwritten, entry.method) if entry.target else Calibration()
+    result = Adviser(plan, calibration).advise(people)
     status, problem = result.advice["status"], plan.problem
     is_advised = (status[status.isin(WITH_ADVICE)] == "advised").to_numpy()
     rows = encode(problem.schema, result.counterfactuals)[0]
 
-    def lost(model: Scorer) -> tuple[float, float]:
-        is_lost = ~(logits_of(model, rows) >= problem.threshold_logit - TIE)
+    def lost(model: Refit) -> tuple[float, float]:
+        is_lost = model.refuses(rows)
         return is_lost.mean(), is_lost[is_advised].mean() if entry.target and is_advised.any() else np.nan
 
-    sources = dict(judges.refits)
+    by_source = dict(judges.refits)
     if judges.files:
-        sources[GIVEN] = [Refitter(problem, None).scorer_of(load_model(place), place) for place in judges.files]
-    losses = {source: np.array([lost(model) for model in models]) for source, models in sources.items() if len(rows)}
+        by_source[GIVEN] = [Refitter(problem, None).bound(load_model(place), place) for place in judges.files]
+    losses = {source: np.array([lost(model) for model in models]) for source, models in by_source.items() if len(rows)}
     return Trial(status.tolist(), result.advice["cost"].to_numpy(float), losses)

@@ -8,11 +8,11 @@ import pandas as pd
 
 from recourse_core.arrays import Bools
 from recourse_core.data.datasets import load_dataset
+from recourse_core.data.groups import group_labels
 from recourse_core.errors import InputError
 from recourse_core.job import Job, Settings
 from recourse_core.job.files import suggestion
 from recourse_core.job.settings import BUILT_IN_MODELS
-from recourse_core.report.tally import group_labels
 from recourse_core.search.task import Problem
 from recourse_core.stages.plan import plan_job
 from recourse_core.stages.problem import problem_for, require_columns

@@ -8,8 +8,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from recourse_core.data.groups import group_labels
 from recourse_core.job.files import CODE_REFERENCE
-from recourse_core.report.tally import group_labels
 from recourse_core.runs import Run, hash_model
 from recourse_core.runs.hashes import hash_json
 from recourse_core.stages.assignment import MODEL

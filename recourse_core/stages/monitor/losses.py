@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from recourse_core.arrays import Bools
-from recourse_core.report.advice import SMALL_GROUP
+from recourse_core.data.groups import SMALL_GROUP
 from recourse_core.report.tally import OTHER_GROUPS, few_groups, merged
 
 KINDS = ("promised", "other_update", "unpromised", "fragile", "alternative")

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from recourse_core.data.groups import group_labels
 from recourse_core.report.summary import WITH_ADVICE
-from recourse_core.report.tally import group_labels
 from recourse_core.runs import Folder
 from recourse_core.search.task import Problem
 from recourse_core.stages.assignment import Assignment, confirm_models, plan_of

@@ -16,9 +16,10 @@ from recourse_core.errors import InputError
 from recourse_core.job import MethodChoice, Settings
 from recourse_core.models.scorer import Scorer, logits_of, sigmoid
 from recourse_core.models.training import Draw
-from recourse_core.robustness.pirr import Pirr
+from recourse_core.promise.pirr import Pirr
+from recourse_core.promise.promise import Promise
+from recourse_core.promise.refits import Refitter
 from recourse_core.robustness.theorems import LOCAL, Calibration, Reading, TheoremBound, lambda_menu
-from recourse_core.robustness.updates import Refitter
 from recourse_core.robustness.weighted import nonconformity
 from recourse_core.search.last_step import Candidates, settle
 from recourse_core.search.task import SearchTask
@@ -71,7 +72,8 @@ class _Shift:
         self.problem, self.today = plan.problem, plan.trained
         self.validation = labelled(self.problem, self.fold.validation, "validation")
         later = labelled(self.problem, self.fold.later, "later")
-        (self.after,) = Refitter(self.problem, None).scorers(later, [Draw(np.arange(len(later)), trial.seed + 1)])
+        (after,) = Refitter(self.problem, None).refits(later, [Draw(np.arange(len(later)), trial.seed + 1)])
+        self.after = after.scorer
         self.is_accepted = self._scores(self.validation.rows) >= self.problem.settings.threshold
         self.people = self.validation.rows.take(np.flatnonzero(~self.is_accepted)[: trial.people])
 
@@ -136,7 +138,7 @@ class _Shift:
         who = np.flatnonzero(cheapest.found)
         is_met: Bools = np.zeros(len(task), dtype=bool)
         if len(who):
-            promised = pirr.secure(plan.method, task.take(who), cheapest.take(who))
+            promised = pirr.secure(task.take(who), cheapest.take(who))
             cheapest.put(who, promised.advice)
             is_met[who] = promised.is_met
         return self._judged(task, cheapest, experiment="pirr", method="PiRR", **labels) | {"promised": is_met.mean()}
@@ -145,7 +147,7 @@ class _Shift:
         """Table 8, and Figures 3 and 4, with Theorem 13 calibrated on the validation fold."""
         plan = self._plan(invalidation=TARGETS[0], bound="theorem-13", tau=min(self.calibration.tau, 0.999))
         assert plan.sources is not None
-        pirr = plan.sources.promise(plan.method, {}).pirr
+        pirr = Promise(plan.sources, plan.method, plan.calibrate()).pirr
         for target, epsilon in product(TARGETS, EPSILONS):
             calibration = replace(self.calibration, reading=replace(LOCAL, epsilon=epsilon))
             bounded = replace(pirr, bounds=[TheoremBound(13, calibration, target)])
@@ -153,16 +155,19 @@ class _Shift:
 
     def conformal_pirr(self) -> Iterator[Record]:
         """The same with this product's bound, without and with shifted rows that the next model does not see."""
-        refits: dict[str, list[Scorer]] = {}
         sources = {"resamples": Evidence()}
         with suppress(InputError):  # too few rows to refit on
             self._plan(evidence=Evidence(self.fold.recent), invalidation=TARGETS[0])
             sources["recent rows"] = Evidence(self.fold.recent)
-        for (bound, evidence), target in product(sources.items(), TARGETS):
-            plan = self._plan(evidence=evidence, invalidation=target)
-            assert plan.sources is not None
-            refits |= {order.name: plan.refit(order) for order in plan.refit_orders() if order.name not in refits}
-            yield self._secured(plan, plan.sources.promise(plan.method, refits).pirr, bound=bound, target=target)
+        for bound, evidence in sources.items():
+            plan = self._plan(evidence=evidence, invalidation=TARGETS[-1])
+            calibration = plan.calibrate()
+            for target in TARGETS:
+                plan = self._plan(evidence=evidence, invalidation=target)
+                assert plan.sources is not None
+                yield self._secured(
+                    plan, Promise(plan.sources, plan.method, calibration).pirr, bound=bound, target=target
+                )
 
     def lambdas(self) -> Iterator[Record]:
         """Figure 5."""
