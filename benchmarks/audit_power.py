@@ -18,7 +18,8 @@ from recourse_core.audit.evidence import Crowd
 from recourse_core.data.datasets import load_dataset
 from recourse_core.job import MethodChoice, Settings
 from recourse_core.manipulation.settings import Rigging
-from recourse_core.robustness.updates import Labelled, RefitOrder, Refitter, draws_for
+from recourse_core.promise.refits import Labelled, Refitter
+from recourse_core.promise.splits import FitKey, Pool
 from recourse_core.search.nearest import Nearest
 from recourse_core.search.task import Method, Problem
 from recourse_core.stages.audit.people import choose_people, crowd_of
@@ -67,8 +68,9 @@ def tested(case: Case, problem: Problem, search: Method, refits: list[Trial]) ->
 def refit_trials(case: Case, problem: Problem, search: Method) -> list[Trial]:
     """The audit's own refits, trained as one stack."""
     pool, crowd = Labelled(case.train, problem.train, problem.labels), crowd_for(case, problem, search)
-    draws = draws_for(RefitOrder("audit", "whole", 0, REFITS), pool, case.settings.seed)
-    return [trial(problem, search, crowd, scorer) for scorer in Refitter(problem, None).scorers(pool, draws)]
+    splits = Pool("audit", pool, case.settings.retraining, case.settings.seed)
+    draws = [splits.draw(FitKey("audit", "whole", number)) for number in range(REFITS)]
+    return [trial(problem, search, crowd, refit) for refit in Refitter(problem, None).refits(pool, draws)]
 
 
 def words(test: dict) -> str:

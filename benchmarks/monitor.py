@@ -74,12 +74,12 @@ def simulate(updates: int, drift: float, seed: int, settings: Settings = SETTING
     plan, applicants = next(stream)
     for _ in range(updates):
         following, arrivals = next(stream)
-        refits = {order.name: plan.refit(order) for order in plan.refit_orders()}
+        calibration = plan.calibrate()
         for course in courses:
-            result = Adviser(with_margin(plan, course.margin), refits).advise(applicants)
+            result = Adviser(with_margin(plan, course.margin), calibration).advise(applicants)
             advice = result.advice[result.advice["cost"].notna()]
             advised = (advice["status"] == "advised").to_numpy()
-            kept = following.trained(result.counterfactuals[advised]) >= settings.threshold
+            kept = following.trained(result.counterfactuals[advised]) >= following.settings.threshold
             course.outcomes.append(Outcome(len(kept), int((~kept).sum()), TARGET, course.margin))
             course.verdicts.append(
                 judge(course.outcomes[-1], course.verdicts[-1] if course.verdicts else None, Watch())

@@ -30,8 +30,9 @@ from recourse_core.job import MethodChoice, Settings
 from recourse_core.models.scorer import Scorer
 from recourse_core.models.trained import design
 from recourse_core.models.training import Draw
+from recourse_core.promise.promise import Promise
+from recourse_core.promise.refits import Refitter
 from recourse_core.robustness.baselines.surrogate import Layout
-from recourse_core.robustness.updates import Refitter
 from recourse_core.search.last_step import Candidates, settle
 from recourse_core.search.task import Proposal, SearchTask
 from recourse_core.stages.methods import method_for
@@ -114,7 +115,7 @@ def draw_world(name: str, model: str, repeat: int, folder: str | None) -> World:
         plan = plan_for(model, train, settings, Evidence(), held)
     problem = plan.problem
     draws = [Draw(random.permutation(len(later))[:size], 1000 + number) for number in range(NEXT_MODELS)]
-    next_models = Refitter(problem, None).scorers(labelled(problem, later, "later"), draws)
+    next_models = [each.scorer for each in Refitter(problem, None).refits(labelled(problem, later, "later"), draws)]
     task = problem.task(encode(problem.schema, held)[0])
     cheapest = settle(task, plan.method.propose(task))
     who = np.flatnonzero(cheapest.found & (task.own_logits() < problem.threshold_logit))[:PEOPLE]
@@ -132,11 +133,11 @@ def trials(world: World, methods: set[str], peer: subprocess.Popen[str]) -> Iter
         return {"method": method, "knob": knob, "costs": filled.costs.tolist(), "rates": np.mean(refusals, 0).tolist()}
 
     yield judged("cheapest", 0, world.cheapest)
-    refits = {order.name: plan.refit(order) for order in plan.refit_orders() if "default" in methods}
+    calibration = plan.calibrate() if "default" in methods else None
     for target in TARGETS if "default" in methods else ():
         problem = replace(plan.problem, settings=plan.settings.model_copy(update={"invalidation": target}))
         sources = replace(plan.sources, refitter=replace(plan.sources.refitter, problem=problem))
-        promised = sources.promise(plan.method, refits).pirr.secure(plan.method, task, world.cheapest)
+        promised = Promise(sources, plan.method, calibration).pirr.secure(task, world.cheapest)
         yield judged("default", target, promised.advice) | {"promised": promised.is_met.tolist()}
     for name, (knob, values) in SWEEPS.items():
         for value in values if name in methods else ():

@@ -27,7 +27,8 @@ from benchmarks.interfaces.flows import flows
 from benchmarks.scale import RECOURSE
 from recourse_core.data.tables import BUILT_IN
 from recourse_core.job import MethodChoice, load_job
-from recourse_core.robustness.updates import STACKED, RefitOrder
+from recourse_core.promise.sources import STACKED_BATCH, FitBatch
+from recourse_core.promise.splits import FitKey
 from recourse_core.stages.api import adviser_for
 from recourse_core.stages.methods import METHODS
 from recourse_core.stages.plan import Evidence, Plan, plan_for, plan_job
@@ -88,11 +89,12 @@ def latency(folder: Path) -> None:
 
 def refits(_: Path) -> None:
     for model in ("logistic", "mlp"):
-        plan = example(model=model)
-        plan.refit(RefitOrder("train", "design"))
-        together = seconds(partial(plan.refit, RefitOrder("train", "judge", 0, STACKED)))
-        apart = sum(seconds(partial(plan.refit, RefitOrder("train", "judge", first))) for first in range(STACKED))
-        print(f"{STACKED} of {model}: {together:.2f} s together, {apart:.2f} s apart, {apart / together:.1f} times")
+        fit = example(model=model).sources.fit
+        keys = tuple(FitKey("train", "half", number) for number in range(STACKED_BATCH))
+        fit(FitBatch(keys[:1]))
+        together = seconds(partial(fit, FitBatch(keys)))
+        apart = sum(seconds(partial(fit, FitBatch((key,)))) for key in keys)
+        print(f"{len(keys)} of {model}: {together:.2f} s together, {apart:.2f} s apart, {apart / together:.1f} times")
 
 
 def main() -> None:

@@ -9,7 +9,7 @@ from types import FrameType
 
 # A moment belongs to the first stage that has one of its places anywhere on the stack.
 STAGES = {
-    "refits": ("models/training.py", "robustness/updates.py", "manipulation/training.py"),
+    "refits": ("models/training.py", "promise/refits.py", "manipulation/training.py"),
     "report": ("recourse_core/report/",),
     "reasons": ("search/reasons.py",),
     "search": (":propose", ":secure", "recourse_core/audit/"),

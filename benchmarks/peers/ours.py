@@ -13,7 +13,6 @@ from benchmarks.peers.cases import Case
 from benchmarks.peers.rivals import peak_megabytes
 from recourse_core import advise, prepare
 from recourse_core.data.rows import encode
-from recourse_core.models.panel import Panel
 from recourse_core.search.last_step import settle
 from recourse_core.stages.adviser import Adviser
 
@@ -52,7 +51,7 @@ def our_sides(case: Case, rows: pd.DataFrame, mode: str, repeats: int) -> list[S
             proposal = method.propose(task := problem.task(encoded))
             if with_promise:
                 cheapest, who = settle(task, proposal), np.flatnonzero(proposal.found)
-                advice = adviser.promise.pirr.secure(method, task.take(who), cheapest.take(who)).advice
+                advice = adviser.promise.pirr.secure(task.take(who), cheapest.take(who)).advice
                 proposal.points[who] = advice.points
             return proposal
 
@@ -73,14 +72,9 @@ def our_sides(case: Case, rows: pd.DataFrame, mode: str, repeats: int) -> list[S
     if mode == "promise":
         start = time.process_time()
         adviser = prepare(case.pipeline, **keys)
-        refitting = Side("refits, once a job", plain.costs * np.nan, [time.process_time() - start], peak_megabytes())
-        task = adviser.problem.task(encode(adviser.problem.schema, rows)[0])
-        panels = Panel.of(adviser.promise.pirr.bounds[0].models).split()
-
-        def score_once() -> None:
-            for panel in panels:
-                panel.around(task.moves.rows).logits(task.everyone, task.space.columns, task.moves.own)
-
+        refitting = Side(
+            "calibration, once a job", plain.costs * np.nan, [time.process_time() - start], peak_megabytes()
+        )
         promised = searching("nearest, with the promise", adviser, with_promise=True)
-        return [promised, plain, timed("scoring each judge once", score_once, lambda _: refitting.costs), refitting]
+        return [promised, plain, refitting]
     return [plain, timed("whole advise()", lambda: advise(case.pipeline, rows, **keys, invalidation=None), costs_of)]

@@ -36,11 +36,10 @@ def _against_peers(sides: pd.DataFrame) -> dict[str, str]:
 
 def _with_promise(sides: pd.DataFrame) -> dict[str, str]:
     seconds = dict(zip(sides["side"], sides["rows"] / sides["rate"], strict=True))
-    extra = seconds["nearest, with the promise"] - seconds["nearest"]
     line = {key: value for key, value in _against_peers(sides).items() if "MB" not in key and key != "Fastest peer"}
     return line | {
-        "Extra ÷ least": _number(extra / seconds["scoring each judge once"]),
-        "Refits, s": _number(seconds["refits, once a job"]),
+        "Time ÷ bare search": _number(seconds["nearest, with the promise"] / seconds["nearest"]),
+        "Calibration, s": _number(seconds["calibration, once a job"]),
     }
 
 

@@ -69,7 +69,9 @@ def _one_repeat(cell: Cell, seed: int) -> dict[str, float]:
     following = []
     for number in range(min(NEXT_MODELS, max(1, round(len(unseen) / new)))):
         fresh = unseen[number * new : (number + 1) * new]
-        following.append(trained(cell.recipe, pd.concat([train, fresh]) if cell.keeps_rows else fresh, seed + 1 + number))
+        following.append(
+            trained(cell.recipe, pd.concat([train, fresh]) if cell.keeps_rows else fresh, seed + 1 + number)
+        )
 
     people = people.drop(columns="good")
     people = people[model.predict_proba(people)[:, 1] < table.threshold][:REFUSED_PEOPLE]
@@ -85,7 +87,9 @@ def _one_repeat(cell: Cell, seed: int) -> dict[str, float]:
     result = adviser.advise(people)
     advice = result.advice.set_index("row").loc[result.counterfactuals["row"]]
     after = result.counterfactuals.drop(columns="row")
-    lost = np.mean([each.predict_proba(after)[:, 1] < table.threshold for each in following], axis=0) if len(after) else 0
+    lost = (
+        np.mean([each.predict_proba(after)[:, 1] < table.threshold for each in following], axis=0) if len(after) else 0
+    )
     advice = advice.assign(lost=lost)
     advised = advice[advice["status"] == "advised"]
     fragile = advice[advice["status"] == "fragile"].dropna(subset="invalidation_bound")

@@ -17,8 +17,9 @@ BANDS = np.array([-0.25, 0.0, 0.25, 0.5, 0.75])
 LEAST_FRAGILE = 20
 # A level shows its own rate once it advises enough people for this many to lose at the target.
 LEAST_LOSSES = 8
-# Chosen on tables whose changeable columns hardly matter, where without it up to 5.5% was lost at a promised 5%.
-WEAK_SIGNAL_CAUTION = 0.4
+# A table that happens to overrate a column, or to lack its outliers, looks safest in replays just when it is not. So the
+# safety is at least this multiple of what normal errors would take. Without that, such tables lost 5.5 to 6% for 5%.
+LEAST_SAFETY = 1.2
 
 
 def corrected_rate(lost: Floats, advised: Floats) -> float:
@@ -76,9 +77,7 @@ class Losses:
     def needed(self, target: float) -> float | None:
         """The least safety that loses at most `target`. None if the replays show none that does."""
         shown = self._least_passing(target)
-        # A table that happens to overrate the changeable columns looks safest in replays just when it is not. So the
-        # safety is never less than normal errors would take, and a little more where the search is easily misled.
-        least = float(ndtri(1 - target)) * (1 + WEAK_SIGNAL_CAUTION * (1 - self._delivered_share))
+        least = LEAST_SAFETY * float(ndtri(1 - target))
         return None if shown is None else max(shown, least)
 
     def _least_passing(self, target: float) -> float | None:

@@ -6,7 +6,7 @@ import numpy as np
 
 from recourse_core.arrays import Floats
 from recourse_core.data.groups import SMALL_GROUP, group_labels
-from recourse_core.promise.calibration import Losses, standard_error
+from recourse_core.promise.calibration import LEAST_LOSSES, Losses, standard_error
 from recourse_core.promise.promise import Promise
 from recourse_core.promise.replay import LEVELS
 from recourse_core.promise.sources import Source
@@ -17,12 +17,10 @@ def evidence(promise: Promise) -> dict[str, Any] | None:
     scales = promise.calibration.scales
     if scales is None:
         return None
-    needed = promise.needed(promise.sources.target)
+    groups = promise.sources.problem.settings.groups
     sources = {}
     for source in promise.sources.replayed:
-        figures = _replays(
-            source, promise.losses[source.name], needed[source.name], promise.sources.problem.settings.groups
-        )
+        figures = _replays(source, promise.losses[source.name], promise.sources.target, groups)
         sources[source.name] = figures | {"size_factor": scales.sources[source.name].size_factor}
     resemblance = vars(scales.resemblance) | {"widening": scales.resemblance.widening}
     return _rounded({"sources": sources, "resemblance": resemblance})
@@ -36,7 +34,8 @@ def backtest(found: dict[str, Any] | None) -> dict[str, Any] | None:
     return {"rate": past["lost"], "rates": past["lost_by_replay"], "passed": past["safety"] is not None}
 
 
-def _replays(source: Source, losses: Losses, needed: float | None, groups: list[str]) -> dict[str, Any]:
+def _replays(source: Source, losses: Losses, target: float, groups: list[str]) -> dict[str, Any]:
+    needed = losses.needed(target)
     # Where no safety kept the target, the figures are those of the highest that anybody reached.
     reached = [level for level in LEVELS if losses.at(level)[1].sum()]
     safety = needed or max(reached, default=LEVELS[0])
@@ -48,6 +47,7 @@ def _replays(source: Source, losses: Losses, needed: float | None, groups: list[
         "replays": len(losses.records),
         "people": people,
         "safety": needed,
+        "is_extrapolated": bool(needed and advised.sum() * target < LEAST_LOSSES),
         "share_advised": advised.sum() / people if people else None,
         **_loss(lost, advised),
         "lost_by_replay": sorted(rates),

@@ -82,12 +82,14 @@ def _evidence(promise: Figures) -> Section:
     for name, source in sources.items():
         single = source["single_update"] or {}
         rates = [percent(single.get(key)) for key in ("median", "p90", "worst")]
-        label = SOURCES[name] + (" ‡" if source["safety"] is None else "")
+        label = SOURCES[name] + (" ‡" if source["safety"] is None else " §" if source["is_extrapolated"] else "")
         rows.append([label, f"{source['replays']:,}", _lost(source), *rates])
     columns = ["Replayed on", "Replays", "Promised advice lost", "In a typical update", "In a bad one", "In the worst"]
     caption = "± is one standard error. One update in ten lost more than the bad one."
     if any(source["safety"] is None for source in sources.values()):
         caption += " ‡ No advice was shown to keep the promise here. The figures are for the safest that was found."
+    if any(source["is_extrapolated"] for source in sources.values()):
+        caption += " § Few people could reach this safety in the replays, so it was worked out from less safe advice."
     blocks: list[Block] = [text, Table(columns, rows, caption)]
     for column, groups in sources["train"]["groups"].items():
         if groups:

@@ -1,4 +1,4 @@
-"""The promise: its arithmetic, its sources of updates, and a simulation from both sides."""
+"""The promise under each source of updates."""
 
 import numpy as np
 import pandas as pd
@@ -46,7 +46,7 @@ def logistic(rows):
 
 
 @pytest.mark.parametrize(("count", "rank"), [(19, 19), (38, 38), (39, 38), (59, 57)])
-def test_advice_takes_the_first_rung_past_the_conformal_rank(count, rank):
+def test_advice_takes_the_first_candidate_past_the_conformal_rank(count, rank):
     edges = np.append(np.linspace(-1, 0.4, count - 3), [0.9, 1.6, 2.8])
     result = with_versions(np.random.default_rng(0).permutation(edges))
     assert edges[rank - 1] <= result.counterfactuals["x"].item() <= 1.21 * edges[rank - 1]
@@ -61,7 +61,7 @@ def test_exchangeable_models_refuse_at_the_stated_rate_at_the_smallest_legal_sam
     assert 0.14 < np.mean(risks) < 0.2 + 2 * stats.sem(risks)
 
 
-def test_off_the_top_of_the_ladder_is_fragile_with_a_clopper_pearson_limit():
+def test_advice_that_too_many_versions_refuse_is_fragile_with_a_clopper_pearson_limit():
     advice = with_versions([0.0] * 14 + [3.0] * 5, most=2).advice.iloc[0]
     assert advice["status"] == "fragile"
     assert advice["invalidation_bound"] == pytest.approx(
@@ -122,18 +122,32 @@ def test_advice_suits_every_slice():
     assert lost(result, logistic(parts[2])) <= 0.05
 
 
-@pytest.mark.parametrize(("pace", "is_made"), [(0, True), (1, False)])
-def test_a_promise_that_fails_its_backtest_is_not_made(pace, is_made):
-    # With a pace, the last three years are far stricter, and nothing before them foretold it.
-    years = [
-        drifting(400, year, pace * (3 if year > 6 else -2)).assign(year=f"20{10 + year}-06-30") for year in range(10)
-    ]
-    adviser = prepare("logistic", train=pd.concat(years), time="year", actions=ACTIONS, refits=19, **LABELS)
-    advice = adviser.advise(years[0][:50]).advice.dropna(subset="cost")
-    assert adviser.about()["backtest"]["passed"] == is_made
-    assert advice["status"].eq("advised").any() == is_made
-    assert advice["invalidation_bound"].notna().any() == is_made
-    assert advice["covers"].str.contains("latest rows by year" if is_made else "backtest").all()
+def years(shifts, first_seed=0):
+    parts = (drifting(400, first_seed + year, shift) for year, shift in enumerate(shifts))
+    return pd.concat([part.assign(year=f"20{10 + year}-06-30") for year, part in enumerate(parts)])
+
+
+def test_a_time_column_covers_drift_that_goes_on_at_its_past_pace():
+    shifts = 0.25 * np.arange(13) - 1.5
+    train, later = years(shifts[:9]), logistic(years(shifts[9:12], 50))
+    keys = {"train": train, "actions": ACTIONS, "columns": list(ACTIONS)} | LABELS
+    adviser = prepare("logistic", time="year", **keys)
+    result = adviser.advise(train[:150])
+    assert adviser.about()["backtest"]["passed"] and adviser.about()["backtest"]["rate"] <= 0.05
+    assert result.advice["covers"].dropna().str.contains("latest rows by year").all()
+    assert (result.advice["status"] == "advised").sum() > 50 and lost(result, later) <= 0.05
+    assert lost(advise("logistic", train[:150], **keys), later) > 0.9
+
+
+def test_a_promise_that_fails_its_backtest_is_not_made():
+    # What the lender wants turns around every three years, so no amount of a change is safe.
+    train = years([0] * 9)
+    train["paid"] ^= (train["year"].str[:4].astype(int) - 2010) // 3 % 2
+    adviser = prepare("logistic", train=train, time="year", actions=ACTIONS, **LABELS)
+    advice = adviser.advise(train[:50]).advice.dropna(subset="cost")
+    assert not adviser.about()["backtest"]["passed"]
+    assert set(advice["status"]) == {"fragile"} and advice["invalidation_bound"].isna().all()
+    assert advice["covers"].str.contains("backtest").all()
 
 
 def test_a_margin_makes_advice_safer_and_dearer():
@@ -142,7 +156,7 @@ def test_a_margin_makes_advice_safer_and_dearer():
     assert (logit(careful["advised_score"]) - logit(plain["advised_score"])).mean() == pytest.approx(0.7, abs=0.25)
 
 
-@pytest.mark.parametrize("kind", ["relu", "tree", "forest", "histogram", "xgboost", "lightgbm"])
+@pytest.mark.parametrize("kind", ["relu", "gradient", "forest", "histogram", "xgboost", "lightgbm"])
 def test_estimators_are_refitted_by_cloning(kind):
     train = zoo.population(500, 0)
     model = zoo.pipeline(kind, train)
@@ -152,6 +166,12 @@ def test_estimators_are_refitted_by_cloning(kind):
     assert (advised["invalidation_bound"] == 0.2).all()
     assert advised["cost"].mean() > advised["cheapest_cost"].mean()
     assert (zoo.scoring(model)(result.counterfactuals) >= 0.5).all()
+
+
+def test_one_small_tree_gets_no_promise_since_its_refits_void_even_its_safest_advice():
+    train = zoo.population(500, 0)
+    advice = advise(zoo.pipeline("tree", train), train[:40], train=train, actions=ACTIONS, **LABELS).advice
+    assert set(advice["status"]) == {"approved", "fragile"}
 
 
 def test_the_refit_function_gets_labelled_rows_and_fresh_seeds():
@@ -171,9 +191,8 @@ def test_the_refit_function_gets_labelled_rows_and_fresh_seeds():
 
 def test_a_model_that_cannot_be_refitted_is_told_the_choices():
     train = drifting(400, 0, 0)
-    for model in (zoo.black_box(logistic(train)), FrozenEstimator(logistic(train))):
-        with pytest.raises(InputError, match=r"cannot be refitted.*`refit`.*`tau`.*`versions`.*`invalidation`"):
-            advise(model, train, train=train, actions=ACTIONS, **LABELS)
+    with pytest.raises(InputError, match=r"cannot be refitted.*`refit`.*`tau`.*`versions`.*`invalidation`"):
+        advise(zoo.black_box(logistic(train)), train, train=train, actions=ACTIONS, **LABELS)
 
 
 def test_refits_that_do_not_resemble_the_model_are_refused():
