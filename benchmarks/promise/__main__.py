@@ -15,6 +15,7 @@ import warnings
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from itertools import repeat
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -25,16 +26,36 @@ from benchmarks.promise.recipes import trained
 from benchmarks.promise.tables import table_for
 from recourse_core import InputError, prepare
 
-GRID = []
+# Each cell is followed by its least number of repeats.
+GRID = [
+    "logistic/bureau/1000/3/tight:80",
+    "logistic/bureau/20000/30/loose:40",
+    "logistic/hmda/950/3/loose:160",
+    "logistic/taiwan/1000/19/loose:40",
+    "scorecard/taiwan/1000/3/loose:20",
+    "scorecard/bureau/20000/3/tight:12",
+    "network/bureau/1000/30/loose:24",
+    "network/taiwan/1000/3/tight:24",
+    "forest/bureau/1000/3/loose:16",
+    "forest/hmda/950/3/tight:32",
+    "lightgbm/lending/4500/3/loose:32",
+    "lightgbm/taiwan/14800/3/loose:20",
+    "lightgbm/bureau/20000/30/tight:8",
+    "calibrated/taiwan/1000/3/loose:12",
+    "calibrated/bureau/20000/3/loose:6",
+    "logistic/bureau/1000/3/tight/keep:40",
+    "logistic/bureau/20000/30/loose/keep:16",
+    "scorecard/taiwan/1000/3/loose/keep:12",
+    "lightgbm/lending/4500/3/loose/keep:12",
+]
 LARGEST_ERROR = 0.01
 CANDIDATES = 400
 REFUSED_PEOPLE = 80
 NEXT_MODELS = 10
 KEEP = {"keep": 1, "new": 0.25}
 HEADER = (
-    "| Model | Table | Rows | Columns | Limits | Lost | Advised | Added cost | Fragile: lost, told | Repeats |\n"
-    + "|---" * 10
-    + "|"
+    "| Model | Table | Rows | Columns | Limits | Lost | Advised | Added cost | Fragile: lost, told | Repeats "
+    "| Calibration, CPU s |\n" + "|---" * 11 + "|"
 )
 
 
@@ -133,8 +154,8 @@ def line(cell: Cell, repeats: pd.DataFrame) -> str:
         "{:.0%}, {:.0%}".format(*fragile) if sums["fragile"] >= 100 else "",
         f"{len(repeats)}" + (f" ({sums['jobs refused']:.0f} refused)" if "jobs refused" in sums else ""),
     ]
-    seconds = repeats[["calibration seconds", "advice seconds"]].median()
-    return f"| {' | '.join(map(str, cells))} | <!-- CPU seconds: {seconds.iloc[0]:.2f} + {seconds.iloc[1]:.2f} -->"
+    cells.append(f"{repeats['calibration seconds'].median():.1f}")
+    return f"| {' | '.join(map(str, cells))} |"
 
 
 def main() -> None:
@@ -143,7 +164,7 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, help="exactly this many, whatever the standard error")
     parser.add_argument("--first-seed", type=int, default=100_000)
     parser.add_argument("--workers", type=int, default=2)
-    parser.add_argument("--log", help="a file to add every repeat's figures to, as JSON lines")
+    parser.add_argument("--log", type=Path, help="a file to add every repeat's figures to, as JSON lines")
     arguments = parser.parse_args()
     print(HEADER)
     rates = []
@@ -161,7 +182,7 @@ def main() -> None:
             print(line(cell, figures(runs)), flush=True)
             rates.append(rate_and_error(figures(runs))[0])
             if arguments.log:
-                with open(arguments.log, "a") as log:  # noqa: PTH123
+                with arguments.log.open("a") as log:
                     print(json.dumps({"cell": name, "repeats": runs}), file=log)
     print(f"\nMean over cells: {np.mean(rates):.1%}")
 

@@ -10,12 +10,16 @@ from recourse_core.compiled import kernel
 from recourse_core.promise.additive import additive_path
 from recourse_core.promise.rising import SafetyGoal, ScoreGoal, rising_path
 from recourse_core.promise.safety import Forecast, ForecastSurface, Outlook, Path
+from recourse_core.search.incumbents import best_of_each
 from recourse_core.search.last_step import Candidates, settle
 from recourse_core.search.nearest import Nearest
 from recourse_core.search.task import Method, Proposal, SearchTask
 
 # The share of its usual budget that a search gets when it is one of many for the same person.
 QUICK_EFFORT = 0.1
+# Saving cost is what seeks out a forecast's errors. A person's safest candidate saves none, and in replays it is lost
+# about as seldom as a cheaper one that is this much safer.
+SAFEST_BONUS = 0.4
 
 
 @dataclass(frozen=True)
@@ -77,6 +81,8 @@ class FrontierSearch:
         needs_score = self.is_open_ended or self.floor > -np.inf
         merits = np.column_stack([safeties, found.logits]) if needs_score else safeties
         kept = order[_undominated(who[order], merits[order])]
+        if self.forecasts:
+            safeties[kept[best_of_each(who[kept], safeties[kept].min(axis=1), 1)]] += SAFEST_BONUS
         return Frontier(task, who[kept], found.take(kept), safeties[kept], path.spreads[kept])
 
 

@@ -16,8 +16,10 @@ from recourse_core.search.task import TIE, Method, SearchTask
 
 # The safeties that replays try. With normal errors and no selection, 1.64 would lose 5%.
 LEVELS = np.array([0.1, 0.5, 0.9, 1.2, 1.5, 1.8, 2.1, 2.4, 2.8, 3.3, 4.0, 5.0, 6.5])
-# More would not help much: one replay's people share its models, and it is the models that vary.
-PEOPLE = 48
+# People over all of a source's replays, and the fewest in one. One replay's people share its models, and it is mostly
+# the models that vary, so more would add little.
+PEOPLE = 1_350
+LEAST_PEOPLE = 20
 # Rows are scored this many at a time, until enough of them are refused.
 SCREENED_ROWS = 500
 
@@ -54,19 +56,20 @@ def run_replay(sources: Sources, method: Method, replay: Replay, refits: Refits,
     # Fits on newer rows only foretell the next model. Who is refused, and what works today, is for the real one to say.
     deciding = sources.refitter.today if source.name in ("recent", "latest") else refits[replay.today]
     search = FrontierSearch(method, [forecast], LEVELS)
-    rows = _refused(deciding, source.pool.data.rows, source.pool.update(replay.number).people)
+    count = max(PEOPLE // source.replay_count, LEAST_PEOPLE)
+    rows = _refused(deciding, source.pool.data.rows, source.pool.update(replay.number).people, count)
     task = deciding.task(sources.problem, source.pool.data.rows.take(rows))
     return _record(search, task, rows, refits[replay.next])
 
 
-def _refused(model: Refit, rows: Rows, people: Ints) -> Ints:
+def _refused(model: Refit, rows: Rows, people: Ints, count: int) -> Ints:
     refused = people[:0]
     for start in range(0, len(people), SCREENED_ROWS):
         part = people[start : start + SCREENED_ROWS]
         refused = np.concatenate([refused, part[model.refuses(rows.take(part))]])
-        if len(refused) >= PEOPLE:
+        if len(refused) >= count:
             break
-    return refused[:PEOPLE]
+    return refused[:count]
 
 
 def _record(search: FrontierSearch, task: SearchTask, rows: Ints, following: Refit) -> Record:
