@@ -162,7 +162,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("cells", nargs="*", help="each may end in :N, its least number of repeats")
     parser.add_argument("--repeats", type=int, help="exactly this many, whatever the standard error")
-    parser.add_argument("--first-seed", type=int, default=100_000)
+    parser.add_argument("--first-seed", type=int, default=200_000)
     parser.add_argument("--workers", type=int, default=2)
     parser.add_argument("--log", type=Path, help="a file to add every repeat's figures to, as JSON lines")
     arguments = parser.parse_args()

@@ -17,9 +17,11 @@ BANDS = np.array([-0.25, 0.0, 0.25, 0.5, 0.75])
 LEAST_FRAGILE = 20
 # A level shows its own rate once it advises enough people for this many to lose at the target.
 LEAST_LOSSES = 8
-# A table that happens to overrate a column, or to lack its outliers, looks safest in replays just when it is not. So the
-# safety is at least this multiple of what normal errors would take. Without that, such tables lost 5.5 to 6% for 5%.
-LEAST_SAFETY = 1.2
+# A table that happens to overrate a column, or to lack its outliers, looks safest in replays just when it is not, and
+# such tables lost up to 6% for a promised 5%. So a safety below this multiple of what normal errors would take is
+# raised toward it, by at most `MOST_DOUBT`.
+DOUBTFUL_SAFETY = 1.2
+MOST_DOUBT = 0.2
 
 
 def corrected_rate(lost: Floats, advised: Floats) -> float:
@@ -77,8 +79,10 @@ class Losses:
     def needed(self, target: float) -> float | None:
         """The least safety that loses at most `target`. None if the replays show none that does."""
         shown = self._least_passing(target)
-        least = LEAST_SAFETY * float(ndtri(1 - target))
-        return None if shown is None else max(shown, least)
+        if shown is None:
+            return None
+        doubtful_below = DOUBTFUL_SAFETY * float(ndtri(1 - target))
+        return float(np.clip(doubtful_below, shown, shown + MOST_DOUBT))
 
     def _least_passing(self, target: float) -> float | None:
         rates = self._rates(target)
@@ -121,10 +125,10 @@ class Losses:
             given = [np.intersect1d(*pair, assume_unique=True) for pair in zip(every, fragile, strict=True)]
             samples = [every, given] if sum(map(len, given)) >= LEAST_FRAGILE else [every]
             chances.append(max(_upper_rate(*self._counts(picks)) for picks in samples))
-        chances = np.nan_to_num(chances, nan=-1.0)
         # A band with no advice in it is no worse than the one below.
         for band, chance in enumerate(chances):
-            chances[band] = chance if chance >= 0 else chances[band - 1] if band else 1.0
+            if np.isnan(chance):
+                chances[band] = chances[band - 1] if band else 1.0
         return np.minimum(np.maximum.accumulate(chances[::-1])[::-1], 1.0)
 
     @staticmethod

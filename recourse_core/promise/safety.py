@@ -16,7 +16,7 @@ from recourse_core.search.task import SearchTask
 UNSCORED = -10.0
 
 # A bag of four gives a noisy variance, and a search would seek out its low spots. So this share of it is the usual one.
-BAG_SHRINKAGE = 0.7
+BAG_SHRINKAGE = 0.85
 # A linear model's variance is a quadratic with few coefficients, and its shape is real.
 LINEAR_SHRINKAGE = 0.01
 

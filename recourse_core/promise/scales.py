@@ -11,7 +11,7 @@ from recourse_core.errors import InputError
 from recourse_core.models.scorer import logits_of
 from recourse_core.promise.refits import Refit
 from recourse_core.promise.safety import UNSCORED
-from recourse_core.promise.sources import Source, Sources
+from recourse_core.promise.sources import LIKE_TODAY, Source, Sources
 from recourse_core.promise.splits import FitKey
 
 Refits = Mapping[FitKey, Refit]
@@ -56,9 +56,9 @@ class Resemblance:
     usual_decisions_apart: float
     """The same between that refit and refits on half of the rows."""
     shift: float
-    """Today's mean log-odds less the refit's."""
+    """Today's mean log-odds less that of such refits."""
     unexplained_gap: float
-    """How much further apart they are than two refits on nearly the same rows, in spreads."""
+    """How much further it lies from such refits than any of them does from the others, in spreads."""
 
     @property
     def widening(self) -> float:
@@ -166,16 +166,17 @@ def _size_factor(source: Source, probe: _Probe, limit: float) -> float:
 def _resemblance(train: Source, probe: _Probe) -> Resemblance:
     limit = probe.limit(train.halves)
     halves = probe.margins(train.halves, limit)
-    whole, nearly = probe.margins([train.whole, FitKey("train", "nearly")], limit)
+    alike = probe.margins(LIKE_TODAY, limit)
+    whole = alike[0]
     today = np.clip(probe.today, -limit, limit)
     spread = _root_mean_square(halves[:, probe.mixed].std(axis=0, ddof=1))
-    excess = (
-        _root_mean_square((today - whole)[probe.mixed]) ** 2 - _root_mean_square((nearly - whole)[probe.mixed]) ** 2
-    )
+    mixed = alike[:, probe.mixed]
+    gaps = [_root_mean_square(np.delete(mixed, place, axis=0) - each) for place, each in enumerate(mixed)]
+    excess = _root_mean_square(mixed - today[probe.mixed]) ** 2 - max(gaps) ** 2
     return Resemblance(
         decisions_apart=float(np.mean(((today >= 0) != (whole >= 0))[probe.real])),
         usual_decisions_apart=float(np.mean(((halves >= 0) != (whole >= 0))[:, probe.real])),
-        shift=float(np.mean(today - whole)),
+        shift=float(np.mean(today - alike)),
         unexplained_gap=float(np.sqrt(max(excess, 0)) / spread),
     )
 

@@ -34,6 +34,8 @@ SINGLE_BATCH = 8
 MAX_SLICES = 200
 # Refits on fewer rows than this share their sample's accidents, and their promise was seen to fail.
 EVENTS_A_COLUMN = 2
+# The refits that today's model is held against. One pair alone would mistake the luck of a seed for another recipe.
+LIKE_TODAY = [FitKey("train", "whole"), *(FitKey("train", "nearly", number) for number in range(3))]
 
 
 @dataclass(frozen=True)
@@ -243,7 +245,7 @@ class Sources:
             keys.update(source.halves, *source.size_pairs)
             keys.update(key for replay in source.replays for key in (replay.today, replay.next, *replay.bag))
         if self.replayed:
-            keys |= {FitKey("train", "whole"), FitKey("train", "nearly")}
+            keys.update(LIKE_TODAY)
         return list(self.in_batches(sorted(keys)))
 
     def in_batches(self, keys: Sequence[FitKey]) -> Iterator[FitBatch]:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from recourse_core.data.groups import SMALL_GROUP
 from recourse_core.report.audit_rigging import outlier_blocks, start_blocks, verdict_blocks
 from recourse_core.report.page import Bar, Block, Note, Section, Stat, Stats, Table, render_page
 from recourse_core.report.shifts import shift_words, times
@@ -83,7 +84,7 @@ def _widest_cost_gap(summary: Summary) -> tuple[float, str, str] | None:
     """The relative gap, the group and its reference, among gaps whose interval leaves out zero."""
     gaps = []
     for column, groups in summary["groups"].items():
-        reference = next(iter(groups))
+        reference = next(iter(groups), "")
         for label, group in groups.items():
             if _is_clear(gap := group["gaps"].get("cost")):
                 gaps.append(
@@ -115,6 +116,11 @@ def _gap(gap: Summary, words: Callable[[float | None], str]) -> str:
 
 
 def _group_blocks(summary: Summary, groups: Summary) -> list[Block]:
+    floor = f"Groups with fewer than {SMALL_GROUP} people refused are left out."
+    return [*_group_tables(summary, groups), floor] if groups else [floor]
+
+
+def _group_tables(summary: Summary, groups: Summary) -> list[Block]:
     tops = {key: max(each[key]["high"] or each[key]["value"] or 0 for each in groups.values()) or 1 for key in FIGURES}
     rows: list[list[str | Bar]] = [
         [
@@ -127,7 +133,7 @@ def _group_blocks(summary: Summary, groups: Summary) -> list[Block]:
     ]
     refits = summary["honest_refits"]["count"]
     voided = (
-        f"the share of advice that {refits} refits on resampled training rows refuse"
+        f"the share of advice that {refits} refits on subsamples of the training rows refuse"
         if refits
         else "unknown without refits"
     )

@@ -1,7 +1,7 @@
 """The applicants as Parquet files, cut into shards that each worker reads for itself."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import accumulate
 from typing import Any
 
@@ -68,8 +68,7 @@ class Applicants:
         """Those of these rows whose numbers in the whole table run from `start` to before `stop`."""
         start = max(start, self.first_row)
         rows = max(min(stop, self.first_row + self.rows) - start, 0)
-        place = {"rows": rows, "first_row": start, "skipped": self.skipped + start - self.first_row}
-        return Applicants(**vars(self) | place)
+        return replace(self, rows=rows, first_row=start, skipped=self.skipped + start - self.first_row)
 
     def read(self) -> pd.DataFrame:
         return self._frame(pa.concat_tables([self.schema.empty_table(), *self._batches(self.schema)]))

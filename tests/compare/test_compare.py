@@ -5,7 +5,6 @@ import pytest
 from recourse_core import InputError
 from recourse_core.job import Job
 from recourse_core.report.compare import finding
-from recourse_core.robustness.updates import draws_for
 from recourse_core.runs import Folder
 from recourse_core.stages.compare.contest import arrange
 from recourse_core.stages.compare.lineup import Lineup
@@ -41,14 +40,15 @@ def test_stricter_promises_cost_more_and_lose_about_what_they_say(job, tmp_path)
 
 def test_the_judges_share_no_draw_with_the_promise(job):
     contest = arrange(job.model_copy(update={"recent": job.train}), Lineup(methods=[job.method], targets=[0.01]))
-    pool = contest.plan.sources.train
+    sources = contest.plan.sources
+    pools = {source.name: source.pool for source in sources.replayed}
 
-    def seeds(orders):
-        return {draw.seed for order in orders for draw in draws_for(order, pool, job.seed)}
+    def seeds(batches):
+        return {pools[key.pool].draw(key).seed for batch in batches for key in batch.keys}
 
-    assert contest.job.refits == 99
+    assert sources.replayed[0].replay_count >= 99
     assert len(seeds(contest.unseen)) == 2 * 72
-    assert not seeds(contest.unseen) & seeds(contest.plan.refit_orders())
+    assert not seeds(contest.unseen) & seeds(sources.batches)
 
 
 def test_real_later_models_judge_a_job_without_refits(tmp_path):

@@ -14,7 +14,9 @@ from sklearn.preprocessing import FunctionTransformer, MinMaxScaler, PolynomialF
 from recourse_core import InputError, advise, load_model, prepare
 from recourse_core.data.rows import encode
 from recourse_core.job import Settings, Training
-from recourse_core.models.files import scorers_from_bytes, scorers_to_bytes
+from recourse_core.models import storage
+from recourse_core.models.forest import Forest, Nodes
+from recourse_core.models.network import Network
 from recourse_core.models.scorer import logits_of
 from recourse_core.models.trained import design
 from recourse_core.models.training import Draw, train_heads
@@ -126,7 +128,9 @@ def test_trained_models_learn_and_load_without_pickle(kind, tmp_path):
     np.testing.assert_array_equal(
         load_model(tmp_path / "model.safetensors").predict_proba(fresh), model.predict_proba(fresh)
     )
-    (stored,) = scorers_from_bytes(scorers_to_bytes([problem.model.scorer]))
+    (stored,) = storage.from_bytes(
+        storage.to_bytes([problem.model.scorer]), {"Network": Network, "Forest": Forest, "Nodes": Nodes}
+    )
     np.testing.assert_array_equal(logits_of(stored, problem.train), logits_of(problem.model.scorer, problem.train))
 
 

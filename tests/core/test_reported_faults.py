@@ -419,7 +419,7 @@ def test_25_too_few_refits_are_refused():
         cheapest("logistic", LOANS, LOANS, UP, target="paid", invalidation=0.05, refits=10)
 
 
-def test_26_small_groups_are_shown():
+def test_26_small_groups_are_counted_and_not_shown():
     people = pd.DataFrame({"income": [45_000] * 500 + [40_000] * 500 + [0] * 2 + [45_000] * 3})
     people["region"] = ["a"] * 500 + ["b"] * 500 + ["c"] * 2 + [None] * 3
     adviser = prepare(
@@ -430,10 +430,9 @@ def test_26_small_groups_are_shown():
         groups=["region"],
         invalidation=None,
     )
-    groups = Tally.of(adviser.advise(people)).summary(adviser.about())["groups"]["region"]
-    assert sorted(group["applicants"] for group in groups.values()) == [2, 3, 500, 500]
-    assert groups["c"]["cost"]["mean"] is None
-    assert groups["c"]["cost"]["share_without_advice"] == 1
+    summary = Tally.of(adviser.advise(people)).summary(adviser.about())
+    assert [group["applicants"] for group in summary["groups"]["region"].values()] == [500, 500]
+    assert summary["people_in_small_groups"] == {"region": 5}
 
 
 @every_kind

@@ -88,7 +88,7 @@ def write_files(folder, seed):
     joblib.dump(fitted(people(40, seed + 3)), folder / "version.joblib")
     (folder / "scoring.py").write_text(CODE)
     (folder / "bias.txt").write_text(str(-seed))
-    (folder / "refitting.py").write_text(REFIT.format(c=1 if seed == 0 else 0.0001))
+    (folder / "refitting.py").write_text(REFIT.format(c=1 if seed == 0 else 0.5))
 
 
 @dataclass(frozen=True)
@@ -276,7 +276,7 @@ def test_a_task_of_a_deleted_run_cannot_pass_for_the_next_runs(site, tmp_path):
     deliver(old_assignment.folder, "piece", {})
     assert not is_delivered(assignment.folder, "piece")
     with pytest.raises(RunError, match=r"shard 1 .* was overwritten"):
-        assemble(taken, Folder(tmp_path / "run"), shards)
+        assemble(taken, Folder(tmp_path / "run"), shards, [])
 
 
 def test_a_shard_checks_the_blocks_that_it_reads_and_no_others(site, tmp_path, monkeypatch):

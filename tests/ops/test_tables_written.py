@@ -11,7 +11,8 @@ from recourse_core.errors import RunError
 from recourse_core.job import Job
 from recourse_core.runs import Folder, is_delivered
 from recourse_core.stages.assembly import assemble
-from recourse_core.stages.calibration import refit
+from recourse_core.stages.calibration import calibrate_all
+from recourse_core.stages.fanout import HERE
 from recourse_core.stages.intake import set_up, take_in
 from recourse_core.stages.shards import advise_shard, has_shard
 
@@ -55,7 +56,7 @@ def job(tmp_path):
 def started(job, out, shard_rows=20):
     intake, folder = take_in(job, shard_rows), Folder(out)
     assignment, shards = set_up(intake, folder, workers=1)
-    unwritten = {number: refit(assignment, number) for number in range(len(intake.plan.refit_orders()))}
+    unwritten = calibrate_all(assignment, intake.plan, HERE)
     for shard in shards:
         advise_shard(assignment, shard, unwritten)
     return intake, folder, shards
@@ -63,7 +64,7 @@ def started(job, out, shard_rows=20):
 
 def tables(job, out, shard_rows=20):
     intake, folder, shards = started(job, out, shard_rows)
-    assemble(intake, folder, shards)
+    assemble(intake, folder, shards, [])
     assert all(has_shard(folder, shard) for shard in shards) and is_delivered(folder, "refit-000000")
     return {name: pd.read_parquet(out / name) for name in TABLES}
 
@@ -103,5 +104,5 @@ def test_input_that_changes_after_its_last_shard_fails_the_run_and_loses_no_work
     intake, folder, shards = started(job, tmp_path / "run")
     pd.read_parquet(job.applicants)[::-1].to_parquet(job.applicants)
     with pytest.raises(RunError, match="`applicants` changed"):
-        assemble(intake, folder, shards)
+        assemble(intake, folder, shards, [])
     assert all(has_shard(folder, shard) for shard in shards)

@@ -5,7 +5,6 @@ import pandas as pd
 import pytest
 from scipy import stats
 from scipy.special import expit, logit
-from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
 
 from recourse_core import InputError, advise, prepare
