@@ -13,7 +13,10 @@ NO_ANALYTICS = {
     "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",
 }
 # There is one worker process for each core, so threads inside them would only compete.
-ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS"), "1")
+# LightGBM's classifiers ignore OpenMP's variable, and ask joblib how many cores there are.
+ONE_THREAD = dict.fromkeys(
+    ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS", "LOKY_MAX_CPU_COUNT"), "1"
+)
 
 DASK = {
     # Dask serves these routes without a password, even with no dashboard.

@@ -23,4 +23,3 @@ reasons:
 alternatives: 2
 groups: [sex]
 invalidation: 0.1
-refits: 29

@@ -22,6 +22,7 @@ from recourse_core import InputError, advise, prepare
 from recourse_core.job import Settings
 from recourse_core.promise.splits import FitKey
 from recourse_core.stages.plan import Evidence, plan_for
+from recourse_flows.infra.settings import ONE_THREAD
 from tests.promise.lenders import LABELS, loss, names, population, simulated, upward
 
 TRAIN = population(1600, 0)
@@ -238,6 +239,12 @@ def test_lightgbm_is_refitted_on_one_thread_and_with_the_categories_that_fit_was
     (refit,) = refits(model, rows.assign(paid=Y), count=1)
     assert refit.booster_.params["num_threads"] == 1
     assert refit.booster_.params["categorical_column"] == [3]
+
+
+def test_on_a_worker_even_the_users_own_lightgbm_takes_one_thread(monkeypatch):
+    for name, value in ONE_THREAD.items():
+        monkeypatch.setenv(name, value)
+    assert LGBMClassifier(n_estimators=2, verbose=-1).fit(X, Y).booster_.params["num_threads"] == 1
 
 
 def test_a_recipe_that_fails_on_fewer_rows_names_the_remedy():

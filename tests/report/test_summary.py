@@ -13,7 +13,7 @@ from recourse_core.report.tally import MAX_GROUPS, Tally
 from recourse_core.report.words import markdown_text, percent
 
 MARKUP = "<script>alert(1)</script>"
-GROUPS = np.repeat(np.array(["a", "b", "pair", None, "stuck", MARKUP], object), [500, 500, 2, 30, 40, 10])
+GROUPS = np.repeat(np.array(["a", "b", "pair", None, "stuck", MARKUP], object), [500, 500, 2, 30, 40, 80])
 
 
 def model(people):
@@ -55,12 +55,18 @@ def result(adviser, people):
 def test_figures_agree_with_the_advice_table(adviser, result):
     summary = Tally.of(result).summary(adviser.about())
     labels = result.groups["score"].fillna("(missing)")
+    assert summary["people_in_small_groups"] == {"score": 2}
+    labels = labels.mask(labels == "pair")
     assert {label: each["applicants"] for label, each in summary["groups"]["score"].items()} == dict(
         labels.value_counts()
     )
     for label, rows in [(None, result.advice), *result.advice.groupby(labels)]:
         figures = summary if label is None else summary["groups"]["score"][label]
         refused, costs = rows[rows["status"] != "approved"], rows["cost"].dropna()
+        if len(refused) < 30:
+            assert (figures["refused"], figures["reasons"]) == (len(refused), {})
+            assert {*figures["status"].values(), *figures["cost"].values()} == {None}
+            continue
         assert {status: n for status, n in figures["status"].items() if n} == dict(rows["status"].value_counts())
         if len(costs):
             assert figures["cost"]["share_without_advice"] == pytest.approx(refused["cost"].isna().mean())
@@ -81,7 +87,7 @@ def test_a_group_without_advice_never_looks_cheapest(adviser, result):
     assert (stuck["mean"], stuck["median"], stuck["share_without_advice"]) == (None, None, 1)
     page = advice_report(tally, adviser.about())
     assert "Nobody in stuck got advice." in page
-    assert "pair" in page
+    assert "pair" not in page and "Left out: 2 people" in page
 
 
 def test_the_bound_is_given_for_each_person_and_among_the_advised(adviser, result):
@@ -103,7 +109,7 @@ def test_a_group_for_each_person_takes_bounded_room(people):
     adviser = adviser_for(people, groups=["who"], tau=None, invalidation=None)
     halves = [Tally.of(adviser.advise(half)) for half in (people[::2], people[1::2])]
     groups = (halves[0] + halves[1]).summary(adviser.about())["groups"]["who"]
-    assert len(groups) == MAX_GROUPS + 1
+    assert len((halves[0] + halves[1]).groups["who"]) == MAX_GROUPS + 1
     assert groups["(all others)"]["applicants"] == len(people) - MAX_GROUPS
 
 
