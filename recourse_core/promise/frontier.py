@@ -70,12 +70,15 @@ class FrontierSearch:
             if self.is_open_ended or self.floor > -np.inf:
                 goal = ScoreGoal(task, self.floor, self.is_open_ended)
                 found.append(rising_path(self.method, quick if self.is_open_ended else task, cheapest, goal))
-            paths += [Path(who, points, *Outlook.at(surfaces, who, points)) for who, points in found]
-        return self._frontier(task, Path.joined(paths))
+            paths = [*(Path(who, points, *Outlook.at(surfaces, who, points)) for who, points in found), *paths]
+        return self._frontier(task, Path.joined(paths), cheapest)
 
-    def _frontier(self, task: SearchTask, path: Path) -> Frontier:
+    def _frontier(self, task: SearchTask, path: Path, cheapest: Candidates | None) -> Frontier:
+        """`path` starts with `cheapest`, if there is that."""
         who, safeties = path.who, path.safeties
         found = settle(task, Proposal.unproved(path.points, np.ones(len(who), dtype=bool)), who)
+        if cheapest is not None:
+            found.put(task.everyone, cheapest)  # on the boundary, the last bit of a second scoring could refuse it
         valid = np.flatnonzero(found.found)
         order = valid[np.lexsort((found.costs[valid], who[valid]))]
         needs_score = self.is_open_ended or self.floor > -np.inf

@@ -27,6 +27,8 @@ def advise_all(intake: Intake, folder: Folder, fanout: Fanout = HERE) -> dict[st
             advise_shard, repeat(assignment), left, repeat(unwritten)
         )
     if prices is None:
-        (prices,) = fanout.tasks("price other targets")(price, [assignment], [sample_of(shards)], [unwritten])
+        (prices,) = fanout.tasks("price", lambda *_: "price other targets")(
+            price, [assignment], [sample_of(shards)], [unwritten]
+        )
         store_prices(assignment, shards, prices)
     return assemble(intake, folder, shards, prices, fanout)
