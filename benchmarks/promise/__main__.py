@@ -35,6 +35,7 @@ GRID = [
     "scorecard/taiwan/1000/3/loose:20",
     "scorecard/bureau/20000/3/tight:12",
     "network/bureau/1000/30/loose:24",
+    "network/bureau/1000/3/tight:32",
     "network/taiwan/1000/3/tight:24",
     "forest/bureau/1000/3/loose:16",
     "forest/hmda/950/3/tight:32",
@@ -49,6 +50,7 @@ GRID = [
     "lightgbm/lending/4500/3/loose/keep:12",
 ]
 LARGEST_ERROR = 0.01
+MOST_REPEATS = 300
 CANDIDATES = 400
 REFUSED_PEOPLE = 80
 NEXT_MODELS = 10
@@ -138,6 +140,12 @@ def figures(runs: list[dict[str, Any]]) -> pd.DataFrame:
     return pd.DataFrame(runs).drop(columns="costs", errors="ignore").fillna(0)
 
 
+def _is_settled(repeats: pd.DataFrame) -> bool:
+    """Where next to nobody is advised, no number of repeats would show a rate."""
+    is_empty = repeats["advised"].sum() < 0.02 * repeats["refused"].sum()
+    return is_empty or len(repeats) >= MOST_REPEATS or rate_and_error(repeats)[1] <= LARGEST_ERROR
+
+
 def line(cell: Cell, repeats: pd.DataFrame) -> str:
     rate, error = rate_and_error(repeats)
     sums = repeats.sum()
@@ -148,9 +156,9 @@ def line(cell: Cell, repeats: pd.DataFrame) -> str:
         f"{cell.rows:,}",
         cell.changeable,
         cell.limits,
-        f"{rate:.1%} ± {100 * error:.1f}",
-        f"{sums['advised'] / sums['refused']:.0%}",
-        f"{sums['cost'] / max(sums['cheapest'], 1e-12) - 1:+.0%}",
+        f"{rate:.1%} ± {100 * error:.1f}" if sums["advised"] else "",
+        f"{sums['advised'] / sums['refused']:.{0 if sums['advised'] > sums['refused'] / 10 else 1}%}",
+        f"{sums['cost'] / max(sums['cheapest'], 1e-12) - 1:+.0%}" if sums["advised"] else "",
         "{:.0%}, {:.0%}".format(*fragile) if sums["fragile"] >= 100 else "",
         f"{len(repeats)}" + (f" ({sums['jobs refused']:.0f} refused)" if "jobs refused" in sums else ""),
     ]
@@ -162,7 +170,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("cells", nargs="*", help="each may end in :N, its least number of repeats")
     parser.add_argument("--repeats", type=int, help="exactly this many, whatever the standard error")
-    parser.add_argument("--first-seed", type=int, default=200_000)
+    parser.add_argument("--first-seed", type=int, default=300_000)
     parser.add_argument("--workers", type=int, default=2)
     parser.add_argument("--log", type=Path, help="a file to add every repeat's figures to, as JSON lines")
     arguments = parser.parse_args()
@@ -177,10 +185,10 @@ def main() -> None:
             while count:
                 seeds = [arguments.first_seed + 100 * number for number in range(len(runs), len(runs) + count)]
                 runs += pool.map(one_repeat, repeat(cell), seeds)
-                is_settled = arguments.repeats or rate_and_error(figures(runs))[1] <= LARGEST_ERROR
+                is_settled = arguments.repeats or _is_settled(figures(runs))
                 count = 0 if is_settled else 2 * max(2, len(runs) // 8)
             print(line(cell, figures(runs)), flush=True)
-            rates.append(rate_and_error(figures(runs))[0])
+            rates += [rate_and_error(figures(runs))[0]] if figures(runs)["advised"].sum() else []
             if arguments.log:
                 with arguments.log.open("a") as log:
                     print(json.dumps({"cell": name, "repeats": runs}), file=log)

@@ -22,6 +22,12 @@ LEAST_LOSSES = 8
 # raised toward it, by at most `MOST_DOUBT`.
 DOUBTFUL_SAFETY = 1.2
 MOST_DOUBT = 0.2
+# Where few people come near the promise, those who meet it mostly owe that to the table's luck, and up to 18% of them
+# lost their advice. So the safety rises by `RARITY_DOUBT` for each e-fold by which their share is below `WIDE_REACH`.
+# Near means this share of the normal quantile.
+NEARLY_SAFE = 0.9
+WIDE_REACH = 0.4
+RARITY_DOUBT = 0.8
 
 
 def corrected_rate(lost: Floats, advised: Floats) -> float:
@@ -81,8 +87,11 @@ class Losses:
         shown = self._least_passing(target)
         if shown is None:
             return None
-        doubtful_below = DOUBTFUL_SAFETY * float(ndtri(1 - target))
-        return float(np.clip(doubtful_below, shown, shown + MOST_DOUBT))
+        normal = float(ndtri(1 - target))
+        safety = float(np.clip(DOUBTFUL_SAFETY * normal, shown, shown + MOST_DOUBT))
+        people = sum(len(record.rows) for record in self.records)
+        reach = max(self.at(NEARLY_SAFE * normal)[1].sum(), 1) / max(people, 1)
+        return safety + RARITY_DOUBT * max(float(np.log(WIDE_REACH / reach)), 0.0)
 
     def _least_passing(self, target: float) -> float | None:
         rates = self._rates(target)
