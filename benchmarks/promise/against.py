@@ -2,7 +2,8 @@
 
     python -m benchmarks.promise.against OURS.jsonl THEIRS.jsonl
 
-Shares advised and costs are compared on the repeats that both ran, and costs on the people whom both advised.
+Shares advised and costs are compared on the repeats that both ran, and costs on the people whom both advised. CPU time
+is that of `prepare`.
 """
 
 import json
@@ -19,7 +20,7 @@ def cells_in(log: str) -> dict[str, list[dict[str, Any]]]:
 
 def main() -> None:
     ours, theirs = map(cells_in, sys.argv[1:])
-    print("| Cell | They lost | They advised | We advised | Our cost ÷ theirs |\n" + "|---" * 5 + "|")
+    print("| Cell | They lost | They advised | We advised | Our cost ÷ theirs | Our CPU time ÷ theirs |\n" + "|---" * 6 + "|")
     for name in (name for name in ours if name in theirs):
         pairs = list(zip(ours[name], theirs[name], strict=False))
         costs = [
@@ -32,7 +33,8 @@ def main() -> None:
         own_sums, other_sums = (figures(list(side)).sum() for side in zip(*pairs, strict=True))
         shares = " | ".join(f"{sums['advised'] / sums['refused']:.0%}" for sums in (other_sums, own_sums))
         rate, error = rate_and_error(figures(theirs[name]))
-        print(f"| {name} | {rate:.1%} ± {100 * error:.1f} | {shares} | {ratio:.2f} |")
+        seconds = [figures(side[name])["calibration seconds"].median() for side in (ours, theirs)]
+        print(f"| {name} | {rate:.1%} ± {100 * error:.1f} | {shares} | {ratio:.2f} | {seconds[0] / seconds[1]:.1f} |")
 
 
 if __name__ == "__main__":
