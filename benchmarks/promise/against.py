@@ -20,7 +20,11 @@ def cells_in(log: str) -> dict[str, list[dict[str, Any]]]:
 
 def main() -> None:
     ours, theirs = map(cells_in, sys.argv[1:])
-    print("| Cell | They lost | They advised | We advised | Our cost ÷ theirs | Our CPU time ÷ theirs |\n" + "|---" * 6 + "|")
+    print(
+        "| Cell | They lost | They advised | We advised | Our cost ÷ theirs | Our CPU time ÷ theirs |\n"
+        + "|---" * 6
+        + "|"
+    )
     for name in (name for name in ours if name in theirs):
         pairs = list(zip(ours[name], theirs[name], strict=False))
         costs = [

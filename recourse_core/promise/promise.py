@@ -153,11 +153,14 @@ class Promise:
         ]
         # Refits are moved by what sets today's model apart from them, so that the mean is centred on the real model.
         refit_share = 1 - is_today / len(centre)
+        spread = scale.replay_spread * scale.size_factor * scales.resemblance.widening
+        # However few rows a retraining changes, the next model may be like the refits and not like today's.
+        spread = max(spread, scales.resemblance.unexplained_gap * scale.usual_deviation)
         return Forecast(
             centre=Ensemble(centre),
             spread=Ensemble([refits[key] for key in source.spread]) if source.spread else None,
             shift=refit_share * scales.resemblance.shift - self.sources.problem.settings.margin,
-            usual_spread=scale.replay_spread * scale.size_factor * scales.resemblance.widening,
+            usual_spread=spread,
             usual_deviation=scale.usual_deviation,
             limit=scale.limit + self.sources.problem.settings.margin,
         )

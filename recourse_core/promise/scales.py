@@ -24,8 +24,10 @@ LEAST_LIMIT = 3.0
 LEAST_DEVIATION = 0.3
 # The spread can grow with the rows, as when a booster may grow more leaves, but a ratio above this is noise.
 MOST_GROWTH = 1.15
-# Today's model may lie this many spreads from a refit on the same rows. Fresh rows alone would put it 1.4 away.
+# A job is refused if today's model lies this many spreads from refits on the same rows, where fresh rows alone would
+# put it 1.4 away, and this share of decisions differs too, beyond twice the usual. A smaller gap widens the spread.
 MOST_UNEXPLAINED = 2.0
+MOST_DECISIONS_APART = 0.05
 # One gap is a noisy measure of what causes it, and those that are let through are the small ones.
 GAP_CAUTION = 1.5
 # An estimate from n rows varies by at least 2 / sqrt(n) in log-odds. Refits that show a tenth of that learnt nothing.
@@ -59,6 +61,11 @@ class Resemblance:
     """Today's mean log-odds less that of such refits."""
     unexplained_gap: float
     """How much further it lies from such refits than any of them does from the others, in spreads."""
+
+    @property
+    def is_another_recipe(self) -> bool:
+        decides_otherwise = self.decisions_apart > MOST_DECISIONS_APART + 2 * self.usual_decisions_apart
+        return decides_otherwise and self.unexplained_gap > MOST_UNEXPLAINED
 
     @property
     def widening(self) -> float:
@@ -101,7 +108,7 @@ def measure(sources: Sources, refits: Refits) -> Scales:
     probe = _Probe(sources, refits)
     _check_refits_learn(sources, probe)
     resemblance = _resemblance(sources.replayed[0], probe)
-    if resemblance.unexplained_gap > MOST_UNEXPLAINED:
+    if resemblance.is_another_recipe:
         raise InputError(_unlike_message(sources, resemblance))
     return Scales({source.name: _scale(source, probe) for source in sources.replayed}, resemblance)
 

@@ -38,6 +38,7 @@ class Adviser:
     def __init__(self, plan: Plan, calibration: Calibration) -> None:
         self.plan, self.problem = plan, plan.problem
         self.promise = None if plan.sources is None else Promise(plan.sources, plan.method, calibration)
+        self.pirr = None if self.promise is None else self.promise.pirr
         self.peers = Peers.of(self.problem)
 
     @property
@@ -143,11 +144,12 @@ class Adviser:
         who = np.flatnonzero(advice.found)
         threshold, margin = self.plan.settings.threshold, self.problem.model.margin
         least = np.full(len(who), threshold + threshold * (1 - threshold) * margin / 2)
-        if self.promise is not None and len(who):
-            pirr = self.promise.pirr
-            promised = pirr.secure(task.take(who), advice.take(who))
+        if self.promise is not None and self.pirr is not None and len(who):
+            promised = self.pirr.secure(task.take(who), advice.take(who))
             outcomes.promise(who, promised, self.promise.is_made)
-            least[promised.is_met] = np.maximum(least[promised.is_met], sigmoid(np.array(pirr.search.floor)) - 1e-12)
+            least[promised.is_met] = np.maximum(
+                least[promised.is_met], sigmoid(np.array(self.pirr.search.floor)) - 1e-12
+            )
         outcomes.advised_score[who] = real_scores(task, who, outcomes.points[who])
         is_refused = (
             proposal.found & ~advice.found if isinstance(self.plan.method, Nearest) else np.zeros(len(task), dtype=bool)

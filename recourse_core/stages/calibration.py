@@ -85,7 +85,7 @@ def calibrate_all(assignment: Assignment, plan: Plan, fanout: Fanout, methods: S
     due = [number for number in wanted if not is_delivered(folder, _refit_piece(number))]
 
     def name(_: Assignment, number: int) -> str:
-        return f"refit, batch {number + 1} of {len(sources.batches)}"
+        return f"refit batch {number + 1} of {len(sources.batches)}"
 
     pickles = fanout.tasks("refit", name)(refit, repeat(assignment), due)
     unwritten = {number: data for number, data in zip(due, pickles, strict=True) if data}

@@ -58,7 +58,7 @@ def test_group_figures_are_those_of_the_advice_that_the_job_issues(tmp_path):
     assert summary["overall"]["invalidation"]["value"] < 0.3
 
 
-def test_any_function_is_audited_and_no_group_vanishes(tmp_path):
+def test_any_function_is_audited_and_no_small_group_is_shown(tmp_path):
     rows = lender_rows(300).drop(columns="outcome")
     rows.loc[:1, ["sex", "hours"]] = "<b>x", 20
     rows.loc[2, ["sex", "hours"]] = None, 20
@@ -66,8 +66,8 @@ def test_any_function_is_audited_and_no_group_vanishes(tmp_path):
     keys = {"model": "rule.py:model", "applicants": "history.parquet", "target": None, "columns": list(rows)}
     summary = audited(lender_job(tmp_path, rows, **keys), tmp_path, sample=20)
     groups = summary["groups"]["sex"]
-    assert sorted(group["sampled"] for group in groups.values()) == [1, 2, 20, 20]
-    assert (groups["<b>x"]["cost"]["value"], groups["<b>x"]["without_advice"]["value"]) == (None, 1)
+    assert sorted(group["sampled"] for group in groups.values()) == [20, 20]
+    assert "<b>x" not in groups and summary["refused"] == sum(group["refused"] for group in groups.values()) + 3
     assert summary["honest_refits"]["count"] == 0
     assert "<b>x" not in (tmp_path / "audit" / "report.html").read_text()
 

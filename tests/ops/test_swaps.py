@@ -88,7 +88,7 @@ def write_files(folder, seed):
     joblib.dump(fitted(people(40, seed + 3)), folder / "version.joblib")
     (folder / "scoring.py").write_text(CODE)
     (folder / "bias.txt").write_text(str(-seed))
-    (folder / "refitting.py").write_text(REFIT.format(c=1 if seed == 0 else 0.5))
+    (folder / "refitting.py").write_text(REFIT.format(c=1 if seed == 0 else 0.0001))
 
 
 @dataclass(frozen=True)

@@ -155,11 +155,12 @@ def test_a_bad_weight_is_named():
         prepare(line(), train=TRAIN.assign(weight=[1, 1, -1, *np.ones(1597)]), sample_weight="weight", **JOB)
 
 
-def test_weights_too_mild_to_refuse_still_keep_the_promise():
-    def script(rows, seed):
-        return LogisticRegression().fit(rows.drop(columns="paid"), rows["paid"], np.where(rows["paid"], 1, 1.25))
+@pytest.mark.parametrize(("rows", "weight"), [(1000, 1.25), (20_000, 1.2)])
+def test_weights_too_mild_to_refuse_still_keep_the_promise(rows, weight):
+    def script(table, seed):
+        return LogisticRegression().fit(table.drop(columns="paid"), table["paid"], np.where(table["paid"], 1, weight))
 
-    rate, error = loss(simulated(script, 8, width=6, changeable=2))
+    rate, error = loss(simulated(script, 6, rows=rows, width=6, changeable=2))
     assert rate < 0.05 + 2 * error < 0.1
 
 
