@@ -84,7 +84,7 @@ def test_bad_input_starts_no_flow_run_and_touches_no_output(prefect, clean, mark
 def test_the_same_command_again_does_nothing(recourse, prefect, lender, clean):
     before = contents(clean)
     done = recourse(*lender.advise(clean))
-    assert done.returncode == 0 and "Nothing to do" in done.stderr and "got advice" in done.stdout
+    assert done.returncode == 0 and "Nothing to do" in done.stderr and "got promised advice" in done.stdout
     assert contents(clean) == before and len(prefect.flow_runs(clean)) == 1
 
 

@@ -26,6 +26,7 @@ from tests.ops.services import PATIENCE, run, running, until
 from tests.ops.storage import BUCKET, s3_server
 
 COMPOSE = Path(__file__).parents[2] / "infra" / "compose.yaml"
+NUMERICAL_SETTINGS = ("OPENBLAS_CORETYPE", "NPY_", "NUMBA_CPU_", "ATEN_CPU_", "GLIBC_TUNABLES")
 ADDRESSES = {"control": "10.99.0.1", "first": "10.99.0.2", "second": "10.99.0.3"}
 HOSTS_FILE = f"127.0.0.1 localhost\n{ADDRESSES['control']} postgres prefect scheduler\n"
 APPLICANTS = 4_000
@@ -61,6 +62,8 @@ class Host:
 
     def command(self, *command: object, env: Mapping[str, str] | None = None) -> list[str]:
         own = {"HOME": self.site, "TMPDIR": self.site, "RECOURSE_KEYS": self.site / "keys"}
+        # These choose the processor's instructions, and so the last bits, which must be those of the local run.
+        own |= {name: value for name, value in os.environ.items() if name.startswith(NUMERICAL_SETTINGS)}
         path = {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}", "DO_NOT_TRACK": "1"}
         variables = [f"{name}={value}" for name, value in {**own, **path, **self.environment, **(env or {})}.items()]
         # `ip netns exec` gives the command mounts of its own.

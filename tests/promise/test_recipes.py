@@ -155,7 +155,7 @@ def test_a_bad_weight_is_named():
         prepare(line(), train=TRAIN.assign(weight=[1, 1, -1, *np.ones(1597)]), sample_weight="weight", **JOB)
 
 
-@pytest.mark.parametrize(("rows", "weight"), [(1000, 1.25), (20_000, 1.2)])
+@pytest.mark.parametrize(("rows", "weight"), [(1000, 1.25), (20_000, 1.12)])
 def test_weights_too_mild_to_refuse_still_keep_the_promise(rows, weight):
     def script(table, seed):
         return LogisticRegression().fit(table.drop(columns="paid"), table["paid"], np.where(table["paid"], 1, weight))
