@@ -38,6 +38,12 @@ def test_stricter_promises_cost_more_and_lose_about_what_they_say(job, tmp_path)
     assert "Drift is not covered" in (tmp_path / "out/report.html").read_text()
 
 
+def test_judges_that_flatter_every_choice_do_not_make_a_looser_promise_the_best(job, tmp_path):
+    table, summary = compared(job, tmp_path / "out", methods=[{}], targets=[0.1, 0.12], people=200)
+    assert table["invalidation"]["nearest at 12%"] < 0.1
+    assert summary["best"] == "nearest at 10%"
+
+
 def test_the_judges_share_no_draw_with_the_promise(job):
     contest = arrange(job.model_copy(update={"recent": job.train}), Lineup(methods=[job.method], targets=[0.01]))
     sources = contest.plan.sources

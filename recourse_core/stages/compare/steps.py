@@ -49,7 +49,8 @@ def summarise(contest: Contest, trials: Sequence[Trial]) -> dict[str, Any]:
     cheapest = np.fmin.reduce([trial.costs for trial in trials])
     refused = sum(status not in ("approved", "invalid") for status in trials[0].status)
     entries = [_entry(entry, trial, cheapest, refused) for entry, trial in zip(contest.entries, trials, strict=True)]
-    safe = [each for each in entries if each["invalidation"] is not None and each["invalidation"] <= contest.goal]
+    judged = [each for each in entries if each["invalidation"] is not None]
+    safe = [each for each in judged if each["invalidation"] <= _highest_safe_loss(contest, judged)]
     widest = min((each["share_without_advice"] for each in safe), default=0)
     wide = [each for each in safe if each["share_without_advice"] <= widest + COVERAGE_SLACK]
     judges = Counter(key.pool for batch in contest.unseen for key in batch.keys)
@@ -62,6 +63,13 @@ def summarise(contest: Contest, trials: Sequence[Trial]) -> dict[str, Any]:
         "judges": dict(judges) | ({"given": len(contest.models)} if contest.models else {}),
         "skipped": contest.skipped,
     }
+
+
+def _highest_safe_loss(contest: Contest, entries: Sequence[dict[str, Any]]) -> float:
+    """Refits on the job's own rows void less than a real retraining, so a choice must do as well on them as a promise
+    that was calibrated to the goal."""
+    promised = [each["invalidation"] for each in entries if each["target"] and each["target"] <= contest.goal]
+    return min(contest.goal, max(promised)) if promised and not contest.models else contest.goal
 
 
 def _entry(entry: Entry, trial: Trial, cheapest: Floats, refused: int) -> dict[str, Any]:
