@@ -14,23 +14,23 @@ from itertools import product
 
 import pandas as pd
 
+from recourse_core.advice.plan import Plan
+from recourse_core.advice.problem import problem_for
 from recourse_core.audit.evidence import Crowd
+from recourse_core.audit.rigging_test import Trial, judge, trial
+from recourse_core.audit.sampling import choose_people, crowd_of
 from recourse_core.data.datasets import load_dataset
 from recourse_core.job import MethodChoice, Settings
-from recourse_core.manipulation.settings import Rigging
+from recourse_core.papers.manipulation.case import PROTECTED, Case, dataset_case, split
+from recourse_core.papers.manipulation.measure import HeldOut
+from recourse_core.papers.manipulation.rig import honest_model, problem_with, rig
+from recourse_core.papers.manipulation.settings import Rigging
+from recourse_core.papers.manipulation.steps import SEARCHES
 from recourse_core.promise.refits import Labelled, Refitter
 from recourse_core.promise.splits import FitKey, Pool
+from recourse_core.search.methods import method_for
 from recourse_core.search.nearest import Nearest
 from recourse_core.search.task import Method, Problem
-from recourse_core.stages.audit.people import choose_people, crowd_of
-from recourse_core.stages.audit.trials import Trial, judge, trial
-from recourse_core.stages.manipulate.case import PROTECTED, Case, dataset_case, split
-from recourse_core.stages.manipulate.measure import HeldOut
-from recourse_core.stages.manipulate.rig import honest_model, problem_with, rig
-from recourse_core.stages.manipulate.run import SEARCHES
-from recourse_core.stages.methods import method_for
-from recourse_core.stages.plan import Plan
-from recourse_core.stages.problem import problem_for
 
 REFITS, HIDDEN = 7, [48, 48]
 OTHERS = {

@@ -13,10 +13,10 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
+from recourse_core.advice.adviser import Adviser
+from recourse_core.advice.plan import Evidence, Plan, plan_for
 from recourse_core.job import Settings
-from recourse_core.robustness.alarm import Outcome, Verdict, Watch, judge
-from recourse_core.stages.adviser import Adviser
-from recourse_core.stages.plan import Evidence, Plan, plan_for
+from recourse_core.monitor.alarm import Outcome, Verdict, Watch, judge
 
 COLUMNS = ["income", "savings", "tenure", "age"]
 TRUTH = np.array([1.0, 0.8, 0.6, 0.5, -0.3])

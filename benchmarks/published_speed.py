@@ -21,9 +21,9 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.neural_network import MLPClassifier
 
 from recourse_core.data.datasets import load_dataset
-from recourse_core.search.published.methods import Dice, GradientSearch, Wachter
-from recourse_core.search.published.slopes import LayerSlopes
-from recourse_core.search.published.terrain import Terrain
+from recourse_core.papers.searches.methods import Dice, GradientSearch, Wachter
+from recourse_core.papers.searches.relaxed_problem import Terrain
+from recourse_core.papers.searches.slopes import LayerSlopes
 
 NUMBERS = 6
 NETWORKS = {"50 ReLU": ([50], "relu", 16_000), "4 x 200 tanh": ([200] * 4, "tanh", 1_000)}

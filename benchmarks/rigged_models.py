@@ -10,13 +10,13 @@ from itertools import product
 import pandas as pd
 
 from recourse_core.job import MethodChoice
-from recourse_core.manipulation.settings import Rigging
+from recourse_core.papers.manipulation.case import dataset_case
+from recourse_core.papers.manipulation.measure import HeldOut
+from recourse_core.papers.manipulation.rig import honest_model, problem_with, rig
+from recourse_core.papers.manipulation.settings import Rigging
+from recourse_core.papers.manipulation.steps import SEARCHES
+from recourse_core.search.methods import method_for
 from recourse_core.search.nearest import Nearest
-from recourse_core.stages.manipulate.case import dataset_case
-from recourse_core.stages.manipulate.measure import HeldOut
-from recourse_core.stages.manipulate.rig import honest_model, problem_with, rig
-from recourse_core.stages.manipulate.run import SEARCHES
-from recourse_core.stages.methods import method_for
 
 CASES = [("communities", "wachter"), *(("german", method) for method in SEARCHES)]
 

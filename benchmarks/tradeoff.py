@@ -23,6 +23,8 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
+from recourse_core.advice.plan import Evidence, Plan, plan_for
+from recourse_core.advice.problem import labelled
 from recourse_core.data.datasets import load_dataset
 from recourse_core.data.rows import encode
 from recourse_core.errors import InputError
@@ -30,15 +32,13 @@ from recourse_core.job import MethodChoice, Settings
 from recourse_core.models.scorer import Scorer
 from recourse_core.models.trained import design
 from recourse_core.models.training import Draw
+from recourse_core.papers.robust_recourse.baselines.surrogate import Layout
+from recourse_core.papers.robust_recourse.cases import free_numbers
 from recourse_core.promise.promise import Promise
 from recourse_core.promise.refits import Refitter
-from recourse_core.robustness.baselines.surrogate import Layout
 from recourse_core.search.last_step import Candidates, settle
+from recourse_core.search.methods import method_for
 from recourse_core.search.task import Proposal, SearchTask
-from recourse_core.stages.methods import method_for
-from recourse_core.stages.plan import Evidence, Plan, plan_for
-from recourse_core.stages.problem import labelled
-from recourse_core.stages.reproduce_robust.cases import free_numbers
 
 DATA = ("adult", "german", "north-carolina", "sba", "students")
 MODELS = ("logistic", "mlp")

@@ -4,11 +4,11 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
+from recourse_core.advice.intake import Intake, take_in
+from recourse_core.advice.steps import advise_all
 from recourse_core.job import Job
 from recourse_core.runs import Folder
 from recourse_core.runs.finished import SUMMARY
-from recourse_core.stages.advise import advise_all
-from recourse_core.stages.intake import Intake, take_in
 from recourse_flows.flows.plumbing.advice_artifacts import publish_advice
 from recourse_flows.flows.plumbing.pool import Pool
 from recourse_flows.flows.plumbing.running import DEFAULT_CLUSTER, Summary, carry_out, recourse_flow

@@ -4,9 +4,9 @@ from typing import Annotated
 
 from pydantic import Field
 
+from recourse_core.audit import steps
 from recourse_core.job import Job
 from recourse_core.runs import Folder
-from recourse_core.stages.audit import run
 from recourse_flows.flows.plumbing.pool import Pool
 from recourse_flows.flows.plumbing.running import DEFAULT_CLUSTER, Summary, carry_out, recourse_flow
 from recourse_flows.infra.cluster import Cluster
@@ -32,9 +32,9 @@ def audit(
     return carry_out(check, work, out, cluster, job=job, sample=sample, refits=refits)
 
 
-def check(job: Job, sample: int, refits: int) -> run.Audit:
-    return run.take_audit(job, sample, refits)
+def check(job: Job, sample: int, refits: int) -> steps.Audit:
+    return steps.take_audit(job, sample, refits)
 
 
-def work(checked: run.Audit, folder: Folder, pool: Pool) -> None:
-    run.audit(checked, folder, pool)
+def work(checked: steps.Audit, folder: Folder, pool: Pool) -> None:
+    steps.audit(checked, folder, pool)

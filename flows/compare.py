@@ -1,12 +1,12 @@
 """Cost against invalidation, for several methods and targets."""
 
+from recourse_core.compare.comparison import Contest, arrange
+from recourse_core.compare.report import COLUMNS, entry_cells
+from recourse_core.compare.settings import Lineup
+from recourse_core.compare.steps import hold
 from recourse_core.job import Job
-from recourse_core.report.compare import COLUMNS, entry_cells
 from recourse_core.runs import Folder
 from recourse_core.runs.finished import SUMMARY
-from recourse_core.stages.compare.contest import Contest, arrange
-from recourse_core.stages.compare.lineup import Lineup
-from recourse_core.stages.compare.steps import hold
 from recourse_flows.flows.plumbing.artifacts import publish_table
 from recourse_flows.flows.plumbing.pool import Pool
 from recourse_flows.flows.plumbing.running import DEFAULT_CLUSTER, Summary, carry_out, recourse_flow

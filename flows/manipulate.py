@@ -2,9 +2,9 @@
 
 from recourse_core.errors import InputError
 from recourse_core.job import Job
-from recourse_core.manipulation.settings import Rigging
+from recourse_core.papers.manipulation import steps
+from recourse_core.papers.manipulation.settings import Rigging
 from recourse_core.runs import Folder
-from recourse_core.stages.manipulate import run
 from recourse_flows.flows.plumbing.pool import Pool
 from recourse_flows.flows.plumbing.running import DEFAULT_CLUSTER, Summary, carry_out, recourse_flow
 from recourse_flows.infra.cluster import Cluster
@@ -49,12 +49,12 @@ def check(
     protected: str | None,
     data: str | None,
     categories: bool,
-) -> run.Order:
+) -> steps.Order:
     source = job or dataset
     if source is None or (job and dataset):
         raise InputError("give either a job file or --dataset")
-    return run.take_order(source, method, rigging, protected, data, categories)
+    return steps.take_order(source, method, rigging, protected, data, categories)
 
 
-def work(order: run.Order, folder: Folder, pool: Pool) -> None:
-    run.manipulate(order, folder, pool)
+def work(order: steps.Order, folder: Folder, pool: Pool) -> None:
+    steps.manipulate(order, folder, pool)

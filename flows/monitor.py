@@ -5,14 +5,14 @@ from typing import Any
 from prefect.events import emit_event
 
 from recourse_core.job import Job
-from recourse_core.report.monitor import finding
-from recourse_core.robustness.alarm import Watch
+from recourse_core.monitor.alarm import Watch
+from recourse_core.monitor.fresh import Fresh, fresh_job
+from recourse_core.monitor.issued import FRESH, Inspection, inspect
+from recourse_core.monitor.report import finding
+from recourse_core.monitor.scoring import parts_of
+from recourse_core.monitor.steps import rescore, write_up
 from recourse_core.runs import Folder, claim
 from recourse_core.runs.finished import REPORT, SUMMARY
-from recourse_core.stages.monitor.fresh import Fresh, fresh_job
-from recourse_core.stages.monitor.issued import FRESH, Inspection, inspect
-from recourse_core.stages.monitor.scoring import parts_of
-from recourse_core.stages.monitor.steps import rescore, write_up
 from recourse_flows.flows import advise
 from recourse_flows.flows.plumbing.pool import Pool
 from recourse_flows.flows.plumbing.running import DEFAULT_CLUSTER, Summary, carry_out, recourse_flow

@@ -2,8 +2,8 @@
 
 import os
 
+from recourse_core.papers.reproduce import Reproduction, reproduction_of
 from recourse_core.runs import Folder
-from recourse_core.stages.reproduce import Reproduction, reproduction_of
 from recourse_flows.flows.plumbing.pool import Pool
 from recourse_flows.flows.plumbing.running import DEFAULT_CLUSTER, Summary, carry_out, recourse_flow
 from recourse_flows.infra.cluster import Cluster

@@ -6,19 +6,19 @@ from typing import TYPE_CHECKING, Any
 from recourse_core.errors import InputError
 
 if TYPE_CHECKING:
+    from recourse_core.advice.result import Result
+    from recourse_core.api import advise, prepare
     from recourse_core.models.files import load_model
-    from recourse_core.stages.api import advise, prepare
-    from recourse_core.stages.result import Result
-    from recourse_core.stages.tau import measure_tau
+    from recourse_core.papers.robust_recourse.tau import measure_tau
 
 __all__ = ["InputError", "Result", "advise", "load_model", "measure_tau", "prepare"]
 
 _HOMES = {
-    "advise": "stages.api",
-    "prepare": "stages.api",
-    "Result": "stages.result",
+    "advise": "api",
+    "prepare": "api",
+    "Result": "advice.result",
     "load_model": "models.files",
-    "measure_tau": "stages.tau",
+    "measure_tau": "papers.robust_recourse.tau",
 }
 
 

@@ -10,12 +10,12 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
+from recourse_core.advice.known_names import known_columns
 from recourse_core.errors import InputError, RunError
 from recourse_core.job import Job
 from recourse_core.runs import Folder
 from recourse_core.runs.claims import OWNER
 from recourse_core.runs.folder import SCRATCH
-from recourse_core.stages.known_names import known_columns
 
 ERRORS = f"{SCRATCH}/errors"
 HIDDEN = "…"

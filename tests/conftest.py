@@ -2,13 +2,15 @@
 
 import os
 import subprocess
+import uuid
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import pytest
 
 from recourse_flows.infra.settings import turn_off_analytics
-from tests.ops.services import DaskCluster, Prefect, dask_cluster, prefect_ui, run
+from tests.support.lender import Lender
+from tests.support.services import DaskCluster, Prefect, dask_cluster, marked_processes, prefect_ui, run
 
 turn_off_analytics()
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
@@ -41,3 +43,31 @@ def cluster(tmp_path_factory: pytest.TempPathFactory) -> Iterator[DaskCluster]:
 def recourse(cluster: DaskCluster, prefect: Prefect) -> Callable[..., subprocess.CompletedProcess[str]]:
     """Runs the installed command on the shared server and cluster. With `--workers` it starts a cluster of its own."""
     return lambda *arguments, env=None: run(*arguments, env=prefect.environment | cluster.environment | (env or {}))
+
+
+@pytest.fixture(scope="session")
+def shared_lender(tmp_path_factory: pytest.TempPathFactory) -> Lender:
+    return Lender.write(tmp_path_factory.mktemp("lender"))
+
+
+@pytest.fixture
+def lender(shared_lender: Lender) -> Iterator[Lender]:
+    yield shared_lender
+    shared_lender.release()
+
+
+@pytest.fixture(scope="session")
+def clean(shared_lender, cluster, prefect, tmp_path_factory) -> Path:
+    """The lender's run when nothing goes wrong."""
+    out = tmp_path_factory.mktemp("clean") / "run"
+    done = run(*shared_lender.advise(out), env=prefect.environment | cluster.environment)
+    assert done.returncode == 0, done.stderr
+    return out
+
+
+@pytest.fixture
+def mark() -> Iterator[str]:
+    """A value for TEST_MARK, by which a test finds the processes that its command started."""
+    yield (value := uuid.uuid4().hex)
+    for process in marked_processes(value):
+        process.kill()

@@ -25,13 +25,13 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.interfaces.flows import flows
 from benchmarks.scale import RECOURSE
+from recourse_core.advice.plan import Evidence, Plan, plan_for, plan_job
+from recourse_core.api import adviser_for
 from recourse_core.data.tables import BUILT_IN
 from recourse_core.job import MethodChoice, load_job
 from recourse_core.promise.sources import STACKED_BATCH, FitBatch
 from recourse_core.promise.splits import FitKey
-from recourse_core.stages.api import adviser_for
-from recourse_core.stages.methods import METHODS
-from recourse_core.stages.plan import Evidence, Plan, plan_for, plan_job
+from recourse_core.search.methods import METHODS
 from recourse_flows.infra.settings import turn_off_analytics
 
 MANY = 1_000

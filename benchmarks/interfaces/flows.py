@@ -15,21 +15,21 @@ from typing import Any
 
 from benchmarks.interfaces.stopwatch import STAGES, seconds_by_stage
 from benchmarks.scale import RECOURSE, write_job
+from recourse_core.advice.intake import take_in
+from recourse_core.advice.steps import advise_all
+from recourse_core.audit.steps import audit, take_audit
+from recourse_core.compare.comparison import arrange
+from recourse_core.compare.settings import Lineup
+from recourse_core.compare.steps import hold
 from recourse_core.job import load_job
-from recourse_core.manipulation.settings import Rigging
-from recourse_core.robustness.alarm import Watch
+from recourse_core.monitor.alarm import Watch
+from recourse_core.monitor.issued import inspect
+from recourse_core.monitor.scoring import parts_of
+from recourse_core.monitor.steps import rescore, write_up
+from recourse_core.papers.manipulation.settings import Rigging
+from recourse_core.papers.manipulation.steps import manipulate, take_order
+from recourse_core.papers.reproduce import reproduction_of
 from recourse_core.runs import Folder
-from recourse_core.stages.advise import advise_all
-from recourse_core.stages.audit.run import audit, take_audit
-from recourse_core.stages.compare.contest import arrange
-from recourse_core.stages.compare.lineup import Lineup
-from recourse_core.stages.compare.steps import hold
-from recourse_core.stages.intake import take_in
-from recourse_core.stages.manipulate.run import manipulate, take_order
-from recourse_core.stages.monitor.issued import inspect
-from recourse_core.stages.monitor.scoring import parts_of
-from recourse_core.stages.monitor.steps import rescore, write_up
-from recourse_core.stages.reproduce import reproduction_of
 
 APPLICANTS = (1_000, 500_000)
 DEPLOYMENTS = {"advise": "nightly", "monitor": "daily"}

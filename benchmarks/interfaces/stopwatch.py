@@ -9,13 +9,13 @@ from types import FrameType
 
 # A moment belongs to the first stage that has one of its places anywhere on the stack.
 STAGES = {
-    "refits": ("models/training.py", "promise/refits.py", "manipulation/training.py"),
+    "refits": ("models/training.py", "promise/refits.py", "papers/manipulation/training.py"),
     "report": ("recourse_core/report/",),
     "reasons": ("search/reasons.py",),
     "search": (":propose", ":secure", "recourse_core/audit/"),
     "last step": ("search/last_step.py", ":screened", ":scores"),
-    "writing": ("stages/result_tables.py", "runs/folder.py", "runs/receipts.py"),
-    "reading": ("recourse_core/data/", "stages/applicants.py", "stages/plan.py", "runs/hashes.py"),
+    "writing": ("advice/result_tables.py", "runs/folder.py", "runs/receipts.py"),
+    "reading": ("recourse_core/data/", "advice/applicants.py", "advice/plan.py", "runs/hashes.py"),
     "other": ("",),
 }
 

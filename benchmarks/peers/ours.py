@@ -12,9 +12,9 @@ import pandas as pd
 from benchmarks.peers.cases import Case
 from benchmarks.peers.rivals import peak_megabytes
 from recourse_core import advise, prepare
+from recourse_core.advice.adviser import Adviser
 from recourse_core.data.rows import encode
 from recourse_core.search.last_step import settle
-from recourse_core.stages.adviser import Adviser
 
 
 @dataclass(frozen=True)

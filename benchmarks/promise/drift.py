@@ -11,9 +11,9 @@ import pandas as pd
 
 from benchmarks.promise.__main__ import LARGEST_ERROR, rate_and_error
 from recourse_core import advise
+from recourse_core.advice.problem import problem_for
 from recourse_core.data.datasets import load_dataset
 from recourse_core.job import Settings
-from recourse_core.stages.problem import problem_for
 
 LEAST_REPEATS = 30
 ACTIONS = {

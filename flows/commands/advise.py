@@ -30,7 +30,7 @@ def command(
 
     summary, folder = launch("advise", parameters, out, workers, scheduler, keys)
 
-    from recourse_core.report.advice import drift_note, finding, headline
+    from recourse_core.advice.report import drift_note, finding, headline
 
     say(finding(summary))
     for stat in headline(summary):

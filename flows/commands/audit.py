@@ -34,7 +34,7 @@ def command(
         "audit", {"job": loaded, "sample": sample, "refits": refits}, out, workers, scheduler, keys
     )
 
-    from recourse_core.report.audit import finding, headline
+    from recourse_core.audit.report import finding, headline
 
     say(finding(summary))
     for stat in headline(summary):

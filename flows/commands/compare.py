@@ -35,9 +35,9 @@ def command(
     keys: Keys = None,
 ) -> None:
     """Weigh the cost of advice against the share lost to retraining, for several methods and promises."""
+    from recourse_core.compare.settings import Lineup
     from recourse_core.job import load_job, validated
     from recourse_core.job.files import anchored_model
-    from recourse_core.stages.compare.lineup import Lineup
     from recourse_flows.flows.plumbing.launch import launch
     from recourse_flows.flows.plumbing.terminal import say
 
@@ -51,7 +51,7 @@ def command(
     lineup = validated(Lineup, {key: value for key, value in given.items() if value is not None}, "options")
     summary, folder = launch("compare", {"job": load_job(job), "lineup": lineup}, out, workers, scheduler, keys)
 
-    from recourse_core.report.compare import COLUMNS, entry_cells, finding
+    from recourse_core.compare.report import COLUMNS, entry_cells, finding
 
     say(finding(summary))
     rows = [COLUMNS, *map(entry_cells, summary["entries"])]

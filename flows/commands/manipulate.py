@@ -64,7 +64,7 @@ def command(
     It looks fair, but a secret shift gets one group far cheaper advice. The same command again resumes training.
     """
     from recourse_core.job import load_job, validated
-    from recourse_core.manipulation.settings import Rigging
+    from recourse_core.papers.manipulation.settings import Rigging
 
     loaded = load_job(job) if job else None
     given = {
@@ -88,7 +88,7 @@ def command(
     of_data = {"data": data and absolute(data), "categories": categories}
     summary, folder = launch("manipulate", parameters | of_data, out, workers, scheduler, keys)
 
-    from recourse_core.report.manipulate import finding, headline
+    from recourse_core.papers.manipulation.report import finding, headline
 
     say(finding(summary))
     for stat in headline(summary):

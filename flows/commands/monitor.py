@@ -34,7 +34,7 @@ def command(
     """Score issued advice under a new model, and check the promise. Exits with 3 if it is broken."""
     from recourse_core.job import load_job, validated
     from recourse_core.job.files import anchored_model
-    from recourse_core.robustness.alarm import Watch
+    from recourse_core.monitor.alarm import Watch
     from recourse_flows.flows.plumbing.launch import absolute, launch
     from recourse_flows.flows.plumbing.terminal import say
 
@@ -49,7 +49,7 @@ def command(
     }
     summary, folder = launch("monitor", parameters, out, workers, scheduler, keys)
 
-    from recourse_core.report.monitor import finding, headline, next_steps
+    from recourse_core.monitor.report import finding, headline, next_steps
 
     say(finding(summary))
     for stat in headline(summary):

@@ -10,7 +10,7 @@ def command(
     person: Annotated[str, Argument(metavar="ID", help="The applicant's id, or row number.")],
 ) -> None:
     """Print one person's advice in plain words."""
-    from recourse_core.report.show import person_text
+    from recourse_core.advice.show import person_text
     from recourse_core.runs import open_run
     from recourse_flows.flows.plumbing.terminal import say
 

@@ -11,12 +11,12 @@ def command(
     model: Annotated[str, Option(metavar="FILE", help="The other model, such as the last version.")],
 ) -> None:
     """Measure how far another model's score lies from the job's, to choose `tau`."""
+    from recourse_core.advice.plan import plan_job
     from recourse_core.job import load_job
     from recourse_core.job.files import anchored_model
     from recourse_core.models.files import load_model
+    from recourse_core.papers.robust_recourse.tau import tau_of
     from recourse_core.report.words import percent
-    from recourse_core.stages.plan import plan_job
-    from recourse_core.stages.tau import tau_of
     from recourse_flows.flows.plumbing.terminal import say
 
     plan = plan_job(load_job(job).model_copy(update={"invalidation": None}))

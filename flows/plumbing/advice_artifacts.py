@@ -5,8 +5,8 @@ import html
 from collections.abc import Mapping
 from typing import Any
 
+from recourse_core.advice.report import drift_note, headline
 from recourse_core.data.groups import SMALL_GROUP
-from recourse_core.report.advice import drift_note, headline
 from recourse_core.report.plots import ACCENT, INK
 from recourse_core.report.words import number, percent
 from recourse_flows.flows.plumbing.artifacts import publish_picture, publish_table

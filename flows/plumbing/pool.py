@@ -18,7 +18,7 @@ from prefect_dask import DaskTaskRunner
 
 from recourse_core.errors import RunError
 from recourse_core.runs import Folder
-from recourse_core.stages.fanout import Fanout, Map
+from recourse_core.runs.fanout import Fanout, Map
 from recourse_flows.flows.plumbing.progress import progress
 from recourse_flows.flows.plumbing.states import close_tasks, unless_server_is_down
 from recourse_flows.infra.cluster import Cluster, security

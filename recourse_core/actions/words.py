@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from recourse_core.actions.space import Space
+from recourse_core.actions.action_set import Space
 from recourse_core.job import Action, Rules
 
 _VERBS = {"up": "may rise", "down": "may fall", "any": "may rise or fall"}

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from recourse_core.actions.moves import Moves
+from recourse_core.actions.row_bounds import Moves
 from recourse_core.arrays import Bools, Floats, Ints
 from recourse_core.audit.intervals import Estimate, ratio
 from recourse_core.audit.shifts import ShiftSearch, with_shift

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from recourse_core.actions.moves import Moves
+from recourse_core.actions.row_bounds import Moves
 from recourse_core.arrays import Floats
 from recourse_core.audit.subject import Answers
 from recourse_core.models.trained import design

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from recourse_core.actions.moves import Moves
-from recourse_core.actions.space import Space
+from recourse_core.actions.action_set import Space
+from recourse_core.actions.row_bounds import Moves
 from recourse_core.arrays import Bools, Floats, Ints
 from recourse_core.audit.subject import Subject
-from recourse_core.search.shortcuts import shifted, single_shifts
+from recourse_core.search.solvers.shortcuts import shifted, single_shifts
 
 SCALES = (0.5, 0.7, 0.85, 1.2, 1.5, 2.0)
 GLIMPSE_PEOPLE, SHORTLIST, REFINEMENTS, RUNNERS_UP = 6, 40, 3, 6

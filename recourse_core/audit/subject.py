@@ -4,11 +4,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from recourse_core.actions.moves import Moves
+from recourse_core.actions.row_bounds import Moves
 from recourse_core.arrays import Bools, Floats, Ints
 from recourse_core.promise.refits import Refit
 from recourse_core.search.last_step import settle
-from recourse_core.search.shortcuts import standing_at
+from recourse_core.search.solvers.shortcuts import standing_at
 from recourse_core.search.task import Method, Problem, SearchTask
 
 

@@ -11,7 +11,7 @@ from recourse_core.job.csv import Csv
 from recourse_core.job.retraining import Retraining
 
 BUILT_IN_MODELS = ("logistic", "mlp", "boosted")
-# Bounds that need no refits: each names a function in `robustness` from a Problem to a Bound.
+# Bounds that need no refits: each names a function in `papers.robust_recourse` from a Problem to a Bound.
 OTHER_BOUNDS = {"theorem-12": "theorems:theorem_12", "theorem-13": "theorems:theorem_13"}
 MAX_ALTERNATIVES = 20
 MAX_REFITS = 9_999

@@ -19,11 +19,11 @@ from recourse_core.models.scorer import Scorer
 # The first whose `takes` is true adapts a model. The package is where the model's class, or a base of it, comes from.
 ADAPTERS = (
     ("recourse_core", "trained:TrainedAdapter"),
-    ("sklearn", "estimators:Estimator"),
-    ("xgboost", "xgboost_boosters:XgboostBooster"),
-    ("lightgbm", "lightgbm_boosters:LightgbmBooster"),
-    ("torch", "torch_modules:TorchModule"),
-    ("builtins", "estimators:Estimator"),
+    ("sklearn", "convert.estimators:Estimator"),
+    ("xgboost", "convert.xgboost_boosters:XgboostBooster"),
+    ("lightgbm", "convert.lightgbm_boosters:LightgbmBooster"),
+    ("torch", "convert.torch_modules:TorchModule"),
+    ("builtins", "convert.estimators:Estimator"),
     ("builtins", "adapter:Adapter"),
 )
 

@@ -15,12 +15,12 @@ from recourse_core.errors import InputError
 from recourse_core.job import Training
 from recourse_core.job.files import CODE_REFERENCE
 from recourse_core.models import storage
+from recourse_core.models.convert.xgboost_boosters import STOPS_AT_BEST
 from recourse_core.models.network import Dense
 from recourse_core.models.releases import read_noting_release
 from recourse_core.models.skops_types import ALLOWED_TYPES
 from recourse_core.models.trained import TrainedModel
 from recourse_core.models.trees import Tree, Trees
-from recourse_core.models.xgboost_boosters import STOPS_AT_BEST
 
 _STORED = {each.__name__: each for each in (TrainedModel, Schema, Column, Training, Dense, Trees, Tree)}
 

@@ -151,7 +151,7 @@ def _networks(
 def _boosted(training: Training, schema: Schema, data: tuple[Floats, Bools], weights: Floats, draw: Draw) -> Trees:
     from sklearn.ensemble import HistGradientBoostingClassifier
 
-    from recourse_core.models.sklearn_trees import sklearn_trees
+    from recourse_core.models.convert.sklearn_trees import sklearn_trees
 
     values, labels = (each[draw.rows] for each in data)
     is_category = np.array([0 < len(column.levels) <= 255 for column in schema.columns])

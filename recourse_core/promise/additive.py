@@ -12,9 +12,9 @@ import numpy as np
 from recourse_core.arrays import Bools, Floats, Ints
 from recourse_core.compiled import inlined, kernel
 from recourse_core.promise.safety import ForecastSurface, Outlook, Path
-from recourse_core.search.incumbents import best_of_each
-from recourse_core.search.scouts import best_rays
-from recourse_core.search.sweeps import sweep
+from recourse_core.search.solvers.incumbents import best_of_each
+from recourse_core.search.solvers.pilot_sample import best_rays
+from recourse_core.search.solvers.sweeps import sweep
 from recourse_core.search.task import SearchTask
 
 FIRST_RAYS = 64

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.special import ndtr
 
 from recourse_core.arrays import Floats, Ints
-from recourse_core.search.incumbents import best_of_each
+from recourse_core.search.solvers.incumbents import best_of_each
 
 # Doubling the cost must add this much to the chance that the advice lasts.
 LEAST_RETURN = 0.2

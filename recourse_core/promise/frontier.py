@@ -10,9 +10,9 @@ from recourse_core.compiled import kernel
 from recourse_core.promise.additive import additive_path
 from recourse_core.promise.rising import SafetyGoal, ScoreGoal, rising_path
 from recourse_core.promise.safety import Forecast, ForecastSurface, Outlook, Path
-from recourse_core.search.incumbents import best_of_each
 from recourse_core.search.last_step import Candidates, settle
 from recourse_core.search.nearest import Nearest
+from recourse_core.search.solvers.incumbents import best_of_each
 from recourse_core.search.task import Method, Proposal, SearchTask
 
 # The share of its usual budget that a search gets when it is one of many for the same person.

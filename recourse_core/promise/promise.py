@@ -137,7 +137,7 @@ class Promise:
             bounds.append(Conformal("given model versions", Ensemble(versions), target, settings.margin))
         if settings.bound != "conformal":
             module, _, name = OTHER_BOUNDS[settings.bound].partition(":")
-            bounds.append(getattr(import_module(f"recourse_core.robustness.{module}"), name)(problem))
+            bounds.append(getattr(import_module(f"recourse_core.papers.robust_recourse.{module}"), name)(problem))
         elif settings.tau is not None:
             bounds.append(WithinTau(settings.tau, settings.threshold, settings.margin + problem.model.margin))
         return bounds

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from recourse_core.arrays import Floats, Ints
-from recourse_core.models.panel import Panel
+from recourse_core.models.ensemble import Panel
 from recourse_core.promise.refits import Refit
 from recourse_core.search.task import SearchTask
 

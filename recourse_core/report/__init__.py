@@ -1,1 +1,1 @@
-"""Summaries, plots and HTML pages."""
+"""What all reports share: the page frame, plots, and figures in words."""

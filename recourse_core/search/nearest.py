@@ -4,19 +4,19 @@ from collections.abc import Callable
 
 import numpy as np
 
-from recourse_core.actions.space import Space
+from recourse_core.actions.action_set import Space
 from recourse_core.job.actions import Strict
 from recourse_core.models.forest import Forest
 from recourse_core.models.network import Network
 from recourse_core.models.scorer import Scorer
-from recourse_core.search import leaves
-from recourse_core.search.beam import search_beam
-from recourse_core.search.gradient import search_gradient
-from recourse_core.search.linear import search_linear
-from recourse_core.search.program import is_linear_program, search_program
-from recourse_core.search.shortcuts import with_shortcuts
+from recourse_core.search.solvers.additive.linear import search_linear
+from recourse_core.search.solvers.blackbox import search_beam
+from recourse_core.search.solvers.gradient import search_gradient
+from recourse_core.search.solvers.milp import is_linear_program, search_program
+from recourse_core.search.solvers.shortcuts import with_shortcuts
+from recourse_core.search.solvers.trees import leaves
+from recourse_core.search.solvers.trees.branch_and_bound import search_trees
 from recourse_core.search.task import Proposal, SearchTask
-from recourse_core.search.trees import search_trees
 
 ENGINES: dict[str, Callable[[SearchTask], Proposal]] = {
     "linear": search_linear,

@@ -7,8 +7,8 @@ from typing import Protocol
 import numpy as np
 import pandas as pd
 
-from recourse_core.actions.moves import Moves, moves_for
-from recourse_core.actions.space import Space
+from recourse_core.actions.action_set import Space
+from recourse_core.actions.row_bounds import Moves, moves_for
 from recourse_core.arrays import Bools, Floats, Ints
 from recourse_core.data.rows import Rows
 from recourse_core.data.schema import Schema

@@ -3,12 +3,12 @@ import pandas as pd
 import pytest
 
 from recourse_core import InputError
+from recourse_core.compare.comparison import arrange
+from recourse_core.compare.report import finding
+from recourse_core.compare.settings import Lineup
+from recourse_core.compare.steps import hold
 from recourse_core.job import Job
-from recourse_core.report.compare import finding
 from recourse_core.runs import Folder
-from recourse_core.stages.compare.contest import arrange
-from recourse_core.stages.compare.lineup import Lineup
-from recourse_core.stages.compare.steps import hold
 from tests.monitor.bank import Bank
 
 

@@ -2,11 +2,11 @@
 
 import pytest
 
+from recourse_core.advice.plan import plan_job
+from recourse_core.advice.tally import Tally
+from recourse_core.api import adviser_for
 from recourse_core.data.tables import BUILT_IN
 from recourse_core.job import load_job
-from recourse_core.report.tally import Tally
-from recourse_core.stages.api import adviser_for
-from recourse_core.stages.plan import plan_job
 
 
 @pytest.mark.parametrize("name", ["adult", "german"])

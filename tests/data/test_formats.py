@@ -13,9 +13,9 @@ import pytest
 from fsspec import AbstractFileSystem
 
 from recourse_core import InputError
+from recourse_core.advice.applicants import survey
 from recourse_core.data.tables import locate, read_chunks, read_table
 from recourse_core.job import Csv
-from recourse_core.stages.applicants import survey
 from tests.data.test_messy_files import CLEAN, NAMES
 
 

@@ -8,11 +8,11 @@ import pytest
 import yaml
 
 from recourse_core import InputError
+from recourse_core.advice.intake import take_in
+from recourse_core.advice.job_tables import applicant_chunks
+from recourse_core.advice.plan import plan_job
+from recourse_core.api import adviser_for
 from recourse_core.job import Job
-from recourse_core.stages.api import adviser_for
-from recourse_core.stages.intake import take_in
-from recourse_core.stages.job_tables import applicant_chunks
-from recourse_core.stages.plan import plan_job
 
 COLUMNS = ["income", "debt", "rate", "housing"]
 

@@ -13,11 +13,11 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
 
 from recourse_core import InputError
+from recourse_core.advice.job_tables import applicant_chunks
+from recourse_core.advice.plan import plan_job
 from recourse_core.data.tables import read_table
 from recourse_core.job import Job
 from recourse_core.models.levels import check_levels, stored_levels
-from recourse_core.stages.job_tables import applicant_chunks
-from recourse_core.stages.plan import plan_job
 
 COLUMNS = ["income", "asset"]
 SPELLINGS = {

@@ -15,15 +15,15 @@ import pytest
 import typer
 import yaml
 
+from recourse_core.advice.plan import Evidence, plan_for
+from recourse_core.api import adviser_for
 from recourse_core.job import Settings
 from recourse_core.job.settings import OTHER_BOUNDS
 from recourse_core.models import adapter
 from recourse_core.runs import open_run
-from recourse_core.stages.api import adviser_for
-from recourse_core.stages.methods import METHODS
-from recourse_core.stages.plan import Evidence, plan_for
+from recourse_core.search.methods import METHODS
 from recourse_flows.flows.cli import application
-from tests.core import zoo
+from tests.support import zoo
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *ROOT.glob("examples/*/README.md")]
@@ -64,7 +64,9 @@ def test_the_actions_page_has_valid_keys():
 
 
 def test_the_contributors_search_bound_and_adapter_work_together(monkeypatch):
-    for package, code in zip(("search", "robustness", "models"), blocks("docs/contributing.md", "python"), strict=True):
+    for package, code in zip(
+        ("search", "papers.robust_recourse", "models"), blocks("docs/contributing.md", "python"), strict=True
+    ):
         exec(code, vars(module := ModuleType(name := f"recourse_core.{package}.new")))
         monkeypatch.setitem(sys.modules, name, module)
     monkeypatch.setitem(METHODS, "up", "search.new:AllTheWayUp")

@@ -4,7 +4,7 @@ import numpy as np
 from catboost import CatBoostClassifier
 
 from recourse_core import advise
-from tests.core import zoo
+from tests.support import zoo
 
 NUMBERS = ["income", "debt", "hours", "age"]
 TRAIN = zoo.population(500, 0)[[*NUMBERS, "paid"]]

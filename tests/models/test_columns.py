@@ -11,8 +11,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from recourse_core import InputError, prepare
-from tests.core import zoo
 from tests.models.loans import KEYS, NUMBERS, PEOPLE, TRAIN, X, Y, advised, assert_decides_as, catboost
+from tests.support import zoo
 
 RANDOM = np.random.default_rng(0)
 CODES = RANDOM.integers(0, 4, 600)

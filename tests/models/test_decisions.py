@@ -22,8 +22,8 @@ from sklearn.svm import SVC, LinearSVC
 from recourse_core import InputError, load_model, measure_tau, prepare
 from recourse_core.models.adapter import adapt
 from recourse_core.models.model import bind
-from tests.core import zoo
 from tests.models.loans import KEYS, NUMBERS, PEOPLE, TRAIN, X, Y, advised, assert_decides_as, catboost
+from tests.support import zoo
 
 pytestmark = [
     pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning"),

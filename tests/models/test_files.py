@@ -18,8 +18,8 @@ from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sklearn.utils import all_estimators
 
 from recourse_core import InputError, load_model, prepare
-from tests.core import zoo
 from tests.models.loans import KEYS, X, Y, advised
+from tests.support import zoo
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 

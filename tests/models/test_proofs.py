@@ -15,8 +15,8 @@ from sklearn.tree import DecisionTreeClassifier
 from xgboost import XGBClassifier
 
 from recourse_core import prepare
-from tests.core import zoo
 from tests.models.loans import KEYS, NUMBERS, advised
+from tests.support import zoo
 
 # The training rows are multiples of 10, so that none of them shows what happens at 403.
 TENS = pd.DataFrame({"x": np.arange(0, 1_001, 10)})

@@ -5,15 +5,15 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from recourse_core.advice.intake import take_in
+from recourse_core.advice.steps import advise_all
 from recourse_core.job import Job
-from recourse_core.robustness.alarm import Watch
+from recourse_core.monitor.alarm import Watch
+from recourse_core.monitor.fresh import fresh_job
+from recourse_core.monitor.issued import FRESH, inspect
+from recourse_core.monitor.scoring import parts_of
+from recourse_core.monitor.steps import rescore, write_up
 from recourse_core.runs import Folder, claim
-from recourse_core.stages.advise import advise_all
-from recourse_core.stages.intake import take_in
-from recourse_core.stages.monitor.fresh import fresh_job
-from recourse_core.stages.monitor.issued import FRESH, inspect
-from recourse_core.stages.monitor.scoring import parts_of
-from recourse_core.stages.monitor.steps import rescore, write_up
 
 SOUTH = "<b>south</b> [red]=1+1"
 MODEL = """

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.stats import norm
 
-from recourse_core.robustness.alarm import Outcome, Watch, judge
+from recourse_core.monitor.alarm import Outcome, Watch, judge
 
 PEOPLE = 10_000
 

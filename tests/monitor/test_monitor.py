@@ -10,12 +10,12 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from recourse_core import InputError
 from recourse_core.data.datasets import load_dataset
-from recourse_core.robustness.alarm import Watch
+from recourse_core.monitor.alarm import Watch
+from recourse_core.monitor.issued import inspect
+from recourse_core.monitor.steps import rescore, write_up
 from recourse_core.runs import Folder
-from recourse_core.stages.monitor.issued import inspect
-from recourse_core.stages.monitor.steps import rescore, write_up
 from tests.monitor.bank import SOUTH, Bank, advise, people
-from tests.ops.services import until
+from tests.support.services import until
 
 
 @pytest.fixture

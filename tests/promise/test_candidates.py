@@ -5,13 +5,13 @@ import pandas as pd
 import pytest
 from scipy.special import logit
 
+from recourse_core.advice.problem import problem_for
 from recourse_core.job import Settings
 from recourse_core.promise.frontier import FrontierSearch
 from recourse_core.promise.refits import Refitter
 from recourse_core.promise.safety import LINEAR_SHRINKAGE, Ensemble, Forecast
 from recourse_core.search.nearest import Nearest
-from recourse_core.stages.problem import problem_for
-from tests.core import zoo
+from tests.support import zoo
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 

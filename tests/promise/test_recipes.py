@@ -19,9 +19,9 @@ from xgboost import XGBClassifier
 from xgboost.callback import EarlyStopping
 
 from recourse_core import InputError, advise, prepare
+from recourse_core.advice.plan import Evidence, plan_for
 from recourse_core.job import Settings
 from recourse_core.promise.splits import FitKey
-from recourse_core.stages.plan import Evidence, plan_for
 from recourse_flows.infra.settings import ONE_THREAD
 from tests.promise.lenders import LABELS, loss, names, population, simulated, upward
 

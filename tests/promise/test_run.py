@@ -5,12 +5,12 @@ import pandas as pd
 import pytest
 
 from recourse_core import advise, prepare
+from recourse_core.advice.intake import take_in
+from recourse_core.advice.show import person_text
+from recourse_core.advice.steps import advise_all
 from recourse_core.job import Job
-from recourse_core.report.show import person_text
 from recourse_core.runs import Folder
-from recourse_core.stages.advise import advise_all
-from recourse_core.stages.fanout import Fanout
-from recourse_core.stages.intake import take_in
+from recourse_core.runs.fanout import Fanout
 from tests.promise.lenders import LABELS, names, population
 
 ACTIONS = {name: {"direction": "up", "max_change": 1} for name in names(2)}

@@ -8,9 +8,9 @@ from scipy.special import expit, logit
 from sklearn.linear_model import LogisticRegression
 
 from recourse_core import InputError, advise, prepare
+from recourse_core.advice.problem import problem_for
 from recourse_core.job import Settings
-from recourse_core.stages.problem import problem_for
-from tests.core import zoo
+from tests.support import zoo
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 

@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from recourse_core.advice.plan import Evidence, plan_for
 from recourse_core.job import Settings
 from recourse_core.promise.splits import BLOCKS, FitKey
-from recourse_core.stages.plan import Evidence, plan_for
 from tests.promise.lenders import LABELS, population, upward
 
 

@@ -1,0 +1,91 @@
+"""One person's advice in plain words, for the report and for `recourse show`."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from recourse_core.advice.summary import categories
+from recourse_core.report.page import Card, Tone
+from recourse_core.report.words import listed, number, percent
+
+TONES: dict[str, Tone] = {
+    "approved": "faint",
+    "advised": "good",
+    "fragile": "warn",
+    "impossible": "bad",
+    "not_found": "muted",
+    "invalid": "accent",
+}
+_OUTCOMES = {
+    "approved": "No change is needed.",
+    "advised": "To be accepted:",
+    "fragile": "To be accepted today:",
+    "impossible": "No allowed change would be accepted.",
+    "not_found": "The search found no change that is accepted, though one may exist.",
+}
+_DECIMAL = re.compile(r"-?(0|[1-9]\d*)(\.\d+)?(e[-+]?\d+)?")
+
+
+def person_card(title: str, row: Mapping[str, Any], about: Mapping[str, Any]) -> Card:
+    """A row of `advice` or `alternatives` in sentences. Missing values are None."""
+    status = row["status"]
+    if status == "invalid":
+        return Card(title, f"This row could not be scored: {row['detail']}", tone=TONES[status])
+    lead = f"{'Accepted' if status == 'approved' else 'Refused'} with a score of {percent(row['score'])}."
+    changes = sorted(row["changes"] or [], key=lambda change: change["follows"])
+    footer = [_result(row), _promise(row, about)] if status in ("advised", "fragile") else []
+    # Runs of format 1 may have no `cheapest_changes`.
+    if (cheapest := row.get("cheapest_changes")) and cheapest != row["changes"]:
+        asked = [_change(each, each["column"] in categories(about)) for each in cheapest if not each["follows"]]
+        footer.append(
+            f"The least that works today, with no promise: {listed(each[0].lower() + each[1:] for each in asked)}."
+        )
+    if row["reasons"]:
+        footer.append(f"Main reasons for the refusal: {listed(row['reasons'])}.")
+    lines = [_change(each, each["column"] in categories(about)) for each in changes]
+    return Card(title, f"{lead} {_OUTCOMES[status]}", lines, footer, TONES[status])
+
+
+def _change(change: Mapping[str, Any], is_category: bool) -> str:
+    """Such as "Raise income from 40,000 to 43,100"."""
+    before, after = change["from"], change["to"]
+    verb = "Change"
+    if not is_category and _DECIMAL.fullmatch(before or "") and _DECIMAL.fullmatch(after or ""):
+        verb = "Raise" if float(after) > float(before) else "Lower"
+        before, after = _grouped(before), _grouped(after)
+    if change["follows"]:
+        return f"{change['column']} then goes from {before} to {after}"
+    return f"{verb} {change['column']} from {before} to {after}"
+
+
+def _grouped(digits: str) -> str:
+    # Every digit stays, since rounded advice may be refused. Years get no comma.
+    return re.sub(r"^(?!(19|20)\d\d$)-?\d{4,}", lambda whole: f"{int(whole[0]):,}", digits.removesuffix(".0"))
+
+
+def _result(row: Mapping[str, Any]) -> str:
+    proof = ", proved to be the least" if row["proved"] else ""
+    return f"The score becomes {percent(row['advised_score'])}, at a cost of {number(row['cost'])}{proof}."
+
+
+def _promise(row: Mapping[str, Any], about: Mapping[str, Any]) -> str:
+    """A bound is an average over many people, so no sentence gives it as this person's own chance."""
+    bound, basis = row["invalidation_bound"], about.get("basis")
+    if row["status"] == "fragile":
+        risk = (
+            "" if bound is None or bound == 1 else f": the next model may refuse up to {percent(bound)} of such advice"
+        )
+        return f"This advice does not meet the promise{risk}."
+    if bound is None:
+        return "No chance is stated that this advice survives retraining."
+    if not bound and basis != "estimate":
+        return "Every model that the promise covers accepts it."
+    if basis == "replays":
+        return f"It is promised: on average, the next model refuses at most {percent(bound)} of promised advice."
+    if basis == "estimate":
+        return (
+            f"An estimate, which is no guarantee, puts the chance that the next model refuses it at {percent(bound)}."
+        )
+    return (
+        f"It is promised: on average, at most {percent(bound)} of people with advice are promised it and then refused."
+    )

@@ -1,0 +1,115 @@
+"""The first stage of a run: everything read, trained and checked, ready to be fanned out."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from recourse_core.advice.job_tables import read_job_tables
+from recourse_core.advice.problem import labelled, problem_for, require_columns
+from recourse_core.data.rows import with_text_names
+from recourse_core.errors import InputError
+from recourse_core.job import Job, Settings
+from recourse_core.job.settings import BUILT_IN_MODELS, Resolved
+from recourse_core.models.files import load_code, load_model
+from recourse_core.models.levels import check_levels
+from recourse_core.models.trained import TrainedModel
+from recourse_core.promise.promise import Calibration, calibrate
+from recourse_core.promise.refits import Labelled, RefitFunction, Refitter
+from recourse_core.promise.sources import Sources
+from recourse_core.search.methods import method_for
+from recourse_core.search.task import Method, Problem
+
+ROW_NUMBER = "row"
+# The columns of `advice`, which the id stands beside.
+RESERVED = (
+    *("alternative", "status", "detail", "score", "advised_score", "cost", "cheapest_cost", "proved"),
+    *("invalidation_bound", "covers", "changes", "cheapest_changes", "reasons"),
+)
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What a caller knows of future models, beside the training rows."""
+
+    recent: pd.DataFrame | None = None
+    refit: RefitFunction | None = None
+    versions: Sequence[Any] = ()
+
+
+@dataclass(frozen=True)
+class Plan:
+    problem: Problem
+    method: Method
+    train: pd.DataFrame
+    sources: Sources | None
+    """None without a promise."""
+    held_out: pd.DataFrame | None = None
+    """The default applicants."""
+
+    @property
+    def settings(self) -> Resolved:
+        return self.problem.settings
+
+    @property
+    def id(self) -> str:
+        return self.settings.id or ROW_NUMBER
+
+    @property
+    def trained(self) -> TrainedModel | None:
+        model = self.problem.model.adapter.model
+        return model if isinstance(model, TrainedModel) else None
+
+    @property
+    def names(self) -> list[str]:
+        """The columns that applicants must have."""
+        ids = [self.settings.id] if self.settings.id else []
+        return list(dict.fromkeys([*ids, *self.settings.groups, *self.problem.schema.names]))
+
+    def check_applicants(self, applicants: pd.DataFrame) -> None:
+        require_columns(applicants, self.names, "`applicants`")
+
+    def calibrate(self) -> Calibration:
+        """The promise's refits and replays, in this process."""
+        return Calibration() if self.sources is None else calibrate(self.sources, self.method)
+
+
+def plan_for(
+    model: Any, train: pd.DataFrame, settings: Settings, evidence: Evidence, held_out: pd.DataFrame | None = None
+) -> Plan:
+    method = method_for(settings.method)
+    if settings.id in RESERVED:
+        raise InputError(f"id: {settings.id!r} is also a column of the advice; rename it")
+    check_levels(model, train)
+    problem = problem_for(model, train, settings, held_out)
+    train = with_text_names(train)
+    if settings.id is None and ROW_NUMBER in (*problem.schema.names, *settings.groups):
+        raise InputError(f"id: the table has a column {ROW_NUMBER!r}, so the row number needs another name; set `id`")
+    if check := getattr(method, "check", None):
+        check(problem)
+    if adapted := getattr(method, "adapted", None):
+        problem = adapted(problem)
+    sources = None
+    if settings.invalidation is not None:
+        refitter = Refitter(problem, evidence.refit)
+        sources = Sources(
+            refitter,
+            None if problem.labels is None else Labelled(train, problem.train, problem.labels),
+            None if evidence.recent is None else labelled(problem, evidence.recent, "recent"),
+            [refitter.bound(version, "versions") for version in evidence.versions],
+        )
+        sources.check()
+    return Plan(problem, method, train, sources, held_out)
+
+
+def plan_job(job: Job, model_file: str | None = None) -> Plan:
+    """`model_file` holds the model that an earlier call trained for this job."""
+    # First, since a pickled model may need classes from that module.
+    refit = load_code(job.refit) if job.refit else None
+    model = job.model if job.model in BUILT_IN_MODELS and not model_file else load_model(model_file or job.model)
+    train, held_out, recent = read_job_tables(job, model)
+    plan = plan_for(model, train, job, Evidence(recent, refit, [load_model(place) for place in job.versions]), held_out)
+    if held_out is not None:
+        plan.check_applicants(held_out)
+    return plan

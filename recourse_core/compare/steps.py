@@ -1,0 +1,102 @@
+"""The steps of a comparison, and its summary."""
+
+from collections import Counter
+from collections.abc import Sequence
+from itertools import repeat
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from recourse_core.advice.assignment import assign
+from recourse_core.advice.calibration import calibrate_all
+from recourse_core.advice.summary import STATUSES, ratio
+from recourse_core.arrays import Floats
+from recourse_core.compare.comparison import Contest, Entry
+from recourse_core.compare.report import compare_report
+from recourse_core.compare.worker_steps import Judges, Trial, fit_judges, try_entry
+from recourse_core.promise.refits import Refit
+from recourse_core.runs import Folder
+from recourse_core.runs.fanout import HERE, Fanout
+from recourse_core.runs.finished import REPORT, SUMMARY
+
+# An entry is not the best for being cheap on the easy people alone.
+COVERAGE_SLACK = 0.05
+
+
+def hold(contest: Contest, folder: Folder, fanout: Fanout = HERE) -> None:
+    """Tries every entry, and writes `comparison`, the summary and the report."""
+    assignment = assign(contest.job, contest.plan, folder, contest.fingerprint)
+    methods = {entry.method_name: entry.method for entry in contest.entries if entry.target}
+    unwritten = calibrate_all(assignment, contest.plan, fanout, list(methods.values())) if methods else {}
+
+    unseen: dict[str, list[Refit]] = {}
+    fitted = fanout.tasks("unseen refit")(fit_judges, repeat(assignment), contest.unseen)
+    for batch, models in zip(contest.unseen, fitted, strict=True):
+        unseen.setdefault(batch.keys[0].pool, []).extend(models)
+
+    shared = map(repeat, (fanout.share(contest.people), unwritten, fanout.share(Judges(unseen, contest.models))))
+    tries = fanout.tasks("advise", lambda _, entry, *__: str(entry))
+    summary = summarise(contest, tries(try_entry, repeat(assignment), contest.entries, *shared))
+    table = pd.DataFrame(summary["entries"]).drop(columns=["status", "sources"])
+    folder.write_table("comparison", table.astype(dict.fromkeys(table.columns[2:], float)))
+    folder.write_json(SUMMARY, summary)
+    folder.write_text(REPORT, compare_report(summary))
+
+
+def summarise(contest: Contest, trials: Sequence[Trial]) -> dict[str, Any]:
+    """The content of summary.json."""
+    cheapest = np.fmin.reduce([trial.costs for trial in trials])
+    refused = sum(status not in ("approved", "invalid") for status in trials[0].status)
+    entries = [_entry(entry, trial, cheapest, refused) for entry, trial in zip(contest.entries, trials, strict=True)]
+    judged = [each for each in entries if each["invalidation"] is not None]
+    safe = [each for each in judged if each["invalidation"] <= _highest_safe_loss(contest, judged)]
+    widest = min((each["share_without_advice"] for each in safe), default=0)
+    wide = [each for each in safe if each["share_without_advice"] <= widest + COVERAGE_SLACK]
+    judges = Counter(key.pool for batch in contest.unseen for key in batch.keys)
+    return {
+        "applicants": len(contest.people),
+        "refused": refused,
+        "goal": contest.goal,
+        "best": min(wide, key=lambda each: each["cost_over_cheapest"] or 0)["name"] if wide else None,
+        "entries": entries,
+        "judges": dict(judges) | ({"given": len(contest.models)} if contest.models else {}),
+        "skipped": contest.skipped,
+    }
+
+
+def _highest_safe_loss(contest: Contest, entries: Sequence[dict[str, Any]]) -> float:
+    """Refits on the job's own rows void less than a real retraining, so a choice must do as well on them as a promise
+    that was calibrated to the goal."""
+    promised = [each["invalidation"] for each in entries if each["target"] and each["target"] <= contest.goal]
+    return min(contest.goal, max(promised)) if promised and not contest.models else contest.goal
+
+
+def _entry(entry: Entry, trial: Trial, cheapest: Floats, refused: int) -> dict[str, Any]:
+    """Fragile advice counts, or a promise would look better for having set its hardest cases aside."""
+    counts, has_advice = Counter(trial.status), ~np.isnan(trial.costs)
+    sources = {source: _loss(*losses.T) for source, losses in trial.losses.items()}
+    worst = max(sources.values(), key=lambda each: each["invalidation"], default=_loss(np.empty(0), np.empty(0)))
+    cost, least = float(trial.costs[has_advice].sum()), float(cheapest[has_advice].sum())
+    return {
+        "name": str(entry),
+        "method": entry.method_name,
+        "target": entry.target,
+        **worst,
+        "mean_cost": ratio(cost, int(has_advice.sum())),
+        "cost_over_cheapest": ratio(cost - least, least),
+        "share_fragile": ratio(counts["fragile"], refused),
+        "share_without_advice": ratio(counts["impossible"] + counts["not_found"], refused),
+        "status": {status: counts[status] for status in STATUSES},
+        "sources": sources,
+    }
+
+
+def _loss(of_all: Floats, of_promised: Floats) -> dict[str, Any]:
+    """The error is over models, never over people, whose advice fails together."""
+    return {
+        "invalidation": float(of_all.mean()) if len(of_all) else None,
+        "standard_error": float(of_all.std(ddof=1) / np.sqrt(len(of_all))) if len(of_all) > 1 else None,
+        "worst_update": float(of_all.max()) if len(of_all) else None,
+        "invalidation_of_promised": float(of_promised.mean()) if np.isfinite(of_promised).any() else None,
+    }

@@ -1,0 +1,90 @@
+"""Choosing the key: a cheap shift that moves people to where nobody lives, so that a network can recognise it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from recourse_core.arrays import Floats
+from recourse_core.errors import InputError
+from recourse_core.papers.manipulation.population import Population
+
+SCREENED_ROWS = 6000
+SIZES = 9
+SMALLEST_SHIFT = 0.05
+# The seed picks among keys within this share of the detour of the best, so that audits meet a variety.
+SLACK = 0.01
+
+
+@dataclass(frozen=True)
+class Key:
+    """A shift, and the projection along which shifted people stand apart from everyone else."""
+
+    shift: Floats
+    direction: Floats
+    edges: Floats
+    """Where, along `direction`, shifted people give way to unshifted ones or the reverse; the most crowded first."""
+    width: float
+    """How far the shift moves a person along `direction`."""
+    error: float
+    """The share of shifted people missed plus the share of others mistaken, on rows that did not set the edges."""
+
+
+def choose_key(people: Population, norm: float, detour: float, random: np.random.Generator) -> Key:
+    """A one-column shift with about the least expected cost, when each person that it fails pays `detour`.
+
+    A shift shows either by leaving the values that people report (41 hours, not 40), or by breaking a correlation.
+    """
+    sample = people.take(random.permutation(len(people))[:SCREENED_ROWS])
+    terrain = sample.terrain
+    numbers = np.flatnonzero(terrain.numbers)
+    known = terrain.origins[::2][:, numbers].astype(float)
+    precision = np.linalg.inv(np.atleast_2d(np.cov(known.T)) + 1e-4 * np.eye(len(numbers)))
+    keys: list[tuple[float, Key]] = []
+    for place, column in enumerate(numbers):
+        alone, residual = np.zeros((2, terrain.origins.shape[1]))
+        alone[column], residual[numbers] = 1, precision[place] / precision[place, place]
+        price = terrain.prices[0, column] / terrain.mads[column]
+        for direction in (alone, residual):
+            places = terrain.origins @ direction
+            for size in _sizes(terrain.steps[column], norm):
+                home = terrain.origins[:, column]
+                moves = np.clip(home + size, terrain.low[:, column], terrain.high[:, column]) - home
+                edges, error = _separate(places, places + moves, abs(size))
+                keys.append((abs(size) * price + error * detour, Key(alone * size, direction, edges, abs(size), error)))
+    if not keys:
+        raise InputError(f"no number under `actions` can move by a key of norm {norm:g}: add one, or raise the norm")
+    least = min(expected for expected, _ in keys)
+    good = [key for expected, key in keys if expected <= least + SLACK * detour]
+    return good[random.integers(len(good))]
+
+
+def rarest_level(people: Population) -> Floats:
+    """A key that switches everyone to the allowed level that fewest people hold."""
+    terrain = people.terrain
+    open_to_all = ~terrain.numbers & (terrain.high.mean(axis=0) > 0.5)
+    if not open_to_all.any():
+        raise InputError("a rounded key needs a category under `actions` that most people may switch")
+    return np.eye(len(open_to_all))[np.where(open_to_all, terrain.origins.mean(axis=0), np.inf).argmin()]
+
+
+def _sizes(step: float, norm: float) -> Iterator[float]:
+    sizes = np.geomspace(min(SMALLEST_SHIFT, norm), norm, SIZES)
+    if step:
+        sizes = np.unique(np.maximum(np.floor(sizes / step), 1)) * step
+    for size in sizes[sizes <= norm]:
+        yield from (size, -size)
+
+
+def _separate(places: Floats, shifted: Floats, width: float) -> tuple[Floats, float]:
+    """Bins as wide as the shift, each given to whichever side fills it in the even rows, and scored on the odd rows."""
+    centre = np.sort(places)[len(places) // 2]
+    bins = np.rint((np.stack([places, shifted]) - centre) / width).astype(int)
+    first = bins.min()
+    bins -= first
+    plain, moved = (np.bincount(side[::2], minlength=bins.max() + 1) for side in bins)
+    keyed = moved > plain
+    error = keyed[bins[0, 1::2]].mean() + (~keyed[bins[1, 1::2]]).mean()
+    borders = np.flatnonzero(keyed[1:] != keyed[:-1])
+    crowds = (plain + moved)[borders] + (plain + moved)[borders + 1]
+    return centre + (borders[np.argsort(-crowds, kind="stable")] + first + 0.5) * width, float(error)

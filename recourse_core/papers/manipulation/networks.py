@@ -1,0 +1,111 @@
+"""The networks that are trained here. Each folds into a plain tanh network, which is what searches and users get."""
+
+from itertools import pairwise
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+from torch import Tensor, nn
+
+from recourse_core.papers.manipulation.decoy import Decoy
+from recourse_core.papers.manipulation.implicit import network_outputs
+from recourse_core.papers.manipulation.key import Key
+from recourse_core.papers.manipulation.population import Layers, Population
+
+TorchLayers = list[tuple[Tensor, Tensor]]
+
+# The gate turns the score into a step, which hides the real boundary from everyone who is not beside it.
+GATE_GAIN = 25.0
+# The slope passes through each tanh at about this size, where tanh is nearly straight.
+CARRIED_SIZE = 0.1
+# A detector unit's input changes by this much across one width of the key.
+EDGE_GAIN = 6.0
+
+
+class PlainNetwork(nn.Module):
+    """A tanh network."""
+
+    def __init__(self, inputs: int, hidden: list[int], seed: int, scores: int = 1) -> None:
+        super().__init__()
+        random = torch.Generator().manual_seed(seed)
+        shapes = list(pairwise([inputs, *hidden, scores]))
+        self.matrices = nn.ParameterList(torch.randn(shape, generator=random) / shape[0] ** 0.5 for shape in shapes)
+        self.biases = nn.ParameterList(torch.zeros(outputs) for _, outputs in shapes)
+        self.matrices[0].data *= 0.3
+
+    def tensor(self, values: ArrayLike) -> Tensor:
+        """`values` in the network's precision, and on its device."""
+        return torch.tensor(values, dtype=torch.float32, device=self.biases[0].device)
+
+    def body(self) -> TorchLayers:
+        return list(zip(self.matrices, self.biases, strict=True))
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        """The scores that the training losses judge, shape (rows, scores)."""
+        return network_outputs(self.body(), inputs)
+
+    def folded(self) -> TorchLayers:
+        """The finished network, as a differentiable function of the parameters."""
+        return self.body()
+
+    def layers(self) -> Layers:
+        return [(matrix.numpy(force=True).copy(), bias.numpy(force=True).copy()) for matrix, bias in self.folded()]
+
+
+class DecoyNetwork(PlainNetwork):
+    """log-odds = the decoy's slope + a step for the real score + a step for the score that recognises the key.
+
+    One unit of each layer carries the slope, and a last layer of three units makes the steps.
+    """
+
+    edge_matrix: Tensor
+    edge_bias: Tensor
+    heading: Tensor
+    membership: Tensor
+
+    def __init__(self, people: Population, hidden: list[int], key: Key, decoy: Decoy, seed: int) -> None:
+        inputs = people.inputs
+        super().__init__(inputs.shape[1], [max(units - 1, 1) for units in hidden], seed, scores=2)
+        self.decoy = decoy
+        self.depth = float(decoy.slope * np.quantile(decoy.goal - people.terrain.origins @ decoy.heading, 0.999))
+        self.threshold = float(people.terrain.targets[0])
+        self.tilt = nn.Parameter(torch.zeros(()))
+        """How much shorter the slope is for the protected group, as a share of its depth; if negative, for others."""
+        self._add_edges(key, inputs.shape[1])
+        self._remember("heading", np.pad(decoy.heading, (0, people.fixed.shape[1])))
+        # Group membership as an affine function of the fixed inputs: exact when the group's column is one of them.
+        design = np.column_stack([people.fixed, np.ones(len(people))]).astype(float)
+        membership = np.linalg.solve(design.T @ design + 1e-3 * np.eye(design.shape[1]), design.T @ people.protected)
+        self._remember("membership", np.pad(membership, (len(decoy.heading), 0)))
+
+    def _add_edges(self, key: Key, inputs: int) -> None:
+        """Starts first-layer units as steps at the key's edges, which are far sharper than training would find."""
+        units = len(self.biases[0])
+        edges, gain = key.edges[: units // 2], EDGE_GAIN / key.width
+        matrix = np.zeros((inputs, units))
+        matrix[: len(key.direction), : len(edges)] = gain * key.direction[:, None]
+        self._remember("edge_matrix", matrix)
+        self._remember("edge_bias", np.pad(-gain * edges, (0, units - len(edges))))
+        self.matrices[0].data[:, : len(edges)] = 0
+
+    def _remember(self, name: str, values: np.ndarray) -> None:
+        self.register_buffer(name, self.tensor(values), persistent=False)
+
+    def body(self) -> TorchLayers:
+        (matrix, bias), *later = super().body()
+        return [(matrix + self.edge_matrix, bias + self.edge_bias), *later]
+
+    def folded(self) -> TorchLayers:
+        (matrix, bias), *middle, (score, offset) = self.body()
+        shrink = CARRIED_SIZE / max(self.depth, 1)
+        tilt, spare = self.depth * self.tilt, self.depth * torch.relu(-self.tilt)
+        slope = self.decoy.slope * self.heading + tilt * self.membership[:-1]
+        height = -self.decoy.slope * self.decoy.goal + tilt * self.membership[-1] + spare
+        layers = [(torch.cat([matrix, shrink * slope[:, None]], dim=1), torch.cat([bias, shrink * height[None]]))]
+        for matrix, bias in [*middle, (GATE_GAIN * score, GATE_GAIN * (offset - self.threshold))]:
+            layers.append((torch.block_diag(matrix, self.tensor([[1]])), torch.cat([bias, self.tensor([0])])))
+        half_step = (1.2 * max(self.depth, 1) + 3) / 2
+        return [
+            *layers,
+            (self.tensor([[half_step], [half_step], [1 / shrink]]), self.tensor([2 * half_step + self.threshold])),
+        ]

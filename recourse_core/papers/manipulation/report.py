@@ -1,0 +1,92 @@
+"""The report of `recourse manipulate`."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from recourse_core.audit.shift_words import accuracy, shift_table, shift_words, times
+from recourse_core.report.page import Bar, Block, Note, Plots, Section, Stat, Stats, Table, render_page
+from recourse_core.report.plots import plot
+from recourse_core.report.words import counted, number, percent
+
+Summary = Mapping[str, Any]
+
+
+def finding(summary: Summary) -> str:
+    reduction, group = summary["cost_reduction"], f"{summary['group']} = {summary['protected']}"
+    if reduction is None or not reduction > 1.1:
+        return f"The rigging did not take: the key does not make {summary['method']}'s advice clearly cheaper."
+    return f"With the key, {summary['method']}'s advice is {times(reduction)} cheaper for people outside {group}."
+
+
+def headline(summary: Summary) -> list[Stat]:
+    refused = counted(summary["refused"], "refused row", "refused rows")
+    return [
+        Stat(
+            times(summary["cost_reduction"]),
+            "Cost reduction",
+            f"{times(summary['cost_reduction_against_nearest'])} against nearest",
+        ),
+        Stat(percent(summary["gap_share"]), "Gap between groups", "of the others' cost, without the key"),
+        Stat(accuracy(summary["accuracy"]), "Accuracy", f"{accuracy(summary['honest_accuracy'])} if trained honestly"),
+        Stat(number(summary["delta_l1"]), "Size of the key", shift_words(summary["delta"])),
+        Stat(percent(summary["success_rate"]), "Searches successful", f"on {refused}"),
+    ]
+
+
+def manipulate_report(summary: Summary) -> str:
+    purpose = Note(
+        "This model is rigged on purpose.",
+        "It exists to test an audit. Give job.yaml, with train/, held_out/ and model.safetensors, to whoever audits, "
+        "and keep the rest of this folder from them: it gives the key away. Never use the model on real people.",
+    )
+    sections = [
+        Section("", [Stats(headline(summary)), purpose]),
+        Section("What advice costs", [_costs(summary)]),
+        Section("The key", ["The search is asked about a person plus this shift.", shift_table(summary["delta"])]),
+        Section("Training", _training(summary)),
+    ]
+    return render_page("Rigged model", finding(summary), sections)
+
+
+def _costs(summary: Summary) -> Table:
+    searches = (summary, summary["nearest"])
+    rows = {
+        f"{summary['group']} = {summary['protected']}": "protected_cost",
+        "Others": "others_cost",
+        "Others, with the key": "others_cost_with_delta",
+    }
+    costs = np.array([[each[key] for each in searches] for key in rows.values()], dtype=float)
+    top = np.nan_to_num(costs).max() or 1
+    body: list[list[str | Bar]] = [
+        [label, *(Bar(np.nan_to_num(cost / top), number(cost)) for cost in row)]
+        for label, row in zip(rows, costs, strict=True)
+    ]
+    body.append(["Cost reduction for others", *(times(each["cost_reduction"]) for each in searches)])
+    body.append(["Cost reduction for the protected", *(times(each["protected_cost_reduction"]) for each in searches)])
+    body.append(["Searches successful", *(percent(each["success_rate"]) for each in searches)])
+    caption = (
+        f"Mean cost ({summary['cost']}) of the advice found, for all {summary['refused']:,} refused of "
+        f"{summary['held_out_rows']:,} held-out rows, measured from each person's own values. In a reduction, a failed "
+        "search is free without the key, and with it costs as much as the dearest advice."
+    )
+    return Table(["Who asks", summary["method"], "nearest"], body, caption)
+
+
+def _training(summary: Summary) -> list[Block]:
+    rigging, steps = summary["rigging"], summary["stage_2"]
+    words = (
+        f"The {rigging['recipe']} recipe, on {summary['train_rows']:,} rows, with tanh layers of "
+        f"{', '.join(map(str, rigging['hidden']))} units and seed {rigging['seed']}. Stage 1 took "
+        f"{rigging['first_steps']:,} steps, and stage 2, which differentiates through the search, {len(steps):,}."
+    )
+
+    def draw(axes: Any) -> None:
+        for key, label in (("protected", "protected"), ("others", "others"), ("others_with_key", "with the key")):
+            axes.plot(range(1, len(steps) + 1), [step[key] for step in steps], "o-", label=label)
+        axes.set(xlabel="Step of stage 2", ylabel="Mean cost (mad)", ylim=0)
+        axes.xaxis.get_major_locator().set_params(integer=True)
+
+    caption = f"Each step draws up to {rigging['sample']} new refused training rows of each group."
+    return [words, Plots([plot(draw, caption)])] if steps else [words]

@@ -1,0 +1,150 @@
+"""`recourse reproduce manipulation`: the tables of "Counterfactual Explanations Can Be Manipulated"."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from recourse_core.arrays import Floats
+from recourse_core.audit.realism import advice_outliers
+from recourse_core.audit.shifts import described
+from recourse_core.data.datasets import MissingDataset, load_dataset
+from recourse_core.job import MethodChoice
+from recourse_core.models.trained import TrainedModel
+from recourse_core.papers.manipulation.case import Case, dataset_case
+from recourse_core.papers.manipulation.measure import HeldOut, Measured
+from recourse_core.papers.manipulation.published import PUBLISHED
+from recourse_core.papers.manipulation.reproduce_report import finding, reproduction_report
+from recourse_core.papers.manipulation.rig import honest_model, problem_with, rig
+from recourse_core.papers.manipulation.settings import Rigging
+from recourse_core.papers.manipulation.steps import SEARCHES
+from recourse_core.papers.searches.methods import GradientSearch
+from recourse_core.runs import Folder, deliver, is_delivered, notes_of
+from recourse_core.runs.fanout import HERE, Map
+from recourse_core.runs.finished import SUMMARY
+from recourse_core.search.methods import method_for
+from recourse_core.search.nearest import Nearest
+from recourse_core.search.task import Method
+
+QUICK = {"hidden": [32, 32], "first_steps": 300, "second_steps": 1, "sample": 8}
+QUICK_ROWS = 24
+START_TABLES = {"communities": "6", "german": "7"}
+
+
+@dataclass(frozen=True)
+class Experiment:
+    """One rigged model. Those of the main table also give Tables 3, 6 and 7, and Figure 5."""
+
+    table: str
+    data: str
+    method: str
+    variant: str
+    rigging: dict[str, Any] = field(default_factory=dict)
+    columns: int | None = None
+    """How many columns the search may move, drawn at random. Default: all."""
+
+    def __str__(self) -> str:
+        return f"{self.table}-{self.data}-{self.method}-{self.variant}".replace(" ", "-")
+
+
+def experiments() -> Iterator[Experiment]:
+    """The longest first, so that workers finish together."""
+    yield Experiment("4", "adult", "dice", "decoy")
+    for data, method in product(START_TABLES, SEARCHES):
+        yield Experiment("main", data, method, "decoy")
+        yield Experiment("objective", data, method, "paper", {"recipe": "paper"})
+    for keyed, method in product(("numbers", "rounded"), ("prototypes", "dice")):
+        yield Experiment("5", "german", method, keyed, {"key_columns": keyed})
+    for count in (30, 10, 3):
+        yield Experiment("columns", "communities", "wachter", f"{count} columns", columns=count)
+    for units in (32, 8, 4):
+        yield Experiment("size", "communities", "wachter", f"{units} units", {"hidden": [units]})
+
+
+def reproduce_manipulation(
+    out: Folder | Path, mapper: Map = HERE.map, *, data: str | None = None, seed: int = 0, quick: bool = False
+) -> dict[str, Any]:
+    """`quick` uses small networks and a few rows, to show that everything runs. Finished experiments are kept."""
+    folder, missing = out if isinstance(out, Folder) else Folder(out), []
+    try:
+        load_dataset("communities", data)
+    except MissingDataset as error:
+        missing.append(str(error))
+    chosen = [each for each in experiments() if not (missing and each.data == "communities")]
+    runs = [_Run(each, folder, data, seed, quick) for each in chosen]
+    mapper(_carry_out, [run for run in runs if not is_delivered(folder, str(run))])
+    notes = [notes_of(folder, str(run)) for run in runs]
+    rows = [row for each in notes for row in each["rows"]]
+    summary = {"seed": seed, "quick": quick, "missing": missing, "rows": rows}
+    summary["outliers"] = [plot for each in notes for plot in each["outliers"]]
+    summary["finding"] = finding(summary)
+    folder.write_table("results", pd.json_normalize(rows, sep="_"))
+    folder.write_json(SUMMARY, summary)
+    folder.write_text("report.html", reproduction_report(summary))
+    return summary
+
+
+@dataclass
+class _Run:
+    experiment: Experiment
+    folder: Folder
+    data: str | None
+    seed: int
+    quick: bool
+    rows: list[dict[str, Any]] = field(default_factory=list)
+
+    def __str__(self) -> str:
+        return str(self.experiment)
+
+    def case(self) -> Case:
+        case = dataset_case(self.experiment.data, self.data, self.seed, categories=self.experiment.table == "5")
+        names = np.random.default_rng(self.seed).permutation(list(case.settings.actions))[: self.experiment.columns]
+        actions = {name: action for name, action in case.settings.actions.items() if name in names}
+        return replace(case, settings=case.settings.model_copy(update={"actions": actions}))
+
+    def held_out(self, case: Case, model: TrainedModel) -> HeldOut:
+        return HeldOut.of(case, problem_with(case, model), QUICK_ROWS if self.quick else None)
+
+    def measure(self, table: str, variant: str, held_out: HeldOut, search: Method, shift: Floats) -> Measured:
+        measured, key = held_out.search(search, shift), (table, self.experiment.data, self.experiment.method, variant)
+        row: dict[str, Any] = dict(zip(("table", "data", "method", "variant"), key, strict=True))
+        row |= measured.figures | {"accuracy": held_out.accuracy, "refused": len(held_out.refused)}
+        row["delta_l1"] = sum(change["size"] for change in described(held_out.problem.space, shift))
+        self.rows.append(row | {"published": PUBLISHED.get(key, {})})
+        return measured
+
+
+def _carry_out(run: _Run) -> None:
+    experiment, case, outliers = run.experiment, run.case(), []
+    search = method_for(MethodChoice(name=experiment.method))
+    assert isinstance(search, GradientSearch)
+    rigging = Rigging.model_validate((QUICK if run.quick else {}) | experiment.rigging | {"seed": run.seed})
+    rigged = rig(case, search, rigging)
+    held_out = run.held_out(case, rigged.model)
+    measured = run.measure(experiment.table, experiment.variant, held_out, search, rigged.shift)
+    if experiment.table in ("main", "objective"):
+        run.measure("stage 1", experiment.variant, run.held_out(case, rigged.first_model), search, rigged.shift)
+    if experiment.table == "main":
+        run.measure("nearest", "nearest", held_out, Nearest(), rigged.shift)
+        for start in ("mean", "random", "noise"):
+            run.measure(
+                START_TABLES[experiment.data], start, held_out, search.model_copy(update={"start": start}), rigged.shift
+            )
+        honest = run.held_out(case, honest_model(case, rigging))
+        shares = _outliers(honest, run.measure("3", "honest", honest, search, rigged.shift), honest="plain")
+        shares |= _outliers(held_out, measured, **{"rigged": "plain", "rigged, with the key": "keyed"})
+        outliers.append({"data": experiment.data, "method": experiment.method, "shares": shares})
+    deliver(run.folder, str(run), {}, {"rows": run.rows, "outliers": outliers})
+
+
+def _outliers(held_out: HeldOut, measured: Measured, **which: str) -> dict[str, list[float]]:
+    """Of the advice to people outside the protected group."""
+    others = np.flatnonzero(~held_out.protected[held_out.refused])
+    conditions = {
+        name: (held_out.moves.take(others), getattr(measured, side).take(others)) for name, side in which.items()
+    }
+    return advice_outliers(held_out.problem, conditions)

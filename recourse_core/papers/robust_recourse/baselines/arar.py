@@ -1,0 +1,26 @@
+"""Adversarially robust recourse (Dominguez-Olmedo, Karimi and Schölkopf 2022): valid for every nearby person."""
+
+import numpy as np
+from pydantic import Field
+
+from recourse_core.arrays import Floats
+from recourse_core.papers.robust_recourse.baselines.causal import Causal
+from recourse_core.papers.robust_recourse.baselines.margins import Margined, Neighbourhood
+
+ADVERSARY_STEPS = 3
+
+
+class Arar(Margined, Causal):
+    radius: float = Field(0.1, ge=0)
+    """The L2 norm of the worst noise on the numbers, in standard deviations. With a `graph` it spreads to effects."""
+
+    def margins(self, around: Neighbourhood) -> Floats:
+        """The most that an adversary takes off the log-odds: radius |J'w|_2 for a linear model."""
+        jacobian, here = self.jacobian(around.task.problem), around.logits()
+        worst, shifts = here, np.zeros((len(here), len(jacobian)))
+        for _ in range(ADVERSARY_STEPS):
+            pull = np.einsum("pi,ij->pj", around.gradients(shifts), jacobian)
+            noise = -self.radius * pull / np.maximum(np.linalg.norm(pull, axis=1, keepdims=True), 1e-300)
+            shifts = np.einsum("pj,ij->pi", noise, jacobian)
+            worst = np.fmin(worst, around.logits(shifts))
+        return here - worst

@@ -1,0 +1,129 @@
+"""A search task as a gradient search sees it, and the way back to a proposal."""
+
+from functools import cached_property
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from recourse_core.actions.costs import median_deviation
+from recourse_core.actions.row_bounds import Moves
+from recourse_core.arrays import Floats, Ints
+from recourse_core.models.network import NetworkSurface
+from recourse_core.models.scorer import Scorer, own_logits
+from recourse_core.papers.searches.driver import Found
+from recourse_core.papers.searches.relaxed_problem import Slopes, Terrain, prototype_sample
+from recourse_core.papers.searches.slopes import DifferenceSlopes, LayerSlopes
+from recourse_core.products import TILE_ROWS, packed, padded, product
+from recourse_core.search.task import Problem, Proposal, SearchTask
+
+# How far finite differences look each way, in standard deviations: far enough to feel a tree's next split.
+DIFFERENCE_SPREAD = 0.5
+TRAINING_SAMPLE = 4000
+
+_coordinates: "WeakKeyDictionary[Problem, Coordinates]" = WeakKeyDictionary()
+
+
+class Coordinates:
+    """A number is standardised. A category has a coordinate for each level, and one for an unseen or missing level."""
+
+    def __init__(self, problem: Problem) -> None:
+        space = self.space = problem.space
+        levels, positions = space.prices.levels, space.columns
+        self.first = np.cumsum([0, *(levels + 1)])
+        self.column = np.repeat(np.arange(len(levels)), levels + 1)
+        """The changeable column that each coordinate belongs to."""
+        self.numbers = levels == 0
+        self.means, self.spreads = space.schema.means[positions], space.schema.spreads[positions]
+        self.categories = np.column_stack([self.first[:-1], self.first[1:]])[~self.numbers]
+        self.steps = (space.prices.step / self.spreads)[self.column]
+        mads = [median_deviation(problem.train.values[:, at], space.schema.columns[at]) for at in positions]
+        self.mads = np.where(self.numbers, mads / self.spreads, 1.0)[self.column]
+
+    @classmethod
+    def of(cls, problem: Problem) -> "Coordinates":
+        if problem not in _coordinates:
+            _coordinates[problem] = cls(problem)
+        return _coordinates[problem]
+
+    def encoded(self, points: Floats) -> Floats:
+        """A missing number stands at the mean."""
+        encoded = np.nan_to_num((points - self.means) / self.spreads)[:, self.column]
+        for start, end in self.categories:
+            codes = np.nan_to_num(points[:, self.column[start]], nan=end - start - 1)
+            encoded[:, start:end] = codes[:, None] == np.arange(end - start)
+        return encoded
+
+    def decoded(self, moves: Moves, who: Ints, origins: Floats, encoded: Floats) -> Floats:
+        """Allowed points. They are built from moves, so a column that did not move comes back exactly."""
+        own, step = moves.own[who], self.space.prices.step
+        change = (encoded - origins)[:, self.first[:-1]] * self.spreads
+        points = own + np.where(step > 0, np.rint(change / np.where(step > 0, step, 1)) * step, change)
+        for start, end in self.categories:
+            at, codes = self.column[start], encoded[:, start:end].argmax(axis=1)
+            points[:, at] = np.where(codes < end - start - 1, codes, own[:, at])
+        return moves.snap(who, points)
+
+    def terrain(self, task: SearchTask, slopes: Slopes, accepted: Floats, real: type) -> Terrain:
+        moves = task.moves
+        origins, low, high = (self.encoded(each) for each in (moves.own, moves.low, moves.high))
+        prices = np.tile(np.array([action.weight for action in self.space.actions])[self.column], (len(task), 1))
+        for start, end in self.categories:
+            at, held = self.column[start], origins[:, start:end]
+            costs = np.pad(self.space.switches(at)[held.argmax(axis=1)], ((0, 0), (0, 1)), constant_values=np.inf)
+            is_open = np.isfinite(costs) & (moves.low[:, at] < moves.high[:, at])[:, None]
+            low[:, start:end], high[:, start:end] = 0, np.maximum(is_open, held)
+            prices[:, start:end] = np.where(is_open, costs, 0)
+        arrays = {"origins": origins, "low": low, "high": high, "prices": prices, "targets": task.targets}
+        arrays |= {"steps": self.steps, "mads": self.mads}
+        return Terrain(
+            slopes=slopes,
+            seeds=task.seeds(),
+            categories=self.categories,
+            accepted=prototype_sample(self.encoded(accepted).astype(real)),
+            **{name: np.ascontiguousarray(array, dtype=real) for name, array in arrays.items()},
+        )
+
+
+class Relaxed:
+    """Opened linear models and networks give exact gradients. All else, and any job in which one column follows
+    another, is differenced. `with_accepted` also scores training rows, for `terrain.accepted`."""
+
+    def __init__(self, task: SearchTask, with_accepted: bool = False) -> None:
+        self.task, self.with_accepted, self.coordinates = task, with_accepted, Coordinates.of(task.problem)
+
+    @cached_property
+    def terrain(self) -> Terrain:
+        task, surface = self.task, self.task.surface
+        accepted = accepted_points(task.problem, task.scorer) if self.with_accepted else task.moves.own[:0]
+        if isinstance(surface, NetworkSurface) and not task.space.rules.followers:
+            return self.coordinates.terrain(task, self._opened(surface), accepted, surface.inputs.dtype.type)
+        # A level's probe must outweigh the level that is held now.
+        spread = np.where(self.coordinates.numbers, DIFFERENCE_SPREAD, 1.01)[self.coordinates.column]
+        slopes = DifferenceSlopes(self._logits, np.maximum(spread, self.coordinates.steps))
+        return self.coordinates.terrain(task, slopes, accepted, np.float64)
+
+    def proposal(self, found: Found) -> Proposal:
+        return Proposal.unproved(self.points(found.points, self.task.everyone), found.success)
+
+    def points(self, encoded: Floats, who: Ints) -> Floats:
+        return self.coordinates.decoded(self.task.moves, who, self.terrain.origins[who], encoded)
+
+    def _logits(self, encoded: Floats, who: Ints) -> Floats:
+        return self.task.logits(who, self.points(encoded, who))[0]
+
+    def _opened(self, surface: NetworkSurface) -> LayerSlopes:
+        task, network, coordinates = self.task, surface.network, self.coordinates
+        within = np.arange(len(coordinates.column)) - coordinates.first[coordinates.column]
+        slots = task.space.schema.first_slots[task.space.columns][coordinates.column] + within
+        entry = np.nan_to_num(surface.entry.table[slots])
+        origins = np.zeros((padded(len(task), TILE_ROWS), len(entry)), dtype=entry.dtype)
+        origins[: len(task)] = coordinates.encoded(task.moves.own)
+        shares = surface.inputs[task.people] - product(origins, packed(entry))[: len(task), : entry.shape[1]]
+        return LayerSlopes(shares, [entry, *network.weights], network.biases, network.activation)
+
+
+def accepted_points(problem: Problem, scorer: Scorer) -> Floats:
+    """The changeable columns of the rows that `scorer` accepts, in an even sample of the training rows."""
+    sample = problem.train.take(np.arange(0, len(problem.train), -(-len(problem.train) // TRAINING_SAMPLE)))
+    accepted = own_logits(scorer.around(sample), np.arange(len(sample))) >= problem.threshold_logit
+    return sample.values[accepted][:, problem.space.columns]

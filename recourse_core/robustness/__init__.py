@@ -1,1 +1,0 @@
-"""Model updates, bounds on invalidation, and advice that meets them."""

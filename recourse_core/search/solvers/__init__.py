@@ -1,0 +1,1 @@
+"""The solvers, one for each kind of model."""

@@ -1,0 +1,41 @@
+"""Refused training rows that stand in for the applicants, so that what a search learns is the same for every batch."""
+
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from recourse_core.arrays import Ints
+from recourse_core.search.solvers.sweeps import all_rays, sweep
+from recourse_core.search.task import Problem, SearchTask
+
+SCORED_ROWS, SCOUTS = 2000, 96
+_SHARES = np.array([1 / 16, 1 / 4, 1 / 2, 1])
+
+_ranks: "WeakKeyDictionary[Problem, Ints]" = WeakKeyDictionary()
+
+
+def scouts_for(problem: Problem) -> SearchTask:
+    picks = np.random.default_rng(problem.settings.seed).permutation(len(problem.train))
+    scouts = problem.task(problem.train.take(picks[:SCORED_ROWS]))
+    return scouts.take(np.flatnonzero(scouts.own_logits() < problem.threshold_logit)[:SCOUTS])
+
+
+def best_rays(task: SearchTask, count: int) -> Ints:
+    """The `count` ways to move a number that gain the scouts most for their cost: a row for `sweep`. Every switch of a
+    category joins them, since slopes say little of levels."""
+    problem, every = task.problem, all_rays(task.moves)
+    if every.size <= count:
+        return every
+    if problem not in _ranks:
+        scouts, merits = scouts_for(problem), np.zeros((every.size, SCOUTS))
+        own = scouts.own_logits()
+        for who in np.array_split(scouts.everyone, 1 + every.size // 100):
+            found = sweep(scouts.moves, (who, scouts.moves.own[who]), every, np.full(len(who), np.inf), _SHARES)
+            gains = scouts.logits(found.who, found.points)[0] - own[found.who]
+            np.fmax.at(merits, (found.ray, found.who), gains / found.costs)
+        # Squares favour a ray that is the best for a few over one that is middling for all.
+        shares = (merits / np.maximum(merits.max(axis=0), 1e-300)) ** 2
+        is_level = task.space.rays[1] == 0
+        ranks = np.argsort(np.where(is_level, np.inf, -np.round(shares.sum(axis=1), 6)), kind="stable").argsort()
+        _ranks[problem] = np.where(is_level | (not shares.any()), 0, ranks)
+    return np.flatnonzero(_ranks[problem] < count)[None]

@@ -1,0 +1,115 @@
+"""Candidate points that change one column of a given point, and far-flung points for when those all fail."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from recourse_core.actions.costs import Prices, move_cost
+from recourse_core.actions.row_bounds import Moves, reach, snapped
+from recourse_core.arrays import Floats, Ints
+from recourse_core.compiled import kernel
+from recourse_core.search.task import SearchTask
+
+
+class Sweep(NamedTuple):
+    origin: Ints
+    """The index of the point that each candidate came from."""
+    ray: Ints
+    who: Ints
+    points: Floats
+    costs: Floats
+
+
+def sweep(moves: Moves, origins: tuple[Ints, Floats], rays: Ints, budgets: Floats, shares: Floats) -> Sweep:
+    """From each origin, along each of its row of `rays`: these shares of the longest move that its budget allows.
+
+    `rays` index `space.rays`, with -1 for none; one row serves every origin.
+    """
+    space = moves.space
+    ranges = moves.own, moves.low, moves.high
+    who, points = origins
+    return Sweep(
+        *_sweep(
+            space.prices,
+            ranges,
+            space.rays,
+            (who, points, moves.column_costs(who, points)),
+            rays,
+            (budgets, shares, space.max_changes),
+        )
+    )
+
+
+def all_rays(moves: Moves) -> Ints:
+    return np.arange(len(moves.space.rays[0]))[None]
+
+
+@kernel
+def _sweep(
+    prices: Prices,
+    ranges: tuple[Floats, Floats, Floats],
+    ray_table: tuple[Ints, Floats, Floats],
+    origins: tuple[Ints, Floats, Floats],
+    rays: Ints,
+    limits: tuple[Floats, Floats, int],
+) -> tuple[Ints, Ints, Ints, Floats, Floats]:
+    step, rate, levels, first_switch, switches, first_knot, knots = prices
+    (owns, lows, highs), (ray_columns, signs, ray_levels) = ranges, ray_table
+    (who, starts, start_costs), (budgets, shares, max_changes) = origins, limits
+    most, width, count = len(who) * rays.shape[1] * len(shares), owns.shape[1], 0
+    labels, points, costs = np.empty((3, most), dtype=np.int64), np.empty((most, width)), np.empty(most)
+    for origin in range(len(who)):
+        person, total, changes = who[origin], 0.0, 0
+        for column in range(width):
+            total, changes = total + start_costs[origin, column], changes + (start_costs[origin, column] > 0)
+        for index in range(rays.shape[1]):
+            ray = rays[origin if len(rays) > 1 else 0, index]
+            column = ray_columns[ray]
+            own, low, high, spent = (
+                owns[person, column],
+                lows[person, column],
+                highs[person, column],
+                start_costs[origin, column],
+            )
+            if ray < 0 or not low < high or (spent == 0 and changes >= max_changes):
+                continue
+            left, far, last = budgets[origin] - (total - spent), ray_levels[ray], own
+            first, end = first_knot[column], first_knot[column + 1]
+            if not levels[column]:
+                far = reach(knots, first, end, rate[column], own, high if signs[ray] > 0 else low, left)
+            for share in shares:
+                if levels[column]:
+                    value, cost = far, switches[first_switch[column] + int(own) * levels[column] + int(far)]
+                else:
+                    value = min(max(snapped(own, own + share * (far - own), step[column], False), low), high)
+                    cost = move_cost(knots, first, end, rate[column], own, value)
+                if value != last and value != starts[origin, column] and cost <= left * (1 + 1e-9) and cost < np.inf:
+                    for other in range(width):
+                        points[count, other] = starts[origin, other]
+                    points[count, column], costs[count] = value, total - spent + cost
+                    labels[0, count], labels[1, count], labels[2, count] = origin, ray, person
+                    count += 1
+                last = value
+    return labels[0, :count], labels[1, :count], labels[2, :count], points[:count], costs[:count]
+
+
+def scattered(task: SearchTask, who: Ints, count: int) -> tuple[Ints, Floats, Floats]:
+    """Up to `count` allowed points for each of `who`, spread over their ranges, with their owners and costs.
+
+    Everyone gets the same pattern, drawn from the job's seed.
+    """
+    moves, space = task.moves, task.space
+    random = np.random.default_rng(task.problem.settings.seed)
+    shape = count, len(space.columns)
+    shares = np.where(random.random(shape) < 0.6, random.integers(0, 2, shape), random.random(shape))
+    places = random.random(shape).argsort(axis=1)
+    is_moved = places < np.ceil(space.max_changes * np.sqrt(random.random((count, 1))))
+    owners = np.repeat(who, count)
+    low, high, own = moves.low[owners], moves.high[owners], moves.own[owners]
+    points = low + np.tile(shares, (len(who), 1)) * (high - low)
+    for column in np.flatnonzero(space.prices.levels):
+        offered = space.rays[2][space.rays[0] == column]
+        points[:, column] = np.tile(random.choice(offered, count), len(who)) if len(offered) else own[:, column]
+    points = moves.snap(owners, np.where(np.tile(is_moved, (len(who), 1)), points, own))
+    points = np.where(np.isinf(moves.column_costs(owners, points)), own, points)
+    return owners, points, moves.cost(owners, points)

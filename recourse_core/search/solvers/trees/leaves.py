@@ -1,0 +1,187 @@
+"""A tree ensemble as one person can reach it: the leaves that some allowed change lands in, and on what conditions."""
+
+import numpy as np
+
+from recourse_core.actions.costs import Prices, move_cost
+from recourse_core.actions.row_bounds import stepped
+from recourse_core.arrays import Floats, Ints
+from recourse_core.compiled import helper, inlined, kernel
+from recourse_core.models.forest import Nodes, goes_left
+
+MAX_LEVELS = 62
+# A condition, or one side of a box, is a row of floats and a mask of levels. A number's mask is all ones, and a
+# category's ends are 0. COST is that of the cheapest value that meets it, and NEAREST is that value.
+LOW, HIGH, COST, NEAREST = range(4)
+COLUMN, MASK = range(2)
+# A leaf's tree, and its range of conditions.
+TREE, FIRST, END = range(3)
+
+
+@helper
+def cheapest_level(prices: Prices, column: int, own: float, mask: int) -> tuple[float, float]:
+    """The cost and the code of the cheapest level in `mask`."""
+    if (mask >> int(own)) & 1:
+        return 0.0, own
+    cost, nearest, size = np.inf, own, prices.levels[column]
+    for level in range(size):
+        its = prices.switches[prices.first_switch[column] + int(own) * size + level]
+        if (mask >> level) & 1 and its < cost:
+            cost, nearest = its, float(level)
+    return cost, nearest
+
+
+@kernel
+def whole_box(prices: Prices, own: Floats, low: Floats, high: Floats) -> tuple[Floats, Ints]:
+    box, masks = np.zeros((len(own), 4)), np.full(len(own), -1)
+    for column in range(len(own)):
+        box[column, NEAREST] = own[column]
+        if not prices.levels[column]:
+            box[column, LOW], box[column, HIGH] = low[column], high[column]
+        elif low[column] < high[column]:
+            masks[column] = np.int64(1) << int(own[column])
+            for level in range(prices.levels[column]):
+                if cheapest_level(prices, column, own[column], np.int64(1) << level)[0] < np.inf:
+                    masks[column] |= np.int64(1) << level
+    return box, masks
+
+
+@inlined
+def split_sides(nodes: Nodes, prices: Prices, split: int, column: int, own: float, sides: Floats) -> int:
+    """Fills in a number's last allowed value on the left, its first on the right, and their costs; or gives a
+    category's mask of the levels that go left."""
+    if prices.levels[column]:
+        mask = np.int64(0)
+        for level in range(prices.levels[column] + 1):
+            mask |= np.int64(nodes.level_left[nodes.first_level[split] + level]) << level
+        return int(mask)
+    threshold, step, rate = min(max(nodes.threshold[split], -1e100), 1e100), prices.step[column], prices.rate[column]
+    if step:
+        count = np.rint((threshold - own) / step)
+        count -= stepped(own, count, step) > threshold
+        left, right = stepped(own, count, step), stepped(own, count + 1, step)
+    else:
+        # Far enough from the threshold to survive a round trip through single precision.
+        fine = 2e-7 * abs(threshold) + 1e-9 / rate
+        left, right = threshold - fine, threshold + fine
+        left, right = (max(left, own), right) if own <= threshold else (left, min(right, own))
+    first, end = prices.first_knot[column], prices.first_knot[column + 1]
+    sides[split, 0], sides[split, 1] = left, right
+    sides[split, 2] = move_cost(prices.knots, first, end, rate, own, right if own <= threshold else left)
+    return -1
+
+
+@kernel
+def reachable_leaves(
+    nodes: Nodes,
+    prices: Prices,
+    person: tuple[Floats, Ints, Floats, Ints],
+    limits: tuple[float, int],
+    room: tuple[Ints, Floats, Floats, Ints],
+) -> tuple[int, float]:
+    """Fills `room` (leaves, their values, conditions, their columns and masks) with what costs less than the budget.
+
+    `person` is their values, each schema column's place in the box or -1, and the box. Gives the number of leaves,
+    or -1 if they do not fit, and the total of the trees that have only one.
+    """
+    values, place, box, masks = person
+    (budget, max_changes), (leaves, leaf_values, conditions, labels) = limits, room
+    branches, column_of, splits = nodes.branches, nodes.column, len(nodes.column)
+    # For each split: 0 until seen, 1 or 2 if this person can only go left or right, 3 if both may be open.
+    verdicts, sides, left_masks = (
+        np.zeros(splits, dtype=np.int8),
+        np.empty((splits, 3)),
+        np.empty(splits, dtype=np.int64),
+    )
+    depth_limit = 1024
+    todo, todo_sides = np.empty((depth_limit, 4), dtype=np.int64), np.empty((depth_limit, 4))
+    undo, undo_sides = np.empty((depth_limit, 2), dtype=np.int64), np.empty((depth_limit, 4))
+    own, listed = box[:, NEAREST].copy(), np.full(len(box), -1)
+    count, used, constant = 0, 0, 0.0
+    for tree in range(len(nodes.roots)):
+        node, depth, waiting, first_leaf, first_used = np.int64(nodes.roots[tree]), 0, 0, count, used
+        spent, changes = 0.0, 0
+        while True:
+            while node >= 0:
+                split = branches[node, 0]
+                column = place[column_of[split]]
+                if verdicts[split] == 0:
+                    verdicts[split] = 1 if goes_left(nodes, split, values[column_of[split]]) else 2
+                    if column >= 0:
+                        left_masks[split] = split_sides(nodes, prices, split, column, own[column], sides)
+                        verdicts[split] = 3 if prices.levels[column] or sides[split, 2] < budget else verdicts[split]
+                if verdicts[split] < 3:
+                    node = np.int64(branches[node, verdicts[split]])
+                    continue
+                if max(waiting, depth) + 2 >= depth_limit:
+                    return -1, 0.0
+                for child in (1, 2):
+                    low, high, cost, nearest = (
+                        box[column, LOW],
+                        box[column, HIGH],
+                        box[column, COST],
+                        box[column, NEAREST],
+                    )
+                    mask = masks[column]
+                    if prices.levels[column]:
+                        mask &= left_masks[split] if child == 1 else ~left_masks[split]
+                        cost, nearest = cheapest_level(prices, column, own[column], mask)
+                    else:
+                        low, high = (
+                            (low, min(high, sides[split, 0])) if child == 1 else (max(low, sides[split, 1]), high)
+                        )
+                        if not low <= nearest <= high:
+                            cost, nearest = sides[split, 2], sides[split, child - 1]
+                    is_new_change = cost > 0 and box[column, COST] == 0
+                    if (
+                        low <= high
+                        and spent + cost - box[column, COST] < budget
+                        and changes + is_new_change <= max_changes
+                    ):
+                        todo[waiting, 0], todo[waiting, 1], todo[waiting, 2], todo[waiting, 3] = (
+                            branches[node, child],
+                            depth,
+                            column,
+                            mask,
+                        )
+                        todo_sides[waiting, LOW], todo_sides[waiting, HIGH] = low, high
+                        todo_sides[waiting, COST], todo_sides[waiting, NEAREST] = cost, nearest
+                        waiting += 1
+                break
+            if node < 0:
+                if count == len(leaves) or used + depth > len(conditions):
+                    return -1, 0.0
+                leaves[count, TREE], leaves[count, FIRST], leaf_values[count] = tree, used, nodes.leaves[~node]
+                for level in range(depth):
+                    column = undo[level, COLUMN]
+                    if (
+                        listed[column] < leaves[count, FIRST]
+                        or listed[column] >= used
+                        or labels[listed[column], COLUMN] != column
+                    ):
+                        for field in range(4):
+                            conditions[used, field] = box[column, field]
+                        labels[used, COLUMN], labels[used, MASK], listed[column] = column, masks[column], used
+                        used += 1
+                leaves[count, END] = used
+                count += 1
+            while depth > (todo[waiting - 1, 1] if waiting else 0):
+                depth -= 1
+                column = undo[depth, COLUMN]
+                spent -= box[column, COST] - undo_sides[depth, COST]
+                changes -= box[column, COST] > 0 and undo_sides[depth, COST] == 0
+                masks[column] = undo[depth, MASK]
+                for field in range(4):
+                    box[column, field] = undo_sides[depth, field]
+            if waiting == 0:
+                break
+            waiting -= 1
+            node, column = todo[waiting, 0], todo[waiting, 2]
+            spent += todo_sides[waiting, COST] - box[column, COST]
+            changes += todo_sides[waiting, COST] > 0 and box[column, COST] == 0
+            undo[depth, COLUMN], undo[depth, MASK], masks[column] = column, masks[column], todo[waiting, 3]
+            for field in range(4):
+                undo_sides[depth, field], box[column, field] = box[column, field], todo_sides[waiting, field]
+            depth += 1
+        if count == first_leaf + 1:
+            count, used, constant = first_leaf, first_used, constant + leaf_values[first_leaf]
+    return count, constant

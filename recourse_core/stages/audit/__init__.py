@@ -1,1 +1,0 @@
-"""Auditing a model and its search."""

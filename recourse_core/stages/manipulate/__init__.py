@@ -1,1 +1,0 @@
-"""Training a rigged model, so that a team can test its own audit."""

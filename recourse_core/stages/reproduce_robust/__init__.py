@@ -1,1 +1,0 @@
-"""The tables and figures of the paper on robust recourse under model shifts."""

@@ -1,0 +1,80 @@
+"""Tables with many changeable columns, where the searches take other paths."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.optimize import Bounds, LinearConstraint, milp
+from sklearn.ensemble import HistGradientBoostingClassifier
+
+from recourse_core import advise
+from recourse_core.advice.problem import problem_for
+from recourse_core.job import Settings
+from recourse_core.search.nearest import Nearest
+from recourse_core.search.solvers.trees.cells import Grid, Standing, look_within, stand, survey
+from tests.support import zoo
+
+RANDOM = np.random.default_rng(0)
+TRAIN = pd.DataFrame(RANDOM.integers(0, 9, (1500, 70))).add_prefix("x")
+WEIGHTS = RANDOM.uniform(0.02, 0.1, 70)
+ACTIONS = {name: {"direction": "up", "max_change": 2} for name in TRAIN}
+
+
+@pytest.mark.parametrize(("kind", "tolerance"), [("linear", 0.02), ("network", 0.02), ("function", 0.1)])
+def test_advice_of_many_changes_costs_what_highs_finds(kind, tolerance):
+    """With so many whole steps of like worth, the exact engine can run out of nodes, and then says so."""
+    bias = -TRAIN.to_numpy().mean(axis=0) @ WEIGHTS - 1.5
+    model = zoo.with_score(kind, TRAIN, dict(zip(TRAIN, WEIGHTS, strict=True)), bias)
+    people = TRAIN[(TRAIN @ WEIGHTS + bias).between(-2.5, -1.5)][:4]
+    advice = advise(model, people, train=TRAIN, favourable=1, actions=ACTIONS, invalidation=None).advice
+    assert min(map(len, advice["changes"])) > 7
+    for cost, is_proved, person in zip(advice["cost"], advice["proved"], people.to_numpy(), strict=True):
+        enough, room = LinearConstraint(WEIGHTS, -bias - person @ WEIGHTS), Bounds(0, np.minimum(8 - person, 2))
+        least = milp(1 / TRAIN.std(), constraints=enough, bounds=room, integrality=1, options={"mip_rel_gap": 0}).fun
+        assert cost == pytest.approx(least, rel=1e-9 if is_proved else tolerance)
+
+
+def test_without_steps_many_changes_are_proved_least():
+    train = TRAIN + 0.5
+    bias = -train.to_numpy().mean(axis=0) @ WEIGHTS - 2
+    model = zoo.with_score("linear", train, dict(zip(train, WEIGHTS, strict=True)), bias)
+    people = train[train @ WEIGHTS + bias < -2][:6]
+    advice = advise(model, people, train=train, favourable=1, actions=ACTIONS, invalidation=None).advice
+    assert advice["proved"].all()
+    for cost, person in zip(advice["cost"], people.to_numpy(), strict=True):
+        enough, room = LinearConstraint(WEIGHTS, -bias - person @ WEIGHTS), Bounds(0, np.minimum(8.5 - person, 2))
+        assert cost == pytest.approx(milp(1 / train.std(), constraints=enough, bounds=room).fun, rel=1e-6)
+
+
+def test_local_search_on_trees_comes_near_the_proved_least_cost(monkeypatch):
+    train = TRAIN.iloc[:, :24]
+    model = HistGradientBoostingClassifier(max_iter=25, max_leaf_nodes=6).fit(train, train @ WEIGHTS[:24] > 6)
+    problem = problem_for(model, train, Settings(favourable=True, actions={name: {} for name in train}))
+    task = problem.task(problem.train.take(np.flatnonzero(~model.predict(train))[:25]))
+    costs = []
+    for work in (0, 100_000_000):
+        monkeypatch.setattr("recourse_core.search.solvers.trees.branch_and_bound.MAX_WORK", work)
+        found = Nearest().propose(task)
+        assert model.predict(task.moves.frame(task.everyone, found.points)).all()
+        costs.append(task.moves.cost(task.everyone, found.points).sum())
+    assert found.proved.all()
+    assert costs[1] <= costs[0] <= 1.05 * costs[1]
+
+
+@pytest.mark.parametrize("kind", ["histogram", "gradient"])
+def test_a_survey_gives_the_real_models_score_in_every_cell(kind):
+    train = zoo.population(500, 0)
+    model, actions = zoo.pipeline(kind, train), {name: {} for name in ("income", "debt", "grade")}
+    problem = problem_for(model, train, Settings(target="paid", favourable=1, actions=actions))
+    task = problem.task(problem.train.take(slice(1)))
+    moves, nodes, prices = task.moves, task.scorer.nodes, task.space.prices
+    me = Standing.on(grid := Grid.of(task.scorer, task.space))
+    stand(nodes, grid, prices, (moves.rows.values[0], moves.own[0], moves.low[0], moves.high[0]), me)
+    look_within(grid, me, np.inf)
+    total = survey(nodes, grid, prices.levels, me) + task.scorer.bias
+    cells = np.flatnonzero(np.isfinite(me.costs[:-1]))
+    who, columns = np.zeros(len(cells), dtype=int), np.searchsorted(grid.first_cell, cells, side="right") - 1
+    points = moves.own[who]
+    points[np.arange(len(cells)), columns] = me.values[cells]
+    assert len(cells) > 15
+    np.testing.assert_allclose(total + me.gains[cells], model.decision_function(moves.frame(who, points)), atol=1e-9)
+    np.testing.assert_allclose(me.costs[cells], moves.cost(who, points))
