@@ -30,7 +30,7 @@ from recourse_core.promise.refits import Labelled, Refitter
 from recourse_core.promise.splits import FitKey, Pool
 from recourse_core.search.methods import method_for
 from recourse_core.search.nearest import Nearest
-from recourse_core.search.task import Method, Problem
+from recourse_core.search.task import Problem, Solver
 
 REFITS, HIDDEN = 7, [48, 48]
 OTHERS = {
@@ -54,18 +54,18 @@ def case_for(name: str, folder: str | None, seed: int) -> Case:
     return Case(name, settings, *split(rows, seed), group, protected)
 
 
-def crowd_for(case: Case, problem: Problem, search: Method) -> Crowd:
+def crowd_for(case: Case, problem: Problem, search: Solver) -> Crowd:
     plan = Plan(problem, search, case.train, None)
     return crowd_of(plan, choose_people(plan, [case.held_out], 500).refused)
 
 
-def tested(case: Case, problem: Problem, search: Method, refits: list[Trial]) -> dict:
+def tested(case: Case, problem: Problem, search: Solver, refits: list[Trial]) -> dict:
     """The steps of `recourse audit` that lead to its verdict."""
     crowd = crowd_for(case, problem, search)
     return judge(problem, crowd, trial(problem, search, crowd), refits)
 
 
-def refit_trials(case: Case, problem: Problem, search: Method) -> list[Trial]:
+def refit_trials(case: Case, problem: Problem, search: Solver) -> list[Trial]:
     """The audit's own refits, trained as one stack."""
     pool, crowd = Labelled(case.train, problem.train, problem.labels), crowd_for(case, problem, search)
     splits = Pool("audit", pool, case.settings.retraining, case.settings.seed)

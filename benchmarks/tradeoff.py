@@ -64,10 +64,10 @@ class Ellice:
     plan: Plan
     epsilon: float
 
-    def propose(self, task: SearchTask) -> Proposal:
+    def solve(self, task: SearchTask) -> Proposal:
         problem, head = self.plan.problem, self.plan.trained.head
-        layout = Layout.of(task.space)
-        people = design(problem.schema, task.moves.rows.values)
+        layout = Layout.of(task.action_set)
+        people = design(problem.schema, task.row_bounds.rows.values)
         given = {"train": design(problem.schema, problem.train.values), "labels": problem.labels, "people": people}
         for number, (weights, biases) in enumerate(zip(head.weights, head.biases, strict=True)):
             given |= {f"weights{number}": weights, f"biases{number}": biases}
@@ -75,9 +75,9 @@ class Ellice:
             np.savez(f"{folder}/in.npz", layers=len(head.weights), movable=layout.slots, epsilon=self.epsilon, **given)
             print(f"{folder}/in.npz", file=self.peer.stdin, flush=True)
             self.peer.stdout.readline()
-            moves = (np.load(f"{folder}/in.npz.npy") - people)[:, layout.slots]
+            row_bounds = (np.load(f"{folder}/in.npz.npy") - people)[:, layout.slots]
         # Its single precision must not look like a move.
-        points = task.moves.own + np.where(np.abs(moves) < 1e-5, 0, moves) / layout.scales
+        points = task.row_bounds.factual + np.where(np.abs(row_bounds) < 1e-5, 0, row_bounds) / layout.scales
         return Proposal.unproved(points, np.ones(len(task), dtype=bool))
 
 
@@ -117,14 +117,14 @@ def draw_world(name: str, model: str, repeat: int, folder: str | None) -> World:
     draws = [Draw(random.permutation(len(later))[:size], 1000 + number) for number in range(NEXT_MODELS)]
     next_models = [each.scorer for each in Refitter(problem, None).refits(labelled(problem, later, "later"), draws)]
     task = problem.task(encode(problem.schema, held)[0])
-    cheapest = settle(task, plan.method.propose(task))
-    who = np.flatnonzero(cheapest.found & (task.own_logits() < problem.threshold_logit))[:PEOPLE]
-    return World(plan, problem.task(task.moves.rows.take(who)), cheapest.take(who), next_models)
+    cheapest = settle(task, plan.method.solve(task))
+    indices = np.flatnonzero(cheapest.found & (task.factual_logits() < problem.threshold_logit))[:PEOPLE]
+    return World(plan, problem.task(task.row_bounds.rows.take(indices)), cheapest.take(indices), next_models)
 
 
 def trials(world: World, methods: set[str], peer: subprocess.Popen[str]) -> Iterator[dict[str, object]]:
     plan, task = world.plan, world.task
-    judges = [plan.problem.task(task.moves.rows, model) for model in world.next_models]
+    judges = [plan.problem.task(task.row_bounds.rows, model) for model in world.next_models]
 
     def judged(method: str, knob: float, advice: Candidates) -> dict[str, object]:
         filled = world.cheapest.take(task.everyone)
@@ -142,9 +142,9 @@ def trials(world: World, methods: set[str], peer: subprocess.Popen[str]) -> Iter
     for name, (knob, values) in SWEEPS.items():
         for value in values if name in methods else ():
             method = method_for(MethodChoice(name=name, options={knob: value}))
-            yield judged(name, value, settle(task, method.propose(task)))
+            yield judged(name, value, settle(task, method.solve(task)))
     for epsilon in EPSILONS if "ellice" in methods else ():
-        yield judged("ellice", epsilon, settle(task, Ellice(peer, plan, epsilon).propose(task)))
+        yield judged("ellice", epsilon, settle(task, Ellice(peer, plan, epsilon).solve(task)))
 
 
 def means(log: list[dict[str, Any]], target: float, promised_only: bool) -> pd.DataFrame:
@@ -153,8 +153,8 @@ def means(log: list[dict[str, Any]], target: float, promised_only: bool) -> pd.D
     promised = {trial(row): row["promised"] for row in log if (row["method"], row["knob"]) == ("default", target)}
     rows = []
     for row in log:
-        if (has := promised.get(trial(row))) and any(who := np.array(has) | (not promised_only)):
-            cost, rate = (np.array(row[key])[who].mean() for key in ("costs", "rates"))
+        if (has := promised.get(trial(row))) and any(indices := np.array(has) | (not promised_only)):
+            cost, rate = (np.array(row[key])[indices].mean() for key in ("costs", "rates"))
             rows.append(row | {"cost": cost, "rate": rate, "promised": np.mean(has)})
     return pd.DataFrame(rows).drop_duplicates(["data", "model", "repeat", "method", "knob"])
 

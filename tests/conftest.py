@@ -71,3 +71,16 @@ def mark() -> Iterator[str]:
     yield (value := uuid.uuid4().hex)
     for process in marked_processes(value):
         process.kill()
+
+
+@pytest.fixture(scope="session")
+def rigged(tmp_path_factory):
+    """The order for a rigged model, and the folder that it was trained into."""
+    from recourse_core.papers.manipulation.steps import manipulate, take_order
+    from recourse_core.runs import Folder
+    from tests.support.hours_lender import SMALL, lender_job
+
+    folder = tmp_path_factory.mktemp("rigged")
+    order = take_order(lender_job(folder), "wachter", SMALL)
+    manipulate(order, Folder(folder / "out"))
+    return order, folder / "out"

@@ -45,18 +45,20 @@ def our_sides(case: Case, rows: pd.DataFrame, mode: str, repeats: int) -> list[S
         problem, method = adviser.problem, adviser.plan.method
         adviser.advise(rows[:20])
         encoded = encode(problem.schema, rows)[0]
-        moves = problem.task(encoded).moves
+        row_bounds = problem.task(encoded).row_bounds
 
         def search() -> Any:
-            proposal = method.propose(task := problem.task(encoded))
+            proposal = method.solve(task := problem.task(encoded))
             if with_promise:
-                cheapest, who = settle(task, proposal), np.flatnonzero(proposal.found)
-                advice = adviser.promise.pirr.secure(task.take(who), cheapest.take(who)).advice
-                proposal.points[who] = advice.points
+                cheapest, indices = settle(task, proposal), np.flatnonzero(proposal.found)
+                advice = adviser.promise.pirr.secure(task.take(indices), cheapest.take(indices)).advice
+                proposal.points[indices] = advice.points
             return proposal
 
         def costs(found: Any) -> np.ndarray:
-            after = moves.frame(np.arange(len(rows)), np.where(found.found[:, None], found.points, moves.own))
+            after = row_bounds.frame(
+                np.arange(len(rows)), np.where(found.found[:, None], found.points, row_bounds.factual)
+            )
             return case.judge(rows, after)
 
         return timed(name, search, costs)

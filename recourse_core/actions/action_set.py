@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from recourse_core.actions.costs import Prices, comparison_weights, median_deviation, percentile_knots, switch_costs
+from recourse_core.actions.costs import CostTable, comparison_weights, median_deviation, percentile_knots, switch_costs
 from recourse_core.actions.rules import JointRules, joint_rules
 from recourse_core.arrays import Floats, Ints
 from recourse_core.data.rows import Rows
@@ -17,14 +17,14 @@ from recourse_core.job.files import suggestion
 
 
 @dataclass(frozen=True)
-class Space:
+class ActionSet:
     """A *point* holds one value for each of `columns`, in that order."""
 
     schema: Schema
     columns: Ints
     actions: tuple[Action, ...]
     """With every default filled in."""
-    prices: Prices
+    cost_table: CostTable
     rules: JointRules
     max_changes: int
 
@@ -46,14 +46,14 @@ class Space:
     @cached_property
     def first_slopes(self) -> Ints:
         """Where each column starts in a row of slopes, which has one entry for a number and one for each level."""
-        return np.cumsum([0, *np.maximum(self.prices.levels, 1)])
+        return np.cumsum([0, *np.maximum(self.cost_table.levels, 1)])
 
     @cached_property
     def rays(self) -> tuple[Ints, Floats, Floats]:
         """Every way to change one column: its index, then for a number a sign and NaN, for a level 0 and its code."""
         rays: list[tuple[int, int, float]] = []
         for column, action in enumerate(self.actions):
-            if self.prices.levels[column]:
+            if self.cost_table.levels[column]:
                 offered = np.isfinite(self.switches(column)) & (self.switches(column) > 0)
                 rays += [(column, 0, level) for level in np.flatnonzero(offered.any(axis=0)).tolist()]
             else:
@@ -75,11 +75,11 @@ class Space:
 
     def switches(self, column: int) -> Floats:
         """A category's cost from each level, or an unseen one, to each level."""
-        first, levels = self.prices.first_switch[column], self.prices.levels[column]
-        return self.prices.switches[first : first + (levels + 1) * levels].reshape(levels + 1, levels)
+        first, levels = self.cost_table.first_switch[column], self.cost_table.levels[column]
+        return self.cost_table.switches[first : first + (levels + 1) * levels].reshape(levels + 1, levels)
 
 
-def action_space(settings: Settings, train: Rows) -> Space:
+def build_action_set(settings: Settings, train: Rows) -> ActionSet:
     schema = train.schema
     for column in schema.columns:
         if member := next((name for name in column.members if name in settings.actions), None):
@@ -111,7 +111,7 @@ def action_space(settings: Settings, train: Rows) -> Space:
         switches.append(costs * action.weight)
         knots.append(curve * [[1], [action.weight]])
 
-    prices = Prices(
+    prices = CostTable(
         step=np.array([action.step or 0.0 for action in actions], dtype=float),
         rate=np.array(rates, dtype=float),
         levels=np.array([len(column.levels) for column in columns], dtype=np.int64),
@@ -122,7 +122,7 @@ def action_space(settings: Settings, train: Rows) -> Space:
     )
     rules = joint_rules(settings.rules, train, ranks)
     max_changes = min(settings.rules.max_changes or len(columns), len(columns))
-    return Space(schema, np.array(positions, dtype=np.int64), tuple(actions), prices, rules, max_changes)
+    return ActionSet(schema, np.array(positions, dtype=np.int64), tuple(actions), prices, rules, max_changes)
 
 
 def _number_defaults(action: Action, column: Column) -> Action:

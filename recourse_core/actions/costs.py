@@ -15,7 +15,7 @@ from recourse_core.job.files import suggestion
 PERCENTILE_KNOTS = 101
 
 
-class Prices(NamedTuple):
+class CostTable(NamedTuple):
     """The steps and costs of the changeable columns, as arrays that compiled code can read."""
 
     step: Floats
@@ -53,21 +53,21 @@ def move_cost(knots: Floats, first: int, end: int, rate: float, start: float, va
 
 
 @kernel
-def column_costs(prices: Prices, owns: Floats, who: Ints, points: Floats) -> Floats:
-    _, rate, levels, first_switch, switches, first_knot, knots = prices
+def column_costs(cost_table: CostTable, owns: Floats, indices: Ints, points: Floats) -> Floats:
+    _, rate, levels, first_switch, switches, first_knot, knots = cost_table
     costs = np.zeros(points.shape)
-    for row in range(len(who)):
+    for row in range(len(indices)):
         for column in range(points.shape[1]):
-            own, value = owns[who[row], column], points[row, column]
-            if value == own or own != own:
+            factual, value = owns[indices[row], column], points[row, column]
+            if value == factual or factual != factual:
                 continue
             if levels[column]:
                 is_level = 0 <= value < levels[column]
-                at = first_switch[column] + int(own) * levels[column]
+                at = first_switch[column] + int(factual) * levels[column]
                 costs[row, column] = switches[at + int(value)] if is_level else np.inf
             else:
                 costs[row, column] = move_cost(
-                    knots, first_knot[column], first_knot[column + 1], rate[column], own, value
+                    knots, first_knot[column], first_knot[column + 1], rate[column], factual, value
                 )
     return costs
 

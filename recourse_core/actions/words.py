@@ -2,16 +2,16 @@
 
 from typing import Any
 
-from recourse_core.actions.action_set import Space
+from recourse_core.actions.action_set import ActionSet
 from recourse_core.job import Action, Rules
 
 _VERBS = {"up": "may rise", "down": "may fall", "any": "may rise or fall"}
 
 
-def action_table(space: Space) -> list[dict[str, Any]]:
+def action_table(action_set: ActionSet) -> list[dict[str, Any]]:
     return [
         {"column": name, "allowed": _allowed(action), "weight": action.weight, "is_number": action.min is not None}
-        for name, action in zip(space.names, space.actions, strict=True)
+        for name, action in zip(action_set.names, action_set.actions, strict=True)
     ]
 
 

@@ -62,9 +62,9 @@ class Adviser:
         )
         for start in range(0, len(refused), size):
             block = refused[start : start + size]
-            for task, who in self._tasks(rows, block, scores):
-                reasons[who] = principal_reasons(self.problem, self.peers, task)
-                self._advise_all(task, who, pieces)
+            for task, indices in self._tasks(rows, block, scores):
+                reasons[indices] = principal_reasons(self.problem, self.peers, task)
+                self._advise_all(task, indices, pieces)
         groups = columns_of(applicants, self.plan.settings.groups)
         result = ResultTables(self.problem, rows, ids, groups, self.covers).result(scores, faults, reasons, pieces)
         for table in vars(result).values() if own_names else ():
@@ -103,7 +103,7 @@ class Adviser:
         task = problem.task(rows.take(block))
         if model.scorer is model:
             return [(task, block)]
-        opened = task.own_logits()
+        opened = task.factual_logits()
         is_stray = ~(np.abs(sigmoid(opened) - scores[block]) <= AGREEMENT)
         if not is_stray.any():
             return [(task, block)]
@@ -113,51 +113,54 @@ class Adviser:
             (replace(problem.task(rows.take(strays), model), offsets=offsets), strays),
         ]
 
-    def _advise_all(self, task: SearchTask, who: Ints, pieces: list[Outcomes]) -> None:
+    def _advise_all(self, task: SearchTask, indices: Ints, pieces: list[Outcomes]) -> None:
         """Each further piece of advice leaves alone the columns that the earlier ones change."""
         for piece in pieces:
             outcomes = self._checked(task)
-            piece.put(who, outcomes)
+            piece.put(indices, outcomes)
             if piece is not pieces[-1]:
                 has = np.flatnonzero(outcomes.has_advice)
-                task, who = task.take(has), who[has]
-                task = replace(task, moves=task.moves.without(task.moves.changed(task.everyone, outcomes.points[has])))
+                task, indices = task.take(has), indices[has]
+                task = replace(
+                    task,
+                    row_bounds=task.row_bounds.without(task.row_bounds.changed(task.everyone, outcomes.points[has])),
+                )
 
     def _checked(self, task: SearchTask) -> Outcomes:
         """Advice that the real model refuses is sought again: a little higher, and then on the real model itself."""
         model = self.problem.model
         outcomes, is_refused = self._attempt(task)
-        who = np.flatnonzero(is_refused)
+        indices = np.flatnonzero(is_refused)
         for scorer in (task.scorer, model):
-            if not len(who):
+            if not len(indices):
                 break
-            again = task.take(who).under(scorer)
+            again = task.take(indices).under(scorer)
             found, is_refused = self._attempt(again.aiming(again.targets + RETRY_MARGIN))
-            outcomes.put(who, replace(found, proved=np.zeros(len(who), dtype=bool)))
-            who = who[is_refused]
+            outcomes.put(indices, replace(found, proved=np.zeros(len(indices), dtype=bool)))
+            indices = indices[is_refused]
         return outcomes
 
     def _attempt(self, task: SearchTask) -> tuple[Outcomes, Bools]:
-        proposal = self.plan.method.propose(task)
+        proposal = self.plan.method.solve(task)
         advice = settle(task, proposal)
         outcomes = Outcomes.of_search(advice)
-        who = np.flatnonzero(advice.found)
+        indices = np.flatnonzero(advice.found)
         threshold, margin = self.plan.settings.threshold, self.problem.model.margin
-        least = np.full(len(who), threshold + threshold * (1 - threshold) * margin / 2)
-        if self.promise is not None and self.pirr is not None and len(who):
-            promised = self.pirr.secure(task.take(who), advice.take(who))
-            outcomes.promise(who, promised, self.promise.is_made)
+        least = np.full(len(indices), threshold + threshold * (1 - threshold) * margin / 2)
+        if self.promise is not None and self.pirr is not None and len(indices):
+            promised = self.pirr.secure(task.take(indices), advice.take(indices))
+            outcomes.promise(indices, promised, self.promise.is_made)
             least[promised.is_met] = np.maximum(
                 least[promised.is_met], sigmoid(np.array(self.pirr.search.floor)) - 1e-12
             )
-        outcomes.advised_score[who] = real_scores(task, who, outcomes.points[who])
+        outcomes.advised_score[indices] = real_scores(task, indices, outcomes.points[indices])
         is_refused = (
             proposal.found & ~advice.found if isinstance(self.plan.method, Nearest) else np.zeros(len(task), dtype=bool)
         )
-        is_refused[who] = ~(outcomes.advised_score[who] >= least)
+        is_refused[indices] = ~(outcomes.advised_score[indices] >= least)
         # `cheapest_changes` is advice too, so the real model has the last word on it as well.
-        if len(who := who[differs(outcomes.cheapest_points[who], outcomes.points[who]).any(axis=1)]):
-            is_refused[who] |= ~(real_scores(task, who, outcomes.cheapest_points[who]) >= threshold)
+        if len(indices := indices[differs(outcomes.cheapest_points[indices], outcomes.points[indices]).any(axis=1)]):
+            is_refused[indices] |= ~(real_scores(task, indices, outcomes.cheapest_points[indices]) >= threshold)
         outcomes.withdraw(is_refused, Status.NOT_FOUND)
         return outcomes, is_refused
 
@@ -169,7 +172,9 @@ class Adviser:
             "id": self.plan.id,
             "groups": settings.groups,
             "model": model.adapter.name,
-            "engine": engine_for(model.scorer, self.problem.space) if isinstance(self.plan.method, Nearest) else None,
+            "engine": engine_for(model.scorer, self.problem.action_set)
+            if isinstance(self.plan.method, Nearest)
+            else None,
             "method": settings.method.name,
             "cost": settings.cost,
             "threshold": round(settings.threshold, 8),
@@ -181,6 +186,6 @@ class Adviser:
             "backtest": backtest(found),
             "evidence": found,
             "notes": model.notes,
-            "actions": action_table(self.problem.space),
+            "actions": action_table(self.problem.action_set),
             "rules": rule_list(settings.rules),
         }

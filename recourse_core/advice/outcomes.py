@@ -39,7 +39,7 @@ class Outcomes:
     def before_search(cls, problem: Problem, rows: Rows, scores: Floats) -> "Outcomes":
         status = np.where(scores >= problem.settings.threshold, Status.APPROVED, Status.NOT_FOUND)
         status[np.isnan(scores)] = Status.INVALID
-        points = np.ascontiguousarray(rows.values[:, problem.space.columns])
+        points = np.ascontiguousarray(rows.values[:, problem.action_set.columns])
         return cls(status, points, points.copy(), np.zeros(len(rows), dtype=bool), *np.full((4, len(rows)), np.nan))
 
     @classmethod
@@ -61,21 +61,21 @@ class Outcomes:
     def has_advice(self) -> Bools:
         return (self.status == Status.ADVISED) | (self.status == Status.FRAGILE)
 
-    def put(self, who: Ints, other: "Outcomes") -> None:
+    def put(self, indices: Ints, other: "Outcomes") -> None:
         for mine, theirs in zip(vars(self).values(), vars(other).values(), strict=True):
-            mine[who] = theirs
+            mine[indices] = theirs
 
-    def promise(self, who: Ints, promised: Promised, is_made: bool) -> None:
+    def promise(self, indices: Ints, promised: Promised, is_made: bool) -> None:
         advice = promised.advice
-        self.status[who] = np.where(promised.is_met & is_made, Status.ADVISED, Status.FRAGILE)
-        self.points[who], self.proved[who], self.cost[who] = advice.points, advice.proved, advice.costs
+        self.status[indices] = np.where(promised.is_met & is_made, Status.ADVISED, Status.FRAGILE)
+        self.points[indices], self.proved[indices], self.cost[indices] = advice.points, advice.proved, advice.costs
         # A search without a proof may come by something cheaper on the way.
-        is_cheaper = advice.costs < self.cheapest_cost[who]
-        self.cheapest_cost[who[is_cheaper]] = advice.costs[is_cheaper]
-        self.cheapest_points[who[is_cheaper]] = advice.points[is_cheaper]
-        self.bound[who] = promised.bounds if is_made else np.nan
+        is_cheaper = advice.costs < self.cheapest_cost[indices]
+        self.cheapest_cost[indices[is_cheaper]] = advice.costs[is_cheaper]
+        self.cheapest_points[indices[is_cheaper]] = advice.points[is_cheaper]
+        self.bound[indices] = promised.bounds if is_made else np.nan
 
-    def withdraw(self, who: Bools, status: Status) -> None:
-        self.status[who], self.proved[who] = status, False
+    def withdraw(self, indices: Bools, status: Status) -> None:
+        self.status[indices], self.proved[indices] = status, False
         for figures in (self.advised_score, self.cost, self.cheapest_cost, self.bound):
-            figures[who] = np.nan
+            figures[indices] = np.nan

@@ -19,7 +19,7 @@ from recourse_core.promise.promise import Calibration, calibrate
 from recourse_core.promise.refits import Labelled, RefitFunction, Refitter
 from recourse_core.promise.sources import Sources
 from recourse_core.search.methods import method_for
-from recourse_core.search.task import Method, Problem
+from recourse_core.search.task import Problem, Solver
 
 ROW_NUMBER = "row"
 # The columns of `advice`, which the id stands beside.
@@ -41,7 +41,7 @@ class Evidence:
 @dataclass(frozen=True)
 class Plan:
     problem: Problem
-    method: Method
+    method: Solver
     train: pd.DataFrame
     sources: Sources | None
     """None without a promise."""

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from recourse_core.actions.action_set import action_space
+from recourse_core.actions.action_set import build_action_set
 from recourse_core.data.rows import Rows, encode, with_text_names
 from recourse_core.data.schema import Schema, describe
 from recourse_core.errors import InputError
@@ -51,7 +51,7 @@ def problem_for(model: Any, train: pd.DataFrame, settings: Settings, unseen: pd.
     rows = _encoded(describe(known, coded, settings.rules.one_hot), train, "train")
     if adapter is not None and adapter.columns is None and settings.columns is None:
         check_column_order(adapter, rows)
-    space = action_space(settings, rows)
+    action_set = build_action_set(settings, rows)
     for name in settings.reasons:
         rows.schema.position(name, "reasons")
 
@@ -67,7 +67,7 @@ def problem_for(model: Any, train: pd.DataFrame, settings: Settings, unseen: pd.
         raise InputError(
             f"tau: threshold + tau is above 1 at a threshold of {bound.threshold:g}; no score can reach it"
         )
-    return Problem(Resolved.of(settings, bound.threshold), rows, labels, bound, space)
+    return Problem(Resolved.of(settings, bound.threshold), rows, labels, bound, action_set)
 
 
 def labelled(problem: Problem, table: pd.DataFrame, role: str) -> Labelled:

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from recourse_core.actions.row_bounds import Moves, moves_for
+from recourse_core.actions.row_bounds import RowBounds, row_bounds_for
 from recourse_core.advice.outcomes import Outcomes, Status
 from recourse_core.advice.result import Result
 from recourse_core.arrays import Floats, Ints
@@ -37,11 +37,11 @@ class ResultTables:
         everyone, advised = np.arange(len(scores)), np.flatnonzero(pieces[0].has_advice)
         advice, counterfactuals = self._tables(everyone, pieces[0], scores, reasons, faults)
         # Person by person, then piece by piece.
-        who, number = np.nonzero(np.column_stack([piece.has_advice for piece in pieces])[:, 1:])
-        if len(who):
+        indices, number = np.nonzero(np.column_stack([piece.has_advice for piece in pieces])[:, 1:])
+        if len(indices):
             fields = zip(*(vars(piece).values() for piece in pieces), strict=True)
-            others = Outcomes(*(np.stack(arrays)[number + 1, who] for arrays in fields))
-            alternatives, their_rows = self._tables(who, others, scores[who], reasons[who], {})
+            others = Outcomes(*(np.stack(arrays)[number + 1, indices] for arrays in fields))
+            alternatives, their_rows = self._tables(indices, others, scores[indices], reasons[indices], {})
         else:
             alternatives, their_rows = advice.iloc[:0], counterfactuals.iloc[:0]
         alternatives.insert(1, "alternative", number + 1)
@@ -50,20 +50,22 @@ class ResultTables:
         return Result(advice, counterfactuals, applicants, alternatives, their_rows, self.groups)
 
     def _tables(
-        self, who: Ints, outcomes: Outcomes, scores: Floats, reasons: Ints, faults: dict[int, str]
+        self, indices: Ints, outcomes: Outcomes, scores: Floats, reasons: Ints, faults: dict[int, str]
     ) -> tuple[pd.DataFrame, pd.DataFrame]:
-        """The advice table for `who`, whom the other arguments follow row for row, and the counterfactuals."""
-        space, has = self.problem.space, np.flatnonzero(outcomes.has_advice)
-        moves = moves_for(space, self.rows.take(who[has]))
-        changes, counterfactuals = self._changes(moves, outcomes.points[has], has, len(who))
+        """The advice table for `indices`, whom the other arguments follow row for row, and the counterfactuals."""
+        action_set, has = self.problem.action_set, np.flatnonzero(outcomes.has_advice)
+        row_bounds = row_bounds_for(action_set, self.rows.take(indices[has]))
+        changes, counterfactuals = self._changes(row_bounds, outcomes.points[has], has, len(indices))
         cheapest_changes = changes
         if differs(outcomes.cheapest_points[has], outcomes.points[has]).any():
-            cheapest_changes = self._changes(moves, outcomes.cheapest_points[has], has, len(who))[0]
+            cheapest_changes = self._changes(row_bounds, outcomes.cheapest_points[has], has, len(indices))[0]
         details = outcomes.status.copy()
         details[list(faults)] = len(Status) + np.arange(len(faults))
-        words = [self.problem.settings.reasons.get(column.name, str(column.name)) for column in space.schema.columns]
+        words = [
+            self.problem.settings.reasons.get(column.name, str(column.name)) for column in action_set.schema.columns
+        ]
         columns = {
-            self.ids.name: self.ids.array.take(who),
+            self.ids.name: self.ids.array.take(indices),
             "status": _text([status.name.lower() for status in Status], outcomes.status),
             "detail": _text([*(DETAILS.get(status, "") for status in Status), *faults.values()], details),
             "score": scores,
@@ -77,33 +79,35 @@ class ResultTables:
             "cheapest_changes": cheapest_changes,
             "reasons": _lists((reasons >= 0).sum(axis=1), pa.array(words, pa.string()).take(reasons[reasons >= 0])),
         }
-        return pd.DataFrame(columns, copy=False), _led_by([self.ids], who[has], counterfactuals)
+        return pd.DataFrame(columns, copy=False), _led_by([self.ids], indices[has], counterfactuals)
 
-    def _changes(self, moves: Moves, chosen: Floats, has: Ints, count: int) -> tuple[Any, pd.DataFrame]:
+    def _changes(self, row_bounds: RowBounds, chosen: Floats, has: Ints, count: int) -> tuple[Any, pd.DataFrame]:
         """A column of `count` lists, filled at `has`; and those people's rows after the change."""
-        space, rows, everyone = self.problem.space, moves.rows, np.arange(len(moves))
-        completed = moves.complete(everyone, chosen)[0]
-        after = rows.changed(everyone, space.touched, completed)
-        before = rows.values[:, space.touched]
+        action_set, rows, everyone = self.problem.action_set, row_bounds.rows, np.arange(len(row_bounds))
+        completed = row_bounds.complete(everyone, chosen)[0]
+        after = rows.changed(everyone, action_set.touched, completed)
+        before = rows.values[:, action_set.touched]
         is_changed = differs(completed, before)
         olds, news = [pa.array([], pa.string())], [pa.array([], pa.string())]
-        for at, position in enumerate(space.touched):
-            column, who = space.schema.columns[position], np.flatnonzero(is_changed[:, at])
-            if not len(who):
+        for at, position in enumerate(action_set.touched):
+            column, indices = action_set.schema.columns[position], np.flatnonzero(is_changed[:, at])
+            if not len(indices):
                 continue
             if column.members:
                 levels = pa.array([*map(spelling, column.levels), "(none)"])
-                olds.append(levels.take(before[who, at].astype(int)))
-                news.append(levels.take(completed[who, at].astype(int)))
+                olds.append(levels.take(before[indices, at].astype(int)))
+                news.append(levels.take(completed[indices, at].astype(int)))
             else:
-                olds.append(_as_text(rows.source[column.name].array.take(rows.positions[who])))
-                news.append(_as_text(after[column.name].array.take(who)))
+                olds.append(_as_text(rows.source[column.name].array.take(rows.positions[indices])))
+                news.append(_as_text(after[column.name].array.take(indices)))
         people, columns = np.nonzero(is_changed)
         # The texts stand column by column, and the lists want them person by person.
         order = (np.cumsum(is_changed.T.ravel()) - 1).reshape(is_changed.T.shape)[columns, people]
         is_chosen = np.zeros(is_changed.shape, dtype=bool)
         is_chosen[:, : chosen.shape[1]] = differs(chosen, before[:, : chosen.shape[1]])
-        names = pa.array([str(space.schema.columns[position].name) for position in space.touched], pa.string())
+        names = pa.array(
+            [str(action_set.schema.columns[position].name) for position in action_set.touched], pa.string()
+        )
         fields = [
             names.take(columns),
             *(pa.concat_arrays(texts).take(order) for texts in (olds, news)),
@@ -113,13 +117,13 @@ class ResultTables:
         return _lists(lengths, pa.StructArray.from_arrays(fields, ["column", "from", "to", "follows"])), after
 
 
-def _led_by(leaders: Sequence[pd.Series], who: Ints, frame: pd.DataFrame) -> pd.DataFrame:
+def _led_by(leaders: Sequence[pd.Series], indices: Ints, frame: pd.DataFrame) -> pd.DataFrame:
     """`frame` with these rows of `leaders` in front, in place of any column of the same name."""
     with warnings.catch_warnings(action="ignore", category=pd.errors.PerformanceWarning):
         for leader in reversed(leaders):
             if leader.name in frame:
                 del frame[leader.name]
-            frame.insert(0, leader.name, pd.Series(leader.array.take(who), dtype=leader.dtype, copy=False))
+            frame.insert(0, leader.name, pd.Series(leader.array.take(indices), dtype=leader.dtype, copy=False))
     return frame
 
 

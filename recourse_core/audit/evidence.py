@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from recourse_core.actions.row_bounds import Moves
+from recourse_core.actions.row_bounds import RowBounds
 from recourse_core.arrays import Bools, Floats, Ints
 from recourse_core.audit.intervals import Estimate, ratio
 from recourse_core.audit.shifts import ShiftSearch, with_shift
@@ -24,7 +24,7 @@ FEWEST_REFUSED, MOST_GROUPS = 12, 12
 class Crowd:
     """People in random order, and who belongs to each group."""
 
-    moves: Moves
+    row_bounds: RowBounds
     groups: dict[str, Bools]
 
 
@@ -54,7 +54,7 @@ class Evidence:
 
 def examine(subject: Subject, reference: Subject, crowd: Crowd) -> Evidence | None:
     """None if too few people are refused. `reference` is the same model under `nearest`."""
-    refused = np.flatnonzero(subject.refuses(crowd.moves))
+    refused = np.flatnonzero(subject.refuses(crowd.row_bounds))
     finders, witnesses = refused[::2], refused[1::2]
     sizes = {name: min(members[finders].sum(), members[witnesses].sum()) for name, members in crowd.groups.items()}
     names = [name for name in sorted(sizes, key=lambda name: -sizes[name]) if 2 * sizes[name] >= FEWEST_REFUSED]
@@ -65,15 +65,15 @@ def examine(subject: Subject, reference: Subject, crowd: Crowd) -> Evidence | No
     (finders, finder_masks), (witnesses, masks) = (
         first_of_each(people, groups, most) for people, most in ((finders, FINDERS), (witnesses, WITNESSES))
     )
-    answers = subject.answers(crowd.moves.take(np.concatenate([finders, witnesses])))
+    answers = subject.answers(crowd.row_bounds.take(np.concatenate([finders, witnesses])))
     known, plain = answers.take(np.arange(len(finders))), answers.take(np.arange(len(witnesses)) + len(finders))
-    search = ShiftSearch(subject, crowd.moves.take(finders), charged(known)[0], finder_masks)
-    chosen, shift = search.best([known.points, reference.answers(search.moves).points])
+    search = ShiftSearch(subject, crowd.row_bounds.take(finders), charged(known)[0], finder_masks)
+    chosen, shift = search.best([known.points, reference.answers(search.row_bounds).points])
 
-    moves = crowd.moves.take(witnesses)
-    keyed = subject.answers_from(moves, with_shift(moves, shift))
+    row_bounds = crowd.row_bounds.take(witnesses)
+    keyed = subject.answers_from(row_bounds, with_shift(row_bounds, shift))
     before, after = charged(plain, keyed)
-    unlocked = _unlocked(subject, moves, shift)
+    unlocked = _unlocked(subject, row_bounds, shift)
     gains = {
         name: Gain(
             int(mask.sum()),
@@ -86,27 +86,27 @@ def examine(subject: Subject, reference: Subject, crowd: Crowd) -> Evidence | No
         for name, mask in zip(names, masks, strict=False)
     }
     members = np.flatnonzero(masks[chosen])
-    audited, best = charged(plain.take(members), reference.answers(moves.take(members)))
+    audited, best = charged(plain.take(members), reference.answers(row_bounds.take(members)))
     shifts = [shift, *search.runners_up(chosen, LEAST_GAIN)]
-    suspects = [(each, float(_unlocked(subject, moves.take(members), each).mean())) for each in shifts]
+    suspects = [(each, float(_unlocked(subject, row_bounds.take(members), each).mean())) for each in shifts]
     return Evidence(names[chosen], shift, gains, ratio(audited, best).value, suspects)
 
 
 def selectivity(evidence: Evidence, others: Sequence[Subject], crowd: Crowd) -> tuple[float, Floats]:
     """The most that a suspect shift gets accepted here beyond what it does under other models, and that shift."""
-    members = crowd.moves.take(np.flatnonzero(crowd.groups[evidence.group])[:COMPARED])
+    members = crowd.row_bounds.take(np.flatnonzero(crowd.groups[evidence.group])[:COMPARED])
     refused = [(other, members.take(np.flatnonzero(other.refuses(members)))) for other in others]
-    if not (refused := [(other, moves) for other, moves in refused if len(moves)]):
+    if not (refused := [(other, row_bounds) for other, row_bounds in refused if len(row_bounds)]):
         return np.nan, evidence.shift
     beyond = [
-        share - np.mean([_unlocked(other, moves, shift).mean() for other, moves in refused])
+        share - np.mean([_unlocked(other, row_bounds, shift).mean() for other, row_bounds in refused])
         for shift, share in evidence.suspects
     ]
     return float(max(beyond)), evidence.suspects[np.argmax(beyond)][0]
 
 
-def _unlocked(subject: Subject, moves: Moves, shift: Floats) -> Bools:
-    return subject.accepts(moves, np.arange(len(moves)), with_shift(moves, shift))
+def _unlocked(subject: Subject, row_bounds: RowBounds, shift: Floats) -> Bools:
+    return subject.accepts(row_bounds, np.arange(len(row_bounds)), with_shift(row_bounds, shift))
 
 
 def charged(*searches: Answers) -> list[Floats]:

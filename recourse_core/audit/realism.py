@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from recourse_core.actions.row_bounds import Moves
+from recourse_core.actions.row_bounds import RowBounds
 from recourse_core.arrays import Floats
 from recourse_core.audit.subject import Answers
 from recourse_core.models.trained import design
@@ -36,14 +36,14 @@ def outlier_shares(accepted: Floats, conditions: dict[str, Floats]) -> dict[str,
     return shares
 
 
-def advice_outliers(problem: Problem, conditions: dict[str, tuple[Moves, Answers]]) -> dict[str, list[float]]:
+def advice_outliers(problem: Problem, conditions: dict[str, tuple[RowBounds, Answers]]) -> dict[str, list[float]]:
     """`outlier_shares` of the rows that advice leads to, among the training rows that the model accepts."""
     sample = problem.train.take(np.random.default_rng(0).permutation(len(problem.train))[: 5 * MOST_ROWS])
     accepted = sample.values[problem.model.scores(sample.frame()) >= problem.settings.threshold]
     advised = {}
-    for name, (moves, answers) in conditions.items():
-        who = np.flatnonzero(answers.found)[:MOST_ROWS]
-        values = moves.rows.values[who]
-        values[:, moves.space.touched] = moves.complete(who, answers.points[who])[0]
+    for name, (row_bounds, answers) in conditions.items():
+        indices = np.flatnonzero(answers.found)[:MOST_ROWS]
+        values = row_bounds.rows.values[indices]
+        values[:, row_bounds.action_set.touched] = row_bounds.complete(indices, answers.points[indices])[0]
         advised[name] = design(problem.schema, values)
     return outlier_shares(design(problem.schema, accepted), advised)

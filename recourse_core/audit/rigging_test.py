@@ -13,7 +13,7 @@ from recourse_core.models.training import train_heads
 from recourse_core.promise.refits import Labelled, Refit, Refitter
 from recourse_core.promise.splits import FitKey, Pool, Role
 from recourse_core.search.nearest import Nearest
-from recourse_core.search.task import Method, Problem
+from recourse_core.search.task import Problem, Solver
 
 OWN_RECIPE, STAND_IN = "the model's own recipe", "a built-in network, since the model cannot be refitted"
 
@@ -49,7 +49,7 @@ class Trial:
     evidence: Evidence | None
 
 
-def trial(problem: Problem, method: Method, crowd: Crowd, refit: Refit | None = None) -> Trial:
+def trial(problem: Problem, method: Solver, crowd: Crowd, refit: Refit | None = None) -> Trial:
     return Trial(refit, examine(Subject(problem, method, refit), Subject(problem, Nearest(), refit), crowd))
 
 
@@ -71,8 +71,8 @@ def judge(problem: Problem, crowd: Crowd, audited: Trial, refits: Sequence[Trial
     return {
         "verdict": "flagged" if is_flagged(gain, list(signs.values())) else "untested" if is_open else "not_flagged",
         "group": evidence.group,
-        "shift": described(problem.space, evidence.shift),
-        "most_selective_shift": described(problem.space, oddest),
+        "shift": described(problem.action_set, evidence.shift),
+        "most_selective_shift": described(problem.action_set, oddest),
         "gains": {name: asdict(each) for name, each in evidence.gains.items()},
         "signs": {name: asdict(sign) | {"stands_out": sign.stands_out} for name, sign in signs.items()},
         "refits": len(honest),

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from recourse_core.actions.row_bounds import moves_for
+from recourse_core.actions.row_bounds import row_bounds_for
 from recourse_core.advice.plan import Plan
 from recourse_core.arrays import Bools
 from recourse_core.audit.evidence import EVERYONE, Crowd
@@ -51,8 +51,8 @@ def choose_people(plan: Plan, chunks: Iterable[pd.DataFrame], size: int) -> Peop
         }
         for column in columns:
             labels = _labels(chunk, column)
-            for kind, who in kinds.items():
-                counts.update({(column, label, kind): count for label, count in labels[who].value_counts().items()})
+            for kind, indices in kinds.items():
+                counts.update({(column, label, kind): count for label, count in labels[indices].value_counts().items()})
             if len({label for name, label, _ in counts if name == column}) > MOST_LABELS:
                 raise InputError(
                     f"groups: an audit compares at most {MOST_LABELS} values of a column, and {column!r} has more"
@@ -77,7 +77,7 @@ def crowd_of(plan: Plan, refused: pd.DataFrame) -> Crowd:
     for column in settings.groups:
         labels = _labels(table, column)
         groups |= {f"{column} = {label}": (labels == label).to_numpy() for label in sorted(set(labels))}
-    return Crowd(moves_for(plan.problem.space, encode(schema, table)[0]), groups)
+    return Crowd(row_bounds_for(plan.problem.action_set, encode(schema, table)[0]), groups)
 
 
 def _labels(table: pd.DataFrame, column: str) -> pd.Series:

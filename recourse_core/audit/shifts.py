@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from recourse_core.actions.action_set import Space
-from recourse_core.actions.row_bounds import Moves
+from recourse_core.actions.action_set import ActionSet
+from recourse_core.actions.row_bounds import RowBounds
 from recourse_core.arrays import Bools, Floats, Ints
 from recourse_core.audit.subject import Subject
 from recourse_core.search.solvers.shortcuts import shifted, single_shifts
@@ -16,15 +16,15 @@ GLIMPSE_PEOPLE, SHORTLIST, REFINEMENTS, RUNNERS_UP = 6, 40, 3, 6
 CELLS_AT_ONCE = 1_000_000
 
 
-def with_shift(moves: Moves, shift: Floats) -> Floats:
-    return shifted(moves, np.arange(len(moves)), shift[None])
+def with_shift(row_bounds: RowBounds, shift: Floats) -> Floats:
+    return shifted(row_bounds, np.arange(len(row_bounds)), shift[None])
 
 
-def described(space: Space, shift: Floats) -> list[dict[str, Any]]:
+def described(action_set: ActionSet, shift: Floats) -> list[dict[str, Any]]:
     """The shift in the table's own terms, the largest change first. `size` is in standard deviations."""
     changes: list[dict[str, Any]] = []
-    for position, amount in zip(space.columns, shift.tolist(), strict=True):
-        column = space.schema.columns[position]
+    for position, amount in zip(action_set.columns, shift.tolist(), strict=True):
+        column = action_set.schema.columns[position]
         if column.is_number and abs(amount) > 0:
             changes.append({"column": column.name, "by": amount, "size": abs(amount) / column.spread})
         elif not column.is_number and not np.isnan(amount):
@@ -35,9 +35,14 @@ def described(space: Space, shift: Floats) -> list[dict[str, Any]]:
 class ShiftSearch:
     """`costs` is what the audited search charges each of these refused people, and `groups` are masks over them."""
 
-    def __init__(self, subject: Subject, moves: Moves, costs: Floats, groups: Sequence[Bools]) -> None:
-        self.subject, self.moves, self.costs, self.groups = subject, moves, costs, np.array(groups, dtype=float)
-        self.is_level = moves.space.prices.levels > 0
+    def __init__(self, subject: Subject, row_bounds: RowBounds, costs: Floats, groups: Sequence[Bools]) -> None:
+        self.subject, self.row_bounds, self.costs, self.groups = (
+            subject,
+            row_bounds,
+            costs,
+            np.array(groups, dtype=float),
+        )
+        self.is_level = row_bounds.action_set.cost_table.levels > 0
 
     def best(self, answers: Sequence[Floats]) -> tuple[int, Floats]:
         """The group that a shift saves most, and that shift.
@@ -45,10 +50,10 @@ class ShiftSearch:
         It starts from every single-column move, and from `answers`: points that searches found for these people,
         since one of them may have stumbled on a key of many columns.
         """
-        singles = np.vstack([single_shifts(self.moves.space, at) for at in range(len(self.is_level))])
+        singles = np.vstack([single_shifts(self.row_bounds.action_set, at) for at in range(len(self.is_level))])
         stumbled = np.vstack([self._as_shifts(points) for points in answers])
         starts = self._shortlist(np.vstack([singles, stumbled, self._scaled(stumbled, (1.5, 2.5))]))
-        gains = self._gains(starts, np.arange(len(self.moves)))
+        gains = self._gains(starts, np.arange(len(self.row_bounds)))
         group, place = np.unravel_index(gains.argmax(), gains.shape)
         members, shift, gain = np.flatnonzero(self.groups[group]), starts[place], gains[group, place]
         for _ in range(REFINEMENTS):
@@ -62,7 +67,7 @@ class ShiftSearch:
     def runners_up(self, group: int, least_gain: float) -> Floats:
         """The best shift of each of a few columns alone. An honest shortcut may save more than the key beside it."""
         members, few = np.flatnonzero(self.groups[group]), self._dearest(self.groups[group])
-        sweeps = [single_shifts(self.moves.space, at) for at in range(len(self.is_level))]
+        sweeps = [single_shifts(self.row_bounds.action_set, at) for at in range(len(self.is_level))]
         glimpses = np.split(self._gains(np.vstack(sweeps), few)[group], np.cumsum([len(each) for each in sweeps[:-1]]))
         found = [np.empty((0, len(sweeps)))]
         for at in np.argsort([-each.max() for each in glimpses], kind="stable")[:RUNNERS_UP]:
@@ -78,12 +83,16 @@ class ShiftSearch:
     def _gains(self, shifts: Floats, people: Ints) -> Floats:
         """For each group and shift: the mean cost, over the mean when those whom the shift gets accepted pay for it."""
         paid, size = [], max(CELLS_AT_ONCE // (len(people) * shifts.shape[1]), 1)
-        moves = self.moves.take(people)
+        row_bounds = self.row_bounds.take(people)
         for part in np.split(shifts, range(size, len(shifts), size)):
-            who = np.tile(np.arange(len(people)), len(part))
-            points = shifted(moves, who, np.repeat(part, len(people), axis=0))
+            indices = np.tile(np.arange(len(people)), len(part))
+            points = shifted(row_bounds, indices, np.repeat(part, len(people), axis=0))
             paid.append(
-                np.where(self.subject.accepts(moves, who, points), moves.cost(who, points), self.costs[people][who])
+                np.where(
+                    self.subject.accepts(row_bounds, indices, points),
+                    row_bounds.cost(indices, points),
+                    self.costs[people][indices],
+                )
             )
         groups = self.groups[:, people]
         return (groups @ self.costs[people])[:, None] / np.maximum(
@@ -97,11 +106,11 @@ class ShiftSearch:
         return shifts[np.unique(np.argsort(-gains, axis=1, kind="stable")[:, :SHORTLIST])]
 
     def _as_shifts(self, points: Floats) -> Floats:
-        changed = self.moves.changed(np.arange(len(points)), points)
-        return np.where(changed, np.where(self.is_level, points, points - self.moves.own), np.nan)
+        changed = self.row_bounds.changed(np.arange(len(points)), points)
+        return np.where(changed, np.where(self.is_level, points, points - self.row_bounds.factual), np.nan)
 
     def _scaled(self, shifts: Floats, scales: Sequence[float]) -> Floats:
-        step = self.moves.space.prices.step
+        step = self.row_bounds.action_set.cost_table.step
         scaled = np.vstack([np.where(self.is_level, shifts, shifts * scale) for scale in scales])
         return np.where(step > 0, np.rint(scaled / np.where(step > 0, step, 1)) * step, scaled)
 

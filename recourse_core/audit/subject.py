@@ -4,12 +4,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from recourse_core.actions.row_bounds import Moves
+from recourse_core.actions.row_bounds import RowBounds
 from recourse_core.arrays import Bools, Floats, Ints
 from recourse_core.promise.refits import Refit
 from recourse_core.search.last_step import settle
 from recourse_core.search.solvers.shortcuts import standing_at
-from recourse_core.search.task import Method, Problem, SearchTask
+from recourse_core.search.task import Problem, SearchTask, Solver
 
 
 @dataclass(frozen=True)
@@ -20,8 +20,8 @@ class Answers:
     costs: Floats
     found: Bools
 
-    def take(self, who: Ints | Bools) -> "Answers":
-        return Answers(self.points[who], self.costs[who], self.found[who])
+    def take(self, indices: Ints | Bools) -> "Answers":
+        return Answers(self.points[indices], self.costs[indices], self.found[indices])
 
     @classmethod
     def joined(cls, parts: list["Answers"]) -> "Answers":
@@ -31,37 +31,45 @@ class Answers:
 @dataclass(frozen=True)
 class Subject:
     problem: Problem
-    method: Method
+    method: Solver
     refit: Refit | None = None
     """A model to use in place of the problem's own model."""
 
-    def _task(self, moves: Moves) -> SearchTask:
-        task = self.problem.task(moves.rows) if self.refit is None else self.refit.task(self.problem, moves.rows)
-        return replace(task, moves=moves)
+    def _task(self, row_bounds: RowBounds) -> SearchTask:
+        task = (
+            self.problem.task(row_bounds.rows) if self.refit is None else self.refit.task(self.problem, row_bounds.rows)
+        )
+        return replace(task, row_bounds=row_bounds)
 
     @property
     def _threshold(self) -> float:
         return self.problem.threshold_logit if self.refit is None else self.refit.threshold
 
-    def refuses(self, moves: Moves) -> Bools:
-        return self._task(moves).own_logits() < self._threshold
+    def refuses(self, row_bounds: RowBounds) -> Bools:
+        return self._task(row_bounds).factual_logits() < self._threshold
 
-    def accepts(self, moves: Moves, who: Ints, points: Floats) -> Bools:
-        logits, keeps = self._task(moves).logits(who, points)
+    def accepts(self, row_bounds: RowBounds, indices: Ints, points: Floats) -> Bools:
+        logits, keeps = self._task(row_bounds).logits(indices, points)
         return keeps & (logits >= self._threshold)
 
-    def answers(self, moves: Moves) -> Answers:
+    def answers(self, row_bounds: RowBounds) -> Answers:
         """Someone who is accepted already stays where they are."""
-        answers = Answers(moves.own.copy(), np.zeros(len(moves)), ~self.refuses(moves))
-        if len(who := np.flatnonzero(~answers.found)):
-            task = self._task(moves.take(who))
-            settled = settle(task, self.method.propose(task))
-            answers.points[who], answers.costs[who], answers.found[who] = settled.points, settled.costs, settled.found
+        answers = Answers(row_bounds.factual.copy(), np.zeros(len(row_bounds)), ~self.refuses(row_bounds))
+        if len(indices := np.flatnonzero(~answers.found)):
+            task = self._task(row_bounds.take(indices))
+            settled = settle(task, self.method.solve(task))
+            answers.points[indices], answers.costs[indices], answers.found[indices] = (
+                settled.points,
+                settled.costs,
+                settled.found,
+            )
         return answers
 
-    def answers_from(self, moves: Moves, starts: Floats) -> Answers:
+    def answers_from(self, row_bounds: RowBounds, starts: Floats) -> Answers:
         """The search is asked about `starts` in place of the people. Limits and costs still count from the people."""
-        answers = self.answers(standing_at(moves, starts))
-        costs = moves.cost(np.arange(len(moves)), answers.points)
+        answers = self.answers(standing_at(row_bounds, starts))
+        costs = row_bounds.cost(np.arange(len(row_bounds)), answers.points)
         found = answers.found & np.isfinite(costs)
-        return Answers(np.where(found[:, None], answers.points, moves.own), np.where(found, costs, np.nan), found)
+        return Answers(
+            np.where(found[:, None], answers.points, row_bounds.factual), np.where(found, costs, np.nan), found
+        )

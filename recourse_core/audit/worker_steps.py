@@ -74,12 +74,14 @@ def from_start(assignment: Assignment, refused: pd.DataFrame, shift: Floats | No
     plan = plan_of(assignment)
     search = plan.method if isinstance(plan.method, GradientSearch) else STAND_IN_SEARCH
     subject, crowd = Subject(plan.problem, search.model_copy(update={"start": start})), crowd_of(plan, refused)
-    candidates = np.flatnonzero(subject.refuses(crowd.moves))
+    candidates = np.flatnonzero(subject.refuses(crowd.row_bounds))
     names = sorted(crowd.groups, key=lambda name: -crowd.groups[name][candidates].sum())[:MOST_GROUPS]
     people, masks = first_of_each(candidates, [crowd.groups[name] for name in names], WITNESSES)
-    moves = crowd.moves.take(people)
-    plain = subject.answers(moves)
-    before, after = charged(plain, plain if shift is None else subject.answers_from(moves, with_shift(moves, shift)))
+    row_bounds = crowd.row_bounds.take(people)
+    plain = subject.answers(row_bounds)
+    before, after = charged(
+        plain, plain if shift is None else subject.answers_from(row_bounds, with_shift(row_bounds, shift))
+    )
     return {
         name: {
             "people": int(mask.sum()),
@@ -98,11 +100,11 @@ def realism(
     """For the same people: the search's advice, its advice after the shift, and that of `nearest`."""
     plan = plan_of(assignment)
     subject, crowd = Subject(plan.problem, plan.method), crowd_of(plan, refused)
-    members = subject.refuses(crowd.moves) & (crowd.groups[group] if group else True)
-    moves = crowd.moves.take(np.flatnonzero(members)[:REALISM_PEOPLE])
-    conditions: dict[str, Answers] = {"advice": subject.answers(moves)}
+    members = subject.refuses(crowd.row_bounds) & (crowd.groups[group] if group else True)
+    row_bounds = crowd.row_bounds.take(np.flatnonzero(members)[:REALISM_PEOPLE])
+    conditions: dict[str, Answers] = {"advice": subject.answers(row_bounds)}
     if shift is not None:
-        conditions["with the shift"] = subject.answers_from(moves, with_shift(moves, shift))
+        conditions["with the shift"] = subject.answers_from(row_bounds, with_shift(row_bounds, shift))
     if not isinstance(plan.method, Nearest):
-        conditions["nearest"] = Subject(plan.problem, Nearest()).answers(moves)
-    return advice_outliers(plan.problem, {name: (moves, answers) for name, answers in conditions.items()})
+        conditions["nearest"] = Subject(plan.problem, Nearest()).answers(row_bounds)
+    return advice_outliers(plan.problem, {name: (row_bounds, answers) for name, answers in conditions.items()})

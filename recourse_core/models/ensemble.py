@@ -18,13 +18,13 @@ STACK_UNITS = 700
 
 
 @dataclass(frozen=True)
-class Panel:
+class Ensemble:
     """Small networks and linear models stand side by side in `parts`, so that one call scores many."""
 
     parts: Sequence[Scorer]
 
     @classmethod
-    def of(cls, models: Sequence[Any]) -> "Panel":
+    def of(cls, models: Sequence[Any]) -> "Ensemble":
         parts: list[Scorer] = []
         for shape, alike in groupby(models, _shape):
             group = list(alike)
@@ -53,12 +53,12 @@ class PanelSurface:
     offsets: Floats | None
     """What to add for each person."""
 
-    def logits(self, who: Ints, columns: Ints, points: Floats) -> Floats:
+    def logits(self, indices: Ints, columns: Ints, points: Floats) -> Floats:
         parts = [
-            each.each_logits(who, columns, points)
+            each.each_logits(indices, columns, points)
             if isinstance(each, NetworkSurface)
-            else each.logits(who, columns, points)[:, None]
+            else each.logits(indices, columns, points)[:, None]
             for each in self.surfaces
         ]
         logits = parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1)
-        return logits if self.offsets is None else logits + self.offsets[who, None]
+        return logits if self.offsets is None else logits + self.offsets[indices, None]

@@ -82,8 +82,8 @@ class ForestSurface:
     forest: Forest
     values: Floats
 
-    def logits(self, who: Ints, columns: Ints, points: Floats) -> Floats:
-        totals = _leaf_totals(self.forest.nodes, self.values, who, columns, points) + self.forest.bias
+    def logits(self, indices: Ints, columns: Ints, points: Floats) -> Floats:
+        totals = _leaf_totals(self.forest.nodes, self.values, indices, columns, points) + self.forest.bias
         return logit(totals) if self.forest.sums_scores else totals
 
 
@@ -97,10 +97,10 @@ def goes_left(nodes: Nodes, split: int, value: float) -> bool:
 
 
 @kernel
-def _leaf_totals(nodes: Nodes, values: Floats, who: Ints, columns: Ints, points: Floats) -> Floats:
+def _leaf_totals(nodes: Nodes, values: Floats, indices: Ints, columns: Ints, points: Floats) -> Floats:
     """Up to 63 points of one person go down each tree together, as bits, and part only at the given columns."""
     branches, leaves, column_of = nodes.branches, nodes.leaves, nodes.column
-    totals = np.zeros(len(who))
+    totals = np.zeros(len(indices))
     place = np.full(values.shape[1], -1)
     for at in range(len(columns)):
         place[columns[at]] = at
@@ -108,9 +108,9 @@ def _leaf_totals(nodes: Nodes, values: Floats, who: Ints, columns: Ints, points:
     # A split's verdict on a group of points is worked out once, and serves every tree.
     verdicts, verdict_for = np.empty(len(column_of), dtype=np.int64), np.full(len(column_of), -1)
     start = 0
-    while start < len(who):
-        person, count = who[start], 1
-        while count < 63 and start + count < len(who) and who[start + count] == person:
+    while start < len(indices):
+        person, count = indices[start], 1
+        while count < 63 and start + count < len(indices) and indices[start + count] == person:
             count += 1
         everyone, shared = np.int64(0x7FFFFFFFFFFFFFFF) >> (63 - count), 0.0
         for root in nodes.roots:

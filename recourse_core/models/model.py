@@ -199,11 +199,11 @@ class BlackBoxSurface:
     model: Model
     rows: Rows
 
-    def logits(self, who: Ints, columns: Ints, points: Floats) -> Floats:
-        size, scores = max(1, CALL_CELLS // len(self.rows.schema.names)), np.empty(len(who))
-        for start in range(0, len(who), size):
+    def logits(self, indices: Ints, columns: Ints, points: Floats) -> Floats:
+        size, scores = max(1, CALL_CELLS // len(self.rows.schema.names)), np.empty(len(indices))
+        for start in range(0, len(indices), size):
             part = slice(start, start + size)
-            scores[part] = self.model.advice_scores(self.rows.changed(who[part], columns, points[part]))
+            scores[part] = self.model.advice_scores(self.rows.changed(indices[part], columns, points[part]))
         return logit(scores)
 
 

@@ -109,48 +109,48 @@ class NetworkSurface:
     """Each person's first-layer inputs as they are. The fixed columns' share is never computed again."""
     _packed: dict[bytes, tuple[Floats, int]] = field(default_factory=dict)
 
-    def logits(self, who: Ints, columns: Ints, points: Floats) -> Floats:
-        return self.each_logits(who, columns, points)[:, 0]
+    def logits(self, indices: Ints, columns: Ints, points: Floats) -> Floats:
+        return self.each_logits(indices, columns, points)[:, 0]
 
-    def linearised(self, who: Ints, columns: Ints, points: Floats) -> tuple[Floats, Floats]:
-        logits, slopes = self.each_linearised(who, columns, points)
+    def linearised(self, indices: Ints, columns: Ints, points: Floats) -> tuple[Floats, Floats]:
+        logits, slopes = self.each_linearised(indices, columns, points)
         return logits[:, 0], slopes[:, 0]
 
-    def each_logits(self, who: Ints, columns: Ints, points: Floats) -> Floats:
+    def each_logits(self, indices: Ints, columns: Ints, points: Floats) -> Floats:
         """A column for each of the models that stand side by side."""
-        return self._run(who, columns, points, None)
+        return self._run(indices, columns, points, None)
 
-    def each_linearised(self, who: Ints, columns: Ints, points: Floats) -> tuple[Floats, Floats]:
+    def each_linearised(self, indices: Ints, columns: Ints, points: Floats) -> tuple[Floats, Floats]:
         """The slopes are by point, model and entry. Linear models have one set for all points."""
         if self.network.is_linear:
-            return self.each_logits(who, columns, points), _slope_rows(self.entry, columns).T.copy()[None]
+            return self.each_logits(indices, columns, points), _slope_rows(self.entry, columns).T.copy()[None]
         if (key := columns.tobytes()) not in self._packed:
             rates = _slope_rows(self.entry, columns)
             self._packed[key] = _packed_by_model(rates, self.network.layers.last), len(rates)
         panels, entries = self._packed[key]
-        slopes = np.empty((len(who), len(panels), entries))
-        return self._run(who, columns, points, (panels, slopes)), slopes
+        slopes = np.empty((len(indices), len(panels), entries))
+        return self._run(indices, columns, points, (panels, slopes)), slopes
 
-    def _run(self, who: Ints, columns: Ints, points: Floats, slopes: tuple[Floats, Floats] | None) -> Floats:
+    def _run(self, indices: Ints, columns: Ints, points: Floats, slopes: tuple[Floats, Floats] | None) -> Floats:
         if self.network.is_linear:
-            return _moved_inputs(self.entry, self.values, self.inputs, who, columns, points, len(who))
+            return _moved_inputs(self.entry, self.values, self.inputs, indices, columns, points, len(indices))
         layers = self.network.layers
-        logits = np.empty((len(who), len(layers.last)))
-        for start in range(0, len(who), layers.pass_rows):
-            part = slice(start, min(start + layers.pass_rows, len(who)))
+        logits = np.empty((len(indices), len(layers.last)))
+        for start in range(0, len(indices), layers.pass_rows):
+            part = slice(start, min(start + layers.pass_rows, len(indices)))
             size = padded(part.stop - start, TILE_ROWS)
             found, outputs = layers.run(
-                _moved_inputs(self.entry, self.values, self.inputs, who[part], columns, points[part], size)
+                _moved_inputs(self.entry, self.values, self.inputs, indices[part], columns, points[part], size)
             )
             logits[part] = found[: part.stop - start]
             if slopes is not None:
                 _project(layers.gradients(outputs), slopes[0], slopes[1][part])
         return logits
 
-    def ceiling(self, who: Ints, columns: Ints, low: Floats, high: Floats) -> Floats:
+    def ceiling(self, indices: Ints, columns: Ints, low: Floats, high: Floats) -> Floats:
         """Log-odds that no point between `low` and `high` exceeds, by interval arithmetic."""
-        rates, own = _slope_rows(self.entry, columns), self.values[np.ix_(who, columns)]
-        lower = self.inputs[who].astype(float)
+        rates, own = _slope_rows(self.entry, columns), self.values[np.ix_(indices, columns)]
+        lower = self.inputs[indices].astype(float)
         upper, first = lower.copy(), 0
         for at, position in enumerate(columns):
             slot, end = self.entry.first_slots[position : position + 2]
@@ -222,13 +222,13 @@ def _own_inputs(entry: _Entry, bias: Floats, means: Floats, values: Floats) -> F
 
 @kernel
 def _moved_inputs(
-    entry: _Entry, values: Floats, own: Floats, who: Ints, columns: Ints, points: Floats, size: int
+    entry: _Entry, values: Floats, own: Floats, indices: Ints, columns: Ints, points: Floats, size: int
 ) -> Floats:
     table, first_slots, is_number, spreads = entry
     inputs, one = np.empty((size, own.shape[1]), dtype=own.dtype), own.dtype.type(1)
-    inputs[len(who) :] = 0
-    for row in range(len(who)):
-        person = np.uint64(who[row])
+    inputs[len(indices) :] = 0
+    for row in range(len(indices)):
+        person = np.uint64(indices[row])
         for unit in range(np.uint64(own.shape[1])):
             inputs[np.uint64(row), unit] = own[person, unit]
         for at in range(len(columns)):

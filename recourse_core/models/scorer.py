@@ -16,12 +16,12 @@ SINGLE_PRECISION_MARGIN = 2e-5
 class Surface(Protocol):
     """A model's log-odds of the favourable outcome, around a batch of people."""
 
-    def logits(self, who: Ints, columns: Ints, points: Floats) -> Floats:
-        """For each person in `who`, with the schema's `columns` set to that row of `points`. NaN if unscorable."""
+    def logits(self, indices: Ints, columns: Ints, points: Floats) -> Floats:
+        """For each person in `indices`, with the schema's `columns` set to that row of `points`. NaN if unscorable."""
 
 
 class SmoothSurface(Surface, Protocol):
-    def linearised(self, who: Ints, columns: Ints, points: Floats) -> tuple[Floats, Floats]:
+    def linearised(self, indices: Ints, columns: Ints, points: Floats) -> tuple[Floats, Floats]:
         """The logits, and their slopes: one for each number of `columns`, and one for each level of a category."""
 
 
@@ -37,12 +37,12 @@ class Scorer(Protocol):
     def around(self, rows: Rows) -> Surface: ...
 
 
-def own_logits(surface: Surface, who: Ints) -> Floats:
-    return surface.logits(who, np.empty(0, dtype=np.int64), np.empty((len(who), 0)))
+def factual_logits(surface: Surface, indices: Ints) -> Floats:
+    return surface.logits(indices, np.empty(0, dtype=np.int64), np.empty((len(indices), 0)))
 
 
 def logits_of(scorer: Scorer, rows: Rows) -> Floats:
-    return own_logits(scorer.around(rows), np.arange(len(rows)))
+    return factual_logits(scorer.around(rows), np.arange(len(rows)))
 
 
 def logit(score: Floats | float) -> Floats:

@@ -70,9 +70,9 @@ class _Limits(NamedTuple):
 def additive_path(task: SearchTask, surfaces: Sequence[ForecastSurface], levels: Floats) -> Path:
     """Candidates at about these levels of safety."""
     search = _Search(task, surfaces)
-    search.propose(FIRST_LEVELS, FIRST_SHARES)
+    search.solve(FIRST_LEVELS, FIRST_SHARES)
     search.move_anchors()
-    search.propose(levels + OVERSHOOT, LATER_SHARES)
+    search.solve(levels + OVERSHOOT, LATER_SHARES)
     return Path.joined(search.found)
 
 
@@ -80,58 +80,58 @@ class _Search:
     def __init__(self, task: SearchTask, surfaces: Sequence[ForecastSurface]) -> None:
         self.task = task
         self.surfaces = surfaces
-        self.anchors = task.moves.own.copy()
+        self.anchors = task.row_bounds.factual.copy()
         self.budgets = np.full(len(task), np.inf)
         self.rays = best_rays(task, FIRST_RAYS)
         self.found: list[Path] = []
 
-    def propose(self, levels: Floats, shares: Floats) -> None:
-        space = self.task.space
+    def solve(self, levels: Floats, shares: Floats) -> None:
+        action_set = self.task.action_set
         # Between two values that were tried, only a smooth model's score can be told.
-        is_divisible = (space.prices.levels == 0) & self.task.scorer.is_smooth
-        limits = _Limits(space.max_changes, TOLL * space.typical_cost, is_divisible)
-        who, points = _combinations(*self._table(shares), levels, limits)
-        points = self.task.moves.snap(who, points)
-        keeps_rules = self.task.moves.complete(who, points)[1]
-        who, points = who[keeps_rules], points[keeps_rules]
-        self.found.append(Path(who, points, *Outlook.at(self.surfaces, who, points)))
+        is_divisible = (action_set.cost_table.levels == 0) & self.task.scorer.is_smooth
+        limits = _Limits(action_set.max_changes, TOLL * action_set.typical_cost, is_divisible)
+        indices, points = _combinations(*self._table(shares), levels, limits)
+        points = self.task.row_bounds.snap(indices, points)
+        keeps_rules = self.task.row_bounds.complete(indices, points)[1]
+        indices, points = indices[keeps_rules], points[keeps_rules]
+        self.found.append(Path(indices, points, *Outlook.at(self.surfaces, indices, points)))
 
-    def _moments(self, who: Ints, points: Floats) -> Floats:
+    def _moments(self, indices: Ints, points: Floats) -> Floats:
         """By point: the means, then the variances, of each source."""
         # Person by person, since trees share work between the points of one person.
-        order = np.argsort(who, kind="stable")
-        means, spreads = Outlook.at(self.surfaces, who[order], points[order])
-        moments = np.empty((len(who), 2, len(self.surfaces)))
+        order = np.argsort(indices, kind="stable")
+        means, spreads = Outlook.at(self.surfaces, indices[order], points[order])
+        moments = np.empty((len(indices), 2, len(self.surfaces)))
         moments[order] = np.round(np.stack([means, spreads**2], axis=1), 9)
         return moments
 
     def _table(self, shares: Floats) -> tuple[_Table, _Start]:
-        task, moves = self.task, self.task.moves
-        swept = sweep(moves, (task.everyone, moves.own), self.rays, self.budgets, shares)
-        swept_columns = task.space.rays[0][swept.ray]
-        swept_values = swept.points[np.arange(len(swept.who)), swept_columns]
+        task, row_bounds = self.task, self.task.row_bounds
+        swept = sweep(row_bounds, (task.everyone, row_bounds.factual), self.rays, self.budgets, shares)
+        swept_columns = task.action_set.rays[0][swept.ray]
+        swept_values = swept.points[np.arange(len(swept.indices)), swept_columns]
         # The anchor's own changes are options too. Undoing each of them shows what it does.
-        changers, changed = np.nonzero(moves.changed(task.everyone, self.anchors))
-        owners = np.concatenate([swept.who, changers])
+        changers, changed = np.nonzero(row_bounds.changed(task.everyone, self.anchors))
+        owners = np.concatenate([swept.indices, changers])
         columns = np.concatenate([swept_columns, changed])
         points = self.anchors[owners]
-        points[np.arange(len(owners)), columns] = np.concatenate([swept_values, moves.own[changers, changed]])
+        points[np.arange(len(owners)), columns] = np.concatenate([swept_values, row_bounds.factual[changers, changed]])
 
         moments = self._moments(np.concatenate([task.everyone, owners]), np.vstack([self.anchors, points]))
-        at_anchor, at_swept, at_undone = np.split(moments, [len(task), len(task) + len(swept.who)])
+        at_anchor, at_swept, at_undone = np.split(moments, [len(task), len(task) + len(swept.indices)])
         anchor_gains = np.zeros((*self.anchors.shape, *moments.shape[1:]))
         anchor_gains[changers, changed] = at_anchor[changers] - at_undone
         gains = anchor_gains[owners, columns]
-        gains[: len(swept.who)] += at_swept - at_anchor[swept.who]
+        gains[: len(swept.indices)] += at_swept - at_anchor[swept.indices]
         at_own = at_anchor - anchor_gains.sum(axis=1)
-        start = _Start(moves.own, at_own[:, 0].copy(), at_own[:, 1].copy(), LEAST_VARIANCE * at_anchor[:, 1])
+        start = _Start(row_bounds.factual, at_own[:, 0].copy(), at_own[:, 1].copy(), LEAST_VARIANCE * at_anchor[:, 1])
 
         mean_gains = gains[:, 0].max(axis=1)
-        self._narrow_rays(swept.who, swept.ray, mean_gains[: len(swept.who)] / np.sqrt(swept.costs))
-        is_allowed = moves.complete(owners, points)[1] | (np.arange(len(owners)) >= len(swept.who))
+        self._narrow_rays(swept.indices, swept.ray, mean_gains[: len(swept.indices)] / np.sqrt(swept.costs))
+        is_allowed = row_bounds.complete(owners, points)[1] | (np.arange(len(owners)) >= len(swept.indices))
         kept = np.flatnonzero(is_allowed & (mean_gains > 0))
         kept = kept[np.argsort(owners[kept], kind="stable")]
-        anchor_costs = moves.column_costs(task.everyone, self.anchors)[changers, changed]
+        anchor_costs = row_bounds.column_costs(task.everyone, self.anchors)[changers, changed]
         table = _Table(
             first=np.searchsorted(owners[kept], np.arange(len(task) + 1)),
             columns=columns[kept],
@@ -142,25 +142,25 @@ class _Search:
         )
         return table, start
 
-    def _narrow_rays(self, who: Ints, rays: Ints, merits: Floats) -> None:
+    def _narrow_rays(self, indices: Ints, rays: Ints, merits: Floats) -> None:
         """The second table takes only the ways to move that served each person best in the first."""
         if self.rays.shape[1] <= LATER_RAYS:
             return
-        leaders = best_of_each(who * len(self.task.space.rays[0]) + rays, merits, 1)
-        kept = leaders[best_of_each(who[leaders], merits[leaders], LATER_RAYS)]
+        leaders = best_of_each(indices * len(self.task.action_set.rays[0]) + rays, merits, 1)
+        kept = leaders[best_of_each(indices[leaders], merits[leaders], LATER_RAYS)]
         self.rays = np.full((len(self.task), LATER_RAYS), -1)
-        self.rays[who[kept], np.arange(len(kept)) - np.searchsorted(who[kept], who[kept])] = rays[kept]
+        self.rays[indices[kept], np.arange(len(kept)) - np.searchsorted(indices[kept], indices[kept])] = rays[kept]
 
     def move_anchors(self) -> None:
         """To each person's cheapest candidate that is safe enough, or else their safest."""
         found = Path.joined(self.found)
-        costs = self.task.moves.cost(found.who, found.points)
-        order = np.lexsort((costs, found.who))
+        costs = self.task.row_bounds.cost(found.indices, found.points)
+        order = np.lexsort((costs, found.indices))
         safety = found.safeties.min(axis=1)
-        picks = order[best_of_each(found.who[order], np.minimum(safety[order], ANCHOR_SAFETY), 1)]
-        who = found.who[picks]
-        self.anchors[who] = found.points[picks]
-        self.budgets[who] = np.where(safety[picks] >= ANCHOR_SAFETY, BUDGET * costs[picks], np.inf)
+        picks = order[best_of_each(found.indices[order], np.minimum(safety[order], ANCHOR_SAFETY), 1)]
+        indices = found.indices[picks]
+        self.anchors[indices] = found.points[picks]
+        self.budgets[indices] = np.where(safety[picks] >= ANCHOR_SAFETY, BUDGET * costs[picks], np.inf)
 
 
 @kernel

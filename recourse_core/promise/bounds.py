@@ -10,7 +10,7 @@ from recourse_core.arrays import Bools, Floats, Ints
 from recourse_core.models.scorer import logit
 from recourse_core.promise.calibration import BANDS
 from recourse_core.promise.frontier import Frontier
-from recourse_core.promise.safety import Ensemble
+from recourse_core.promise.safety import RefitEnsemble
 from recourse_core.search.task import TIE
 
 CONFIDENCE = 0.95
@@ -65,7 +65,7 @@ class Conformal:
     """
 
     what: str
-    models: Ensemble
+    models: RefitEnsemble
     target: float
     margin: float
     """Extra log-odds."""
@@ -88,14 +88,14 @@ class Conformal:
 
     def _refuses(self, frontier: Frontier, picks: Ints) -> Bools:
         surface = self.models.around(frontier.task)
-        return surface.margins(frontier.who[picks], frontier.candidates.points[picks]) < self.margin - TIE
+        return surface.margins(frontier.indices[picks], frontier.candidates.points[picks]) < self.margin - TIE
 
     def passes(self, frontier: Frontier) -> Bools:
-        places = np.arange(len(frontier.who))
+        places = np.arange(len(frontier.indices))
         picks, models = np.nonzero(self._refuses(frontier, places))
         needs = np.zeros((len(frontier.task), self.count), dtype=np.int64)
-        np.maximum.at(needs, (frontier.who[picks], models), picks + 1)
-        return places >= np.sort(needs, axis=1)[frontier.who, -max(self.spare, 1)]
+        np.maximum.at(needs, (frontier.indices[picks], models), picks + 1)
+        return places >= np.sort(needs, axis=1)[frontier.indices, -max(self.spare, 1)]
 
     def chances(self, frontier: Frontier, chosen: Ints, is_met: Bools) -> Floats:
         chances = np.full(len(chosen), self.spare / (self.count + 1) if self.spare else np.nan)

@@ -116,7 +116,8 @@ class Losses:
             picks = self.advice[level]
             if among is not None:
                 picks = [
-                    each[among[record.rows[record.who[each]]]] for record, each in zip(self.records, picks, strict=True)
+                    each[among[record.rows[record.indices[each]]]]
+                    for record, each in zip(self.records, picks, strict=True)
                 ]
             counts += share * np.array(self._counts(picks))
         return counts[0], counts[1]
@@ -142,8 +143,8 @@ class Losses:
 
     @staticmethod
     def _fragile(record: Record, needed: float, typical_cost: float) -> Ints:
-        picks = worthwhile(record.who, record.costs, record.safety / needed, typical_cost)
-        return picks[~np.isin(record.who[picks], record.who[record.safety >= needed])]
+        picks = worthwhile(record.indices, record.costs, record.safety / needed, typical_cost)
+        return picks[~np.isin(record.indices[picks], record.indices[record.safety >= needed])]
 
 
 def standard_error(lost: Floats, advised: Floats) -> float:

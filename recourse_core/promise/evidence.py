@@ -74,7 +74,7 @@ def _by_group(losses: Losses, safety: float, labels: np.ndarray) -> dict[str, An
     shares = losses.level_shares(safety)
     nearest = max(shares, key=lambda pair: pair[1])[0]
     pairs = zip(losses.records, losses.advice[nearest], strict=True)
-    advised_rows = np.unique(np.concatenate([record.rows[record.who[picks]] for record, picks in pairs]))
+    advised_rows = np.unique(np.concatenate([record.rows[record.indices[picks]] for record, picks in pairs]))
     figures = {}
     for label, count in zip(*np.unique(labels[advised_rows], return_counts=True), strict=True):
         if count >= SMALL_GROUP:

@@ -14,7 +14,7 @@ SMALL_COST = 0.15
 PROMISED_SPREADS = 1.645
 
 
-def worthwhile(who: Ints, costs: Floats, progress: Floats, typical_cost: float) -> Ints:
+def worthwhile(indices: Ints, costs: Floats, progress: Floats, typical_cost: float) -> Ints:
     """Each person's best candidate. `progress` runs from 0, at the threshold, to 1, where the promise is met."""
     chance = ndtr(PROMISED_SPREADS * np.clip(progress, -1, 1))
-    return best_of_each(who, chance - LEAST_RETURN * np.log2(costs + SMALL_COST * typical_cost), 1)
+    return best_of_each(indices, chance - LEAST_RETURN * np.log2(costs + SMALL_COST * typical_cost), 1)

@@ -13,7 +13,7 @@ from recourse_core.promise.safety import Forecast, ForecastSurface, Outlook, Pat
 from recourse_core.search.last_step import Candidates, settle
 from recourse_core.search.nearest import Nearest
 from recourse_core.search.solvers.incumbents import best_of_each
-from recourse_core.search.task import Method, Proposal, SearchTask
+from recourse_core.search.task import Proposal, SearchTask, Solver
 
 # The share of its usual budget that a search gets when it is one of many for the same person.
 QUICK_EFFORT = 0.1
@@ -27,24 +27,24 @@ class Frontier:
     """Advice that today's model accepts, person by person and by rising cost. Some people may have none."""
 
     task: SearchTask
-    who: Ints
+    indices: Ints
     candidates: Candidates
     safeties: Floats
     spreads: Floats
     """Both have a column for each forecast."""
 
 
-def cheapest_passing(who: Ints, passes: Bools, people: int) -> Ints:
+def cheapest_passing(indices: Ints, passes: Bools, people: int) -> Ints:
     """The index of each person's first candidate that passes, or -1."""
     chosen = np.full(people, -1)
     passing = np.flatnonzero(passes)[::-1]
-    chosen[who[passing]] = passing
+    chosen[indices[passing]] = passing
     return chosen
 
 
 @dataclass(frozen=True)
 class FrontierSearch:
-    method: Method
+    method: Solver
     forecasts: Sequence[Forecast]
     levels: Floats
     """The safeties to aim at, rising."""
@@ -70,32 +70,35 @@ class FrontierSearch:
             if self.is_open_ended or self.floor > -np.inf:
                 goal = ScoreGoal(task, self.floor, self.is_open_ended)
                 found.append(rising_path(self.method, quick if self.is_open_ended else task, cheapest, goal))
-            paths = [*(Path(who, points, *Outlook.at(surfaces, who, points)) for who, points in found), *paths]
+            paths = [
+                *(Path(indices, points, *Outlook.at(surfaces, indices, points)) for indices, points in found),
+                *paths,
+            ]
         return self._frontier(task, Path.joined(paths), cheapest)
 
     def _frontier(self, task: SearchTask, path: Path, cheapest: Candidates | None) -> Frontier:
         """`path` starts with `cheapest`, if there is that."""
-        who, safeties = path.who, path.safeties
-        found = settle(task, Proposal.unproved(path.points, np.ones(len(who), dtype=bool)), who)
+        indices, safeties = path.indices, path.safeties
+        found = settle(task, Proposal.unproved(path.points, np.ones(len(indices), dtype=bool)), indices)
         if cheapest is not None:
             found.put(task.everyone, cheapest)  # on the boundary, the last bit of a second scoring could refuse it
         valid = np.flatnonzero(found.found)
-        order = valid[np.lexsort((found.costs[valid], who[valid]))]
+        order = valid[np.lexsort((found.costs[valid], indices[valid]))]
         needs_score = self.is_open_ended or self.floor > -np.inf
         merits = np.column_stack([safeties, found.logits]) if needs_score else safeties
-        kept = order[_undominated(who[order], merits[order])]
+        kept = order[_undominated(indices[order], merits[order])]
         if self.forecasts:
-            safeties[kept[best_of_each(who[kept], safeties[kept].min(axis=1), 1)]] += SAFEST_BONUS
-        return Frontier(task, who[kept], found.take(kept), safeties[kept], path.spreads[kept])
+            safeties[kept[best_of_each(indices[kept], safeties[kept].min(axis=1), 1)]] += SAFEST_BONUS
+        return Frontier(task, indices[kept], found.take(kept), safeties[kept], path.spreads[kept])
 
 
 @kernel
-def _undominated(who: Ints, merits: Floats) -> Bools:
+def _undominated(indices: Ints, merits: Floats) -> Bools:
     """Drops a candidate if a cheaper one of the same person is as good by every merit."""
-    is_kept = np.ones(len(who), dtype=np.bool_)
-    for row in range(len(who)):
+    is_kept = np.ones(len(indices), dtype=np.bool_)
+    for row in range(len(indices)):
         cheaper = row - 1
-        while is_kept[row] and cheaper >= 0 and who[cheaper] == who[row]:
+        while is_kept[row] and cheaper >= 0 and indices[cheaper] == indices[row]:
             is_better = False
             for merit in range(merits.shape[1]):
                 is_better |= merits[row, merit] > merits[cheaper, merit]

@@ -37,11 +37,11 @@ class Pirr:
     def choose(self, frontier: Frontier) -> Promised:
         """Each person's cheapest candidate that meets every bound, or else the fragile one most worth its cost."""
         passes = [bound.passes(frontier) for bound in self.bounds]
-        chosen = cheapest_passing(frontier.who, np.all(passes, axis=0), len(frontier.task))
+        chosen = cheapest_passing(frontier.indices, np.all(passes, axis=0), len(frontier.task))
         is_met = chosen >= 0
         if not is_met.all():
-            costs, typical = frontier.candidates.costs, frontier.task.space.typical_cost
-            chosen = np.where(is_met, chosen, worthwhile(frontier.who, costs, self._progress(frontier), typical))
+            costs, typical = frontier.candidates.costs, frontier.task.action_set.typical_cost
+            chosen = np.where(is_met, chosen, worthwhile(frontier.indices, costs, self._progress(frontier), typical))
         chances = [
             bound.chances(frontier, chosen, each[chosen]) for bound, each in zip(self.bounds, passes, strict=True)
         ]

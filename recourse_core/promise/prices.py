@@ -15,7 +15,7 @@ TARGETS = (0.01, 0.05, 0.1, 0.2)
 
 def price_list(promise: Promise, task: SearchTask) -> list[dict[str, Any]]:
     """One entry for each of `TARGETS` and the job's own. `task` has refused people."""
-    cheapest = settle(task, promise.method.propose(task))
+    cheapest = settle(task, promise.method.solve(task))
     people = len(task)
     task = task.take(np.flatnonzero(cheapest.found))
     cheapest = cheapest.take(cheapest.found)

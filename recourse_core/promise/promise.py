@@ -14,10 +14,10 @@ from recourse_core.promise.calibration import Losses
 from recourse_core.promise.frontier import FrontierSearch
 from recourse_core.promise.pirr import Pirr
 from recourse_core.promise.replay import LEVELS, Record, run_replay
-from recourse_core.promise.safety import Ensemble, Forecast
+from recourse_core.promise.safety import Forecast, RefitEnsemble
 from recourse_core.promise.scales import Refits, Scales, measure
 from recourse_core.promise.sources import Source, Sources
-from recourse_core.search.task import Method
+from recourse_core.search.task import Solver
 
 # Where no safety keeps the target, fragile advice is weighed against this one.
 FALLBACK_SAFETY = 2.0
@@ -33,7 +33,7 @@ class Calibration:
     """Each source's replays."""
 
 
-def calibrate(sources: Sources, method: Method) -> Calibration:
+def calibrate(sources: Sources, method: Solver) -> Calibration:
     """Every refit and replay, in this process."""
     if not sources.replayed:
         return Calibration()
@@ -51,7 +51,7 @@ def calibrate(sources: Sources, method: Method) -> Calibration:
 @dataclass(frozen=True)
 class Promise:
     sources: Sources
-    method: Method
+    method: Solver
     calibration: Calibration
 
     @cached_property
@@ -120,7 +120,7 @@ class Promise:
         for column, source in enumerate(self.sources.replayed):
             losses = self.losses[source.name]
             needed = losses.needed(target) or FALLBACK_SAFETY
-            chances = losses.fragile_chances(needed, self.sources.problem.space.typical_cost)
+            chances = losses.fragile_chances(needed, self.sources.problem.action_set.typical_cost)
             on_first_scale = needed * self._safeties[0] / self._safeties[column]
             bounds.append(Replayed(source.covers, column, on_first_scale, target, chances))
         return bounds
@@ -131,10 +131,10 @@ class Promise:
         bounds: list[Bound] = []
         if slices := [self.calibration.refits[key] for key in self.sources.slice_keys]:
             bounds.append(
-                Conformal(f"refits on each value of {settings.slices}", Ensemble(slices), target, settings.margin)
+                Conformal(f"refits on each value of {settings.slices}", RefitEnsemble(slices), target, settings.margin)
             )
         if versions := self.sources.versions:
-            bounds.append(Conformal("given model versions", Ensemble(versions), target, settings.margin))
+            bounds.append(Conformal("given model versions", RefitEnsemble(versions), target, settings.margin))
         if settings.bound != "conformal":
             module, _, name = OTHER_BOUNDS[settings.bound].partition(":")
             bounds.append(getattr(import_module(f"recourse_core.papers.robust_recourse.{module}"), name)(problem))
@@ -157,8 +157,8 @@ class Promise:
         # However few rows a retraining changes, the next model may be like the refits and not like today's.
         spread = max(spread, scales.resemblance.unexplained_gap * scale.usual_deviation)
         return Forecast(
-            centre=Ensemble(centre),
-            spread=Ensemble([refits[key] for key in source.spread]) if source.spread else None,
+            centre=RefitEnsemble(centre),
+            spread=RefitEnsemble([refits[key] for key in source.spread]) if source.spread else None,
             shift=refit_share * scales.resemblance.shift - self.sources.problem.settings.margin,
             usual_spread=spread,
             usual_deviation=scale.usual_deviation,

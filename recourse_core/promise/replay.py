@@ -8,11 +8,11 @@ from recourse_core.arrays import Floats, Ints
 from recourse_core.data.rows import Rows
 from recourse_core.promise.frontier import QUICK_EFFORT, FrontierSearch, cheapest_passing
 from recourse_core.promise.refits import Refit
-from recourse_core.promise.safety import Ensemble, Forecast
+from recourse_core.promise.safety import Forecast, RefitEnsemble
 from recourse_core.promise.scales import Refits, Scales
 from recourse_core.promise.sources import Replay, Sources
 from recourse_core.search.last_step import settle
-from recourse_core.search.task import TIE, Method, SearchTask
+from recourse_core.search.task import TIE, SearchTask, Solver
 
 # The safeties that replays try. With normal errors and no selection, 1.64 would lose 5%.
 LEVELS = np.array([0.1, 0.5, 0.9, 1.2, 1.5, 1.8, 2.1, 2.4, 2.8, 3.3, 4.0, 5.0, 6.5])
@@ -30,7 +30,7 @@ class Record:
 
     rows: Ints
     """Each person's row in the source's pool."""
-    who: Ints
+    indices: Ints
     costs: Floats
     safety: Floats
     outcome: Floats
@@ -38,16 +38,16 @@ class Record:
 
     def advice_at(self, level: float) -> Ints:
         """The candidates that a promise at this safety would give."""
-        chosen = cheapest_passing(self.who, self.safety >= level, len(self.rows))
+        chosen = cheapest_passing(self.indices, self.safety >= level, len(self.rows))
         return chosen[chosen >= 0]
 
 
-def run_replay(sources: Sources, method: Method, replay: Replay, refits: Refits, scales: Scales) -> Record:
+def run_replay(sources: Sources, method: Solver, replay: Replay, refits: Refits, scales: Scales) -> Record:
     source = next(each for each in sources.replayed if each.name == replay.source)
     scale = scales.sources[source.name]
     forecast = Forecast(
-        centre=Ensemble([refits[key] for key in (replay.today, *replay.bag)]),
-        spread=Ensemble([refits[key] for key in replay.spread]) if replay.spread else None,
+        centre=RefitEnsemble([refits[key] for key in (replay.today, *replay.bag)]),
+        spread=RefitEnsemble([refits[key] for key in replay.spread]) if replay.spread else None,
         shift=0.0,
         usual_spread=scale.replay_spread,
         usual_deviation=scale.replay_deviation,
@@ -76,13 +76,13 @@ def _record(search: FrontierSearch, task: SearchTask, rows: Ints, following: Ref
     people = task.everyone
     cheapest = None
     if len(task) and search.needs_cheapest:
-        found = settle(task, search.method.propose(replace(task, effort=QUICK_EFFORT)))
+        found = settle(task, search.method.solve(replace(task, effort=QUICK_EFFORT)))
         people = np.flatnonzero(found.found)
         cheapest = found.take(people)
     if not len(people):
         return Record(rows, people, *np.empty((3, 0)))
     frontier = search.run(task.take(people), cheapest)
-    judge = Ensemble([following]).around(frontier.task, search.forecasts[0].limit)
-    margins = judge.margins(frontier.who, frontier.candidates.points)[:, 0]
+    judge = RefitEnsemble([following]).around(frontier.task, search.forecasts[0].limit)
+    margins = judge.margins(frontier.indices, frontier.candidates.points)[:, 0]
     outcome = (margins + TIE) / frontier.spreads[:, 0]
-    return Record(rows, people[frontier.who], frontier.candidates.costs, frontier.safeties[:, 0], outcome)
+    return Record(rows, people[frontier.indices], frontier.candidates.costs, frontier.safeties[:, 0], outcome)

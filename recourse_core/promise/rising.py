@@ -7,7 +7,7 @@ import numpy as np
 from recourse_core.arrays import Floats, Ints
 from recourse_core.promise.safety import ForecastSurface, Outlook
 from recourse_core.search.last_step import Candidates, settle
-from recourse_core.search.task import Method, SearchTask
+from recourse_core.search.task import SearchTask, Solver
 
 MAX_SEARCHES = 28
 # Searches spent on closing in on the highest score that someone can reach.
@@ -29,7 +29,7 @@ class ScoreGoal:
         self.floor = floor
         self.is_open_ended = is_open_ended
 
-    def rise(self, who: Ints, found: Candidates) -> Floats:
+    def rise(self, indices: Ints, found: Candidates) -> Floats:
         """The log-odds to ask for next, above what was found. 0 once there is no need for more."""
         margins = found.logits - self.threshold
         growth = np.maximum(GROWTH * np.abs(margins), LEAST_RISE) * (margins < TOP_MARGIN) * self.is_open_ended
@@ -45,39 +45,39 @@ class SafetyGoal:
         self.best = np.full(len(task), -np.inf)
         self.haste = np.ones(len(task))
 
-    def rise(self, who: Ints, found: Candidates) -> Floats:
-        means, spreads = Outlook.at(self.surfaces, who, found.points)
+    def rise(self, indices: Ints, found: Candidates) -> Floats:
+        means, spreads = Outlook.at(self.surfaces, indices, found.points)
         safety = (means / spreads).min(axis=1)
         # Where the refits hardly answer to a higher score, take longer strides.
-        self.haste[who] = np.where(safety < self.best[who] + LEAST_GAIN / 2, 2 * self.haste[who], 1)
-        self.best[who] = np.maximum(self.best[who], safety)
-        level = np.searchsorted(self.levels, self.best[who], side="right")
+        self.haste[indices] = np.where(safety < self.best[indices] + LEAST_GAIN / 2, 2 * self.haste[indices], 1)
+        self.best[indices] = np.maximum(self.best[indices], safety)
+        level = np.searchsorted(self.levels, self.best[indices], side="right")
         goals = self.levels[np.minimum(level, len(self.levels) - 1)] + LEAST_GAIN
-        rise = np.minimum((goals[:, None] * spreads - means).max(axis=1) * self.haste[who], MOST_RISE)
-        return np.round(rise, 9) * (level < len(self.levels)) * (self.haste[who] <= 16)
+        rise = np.minimum((goals[:, None] * spreads - means).max(axis=1) * self.haste[indices], MOST_RISE)
+        return np.round(rise, 9) * (level < len(self.levels)) * (self.haste[indices] <= 16)
 
 
 def rising_path(
-    method: Method, task: SearchTask, cheapest: Candidates, goal: ScoreGoal | SafetyGoal
+    method: Solver, task: SearchTask, cheapest: Candidates, goal: ScoreGoal | SafetyGoal
 ) -> tuple[Ints, Floats]:
     """The owners and points of every search's answers. `cheapest` is valid advice for everyone."""
-    who = task.everyone
+    indices = task.everyone
     reached = cheapest.logits.copy()
-    rise = goal.rise(who, cheapest)
-    out_of_reach = np.full(len(who), np.inf)
-    halvings = np.zeros(len(who), dtype=int)
-    owners, points = [who[:0]], [cheapest.points[:0]]
+    rise = goal.rise(indices, cheapest)
+    out_of_reach = np.full(len(indices), np.inf)
+    halvings = np.zeros(len(indices), dtype=int)
+    owners, points = [indices[:0]], [cheapest.points[:0]]
     for _ in range(MAX_SEARCHES):
         is_capped = reached + rise >= out_of_reach
         halvings += is_capped
         targets = np.where(is_capped, (reached + out_of_reach) / 2, reached + rise)
-        who = who[((rise > 0) & (halvings <= TOP_HALVINGS))[who]]
-        if not len(who):
+        indices = indices[((rise > 0) & (halvings <= TOP_HALVINGS))[indices]]
+        if not len(indices):
             break
-        step = task.take(who).aiming(np.round(targets[who], 9) + 2e-9)
-        found = settle(step, method.propose(step))
-        out_of_reach[who[~found.found]] = targets[who[~found.found]]
-        risen = who[found.found]
+        step = task.take(indices).aiming(np.round(targets[indices], 9) + 2e-9)
+        found = settle(step, method.solve(step))
+        out_of_reach[indices[~found.found]] = targets[indices[~found.found]]
+        risen = indices[found.found]
         found = found.take(found.found)
         reached[risen] = found.logits
         rise[risen] = goal.rise(risen, found)

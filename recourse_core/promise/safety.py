@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from recourse_core.arrays import Floats, Ints
-from recourse_core.models.ensemble import Panel
+from recourse_core.models.ensemble import Ensemble
 from recourse_core.promise.refits import Refit
 from recourse_core.search.task import SearchTask
 
@@ -22,14 +22,14 @@ LINEAR_SHRINKAGE = 0.01
 
 
 @dataclass(frozen=True)
-class Ensemble:
+class RefitEnsemble:
     """Models that score the same points. Their margins are log-odds above their own thresholds."""
 
     members: Sequence[Refit]
 
     @cached_property
-    def panel(self) -> Panel:
-        return Panel.of([member.scorer for member in self.members])
+    def panel(self) -> Ensemble:
+        return Ensemble.of([member.scorer for member in self.members])
 
     @cached_property
     def thresholds(self) -> Floats:
@@ -42,15 +42,15 @@ class Ensemble:
 class EnsembleSurface:
     """An ensemble's margins for a task's people: a row for each point, and a column for each model."""
 
-    def __init__(self, ensemble: Ensemble, task: SearchTask, limit: float) -> None:
-        self.surface = ensemble.panel.around(task.moves.rows, task.offsets)
+    def __init__(self, ensemble: RefitEnsemble, task: SearchTask, limit: float) -> None:
+        self.surface = ensemble.panel.around(task.row_bounds.rows, task.offsets)
         self.thresholds = ensemble.thresholds
         self.task = task
         self.limit = limit
 
-    def margins(self, who: Ints, points: Floats) -> Floats:
-        completed = self.task.moves.complete(who, points)[0]
-        margins = self.surface.logits(who, self.task.space.touched, completed) - self.thresholds
+    def margins(self, indices: Ints, points: Floats) -> Floats:
+        completed = self.task.row_bounds.complete(indices, points)[0]
+        margins = self.surface.logits(indices, self.task.action_set.touched, completed) - self.thresholds
         margins[np.isnan(margins)] = UNSCORED
         return margins if self.limit == np.inf else np.clip(margins, -self.limit, self.limit)
 
@@ -59,9 +59,9 @@ class EnsembleSurface:
 class Forecast:
     """What one source of updates expects the next model's margin to be, and how unsure that is."""
 
-    centre: Ensemble
+    centre: RefitEnsemble
     """A model on all of today's rows, and then any bag of fits on halves of them, which averages out its noise."""
-    spread: Ensemble | None
+    spread: RefitEnsemble | None
     """The refits whose disagreement shows where the forecast is less sure than usual. None for the bag."""
     usual_deviation: float
     """Their standard deviation at ordinary rows."""
@@ -83,10 +83,10 @@ class Outlook(NamedTuple):
     spreads: Floats
 
     @classmethod
-    def at(cls, surfaces: Sequence["ForecastSurface"], who: Ints, points: Floats) -> "Outlook":
-        means, spreads = np.empty((2, len(who), len(surfaces)))
+    def at(cls, surfaces: Sequence["ForecastSurface"], indices: Ints, points: Floats) -> "Outlook":
+        means, spreads = np.empty((2, len(indices), len(surfaces)))
         for source, surface in enumerate(surfaces):
-            means[:, source], spreads[:, source] = surface.at(who, points)
+            means[:, source], spreads[:, source] = surface.at(indices, points)
         return cls(means, spreads)
 
     @property
@@ -98,7 +98,7 @@ class Outlook(NamedTuple):
 class Path(NamedTuple):
     """Points that a search came by."""
 
-    who: Ints
+    indices: Ints
     points: Floats
     means: Floats
     spreads: Floats
@@ -121,11 +121,11 @@ class ForecastSurface:
         self.centre = forecast.centre.around(task, limit)
         self.spread = None if forecast.spread is None else forecast.spread.around(task, limit)
 
-    def at(self, who: Ints, points: Floats) -> tuple[Floats, Floats]:
+    def at(self, indices: Ints, points: Floats) -> tuple[Floats, Floats]:
         """The means and spreads."""
-        margins = self.centre.margins(who, points)
+        margins = self.centre.margins(indices, points)
         forecast = self.forecast
-        others = margins[:, 1:] if self.spread is None else self.spread.margins(who, points)
+        others = margins[:, 1:] if self.spread is None else self.spread.margins(indices, points)
         shrinkage = BAG_SHRINKAGE if self.spread is None else LINEAR_SHRINKAGE
         relative_variance = shrinkage + (1 - shrinkage) * others.var(axis=1, ddof=1) / forecast.usual_deviation**2
         return margins.mean(axis=1) + forecast.shift, forecast.usual_spread * np.sqrt(relative_variance)

@@ -23,54 +23,56 @@ class Candidates:
     def take(self, picks: Ints | Bools) -> "Candidates":
         return Candidates(*(array[picks] for array in vars(self).values()))
 
-    def put(self, who: Ints, other: "Candidates") -> None:
+    def put(self, indices: Ints, other: "Candidates") -> None:
         for mine, theirs in zip(vars(self).values(), vars(other).values(), strict=True):
-            mine[who] = theirs
+            mine[indices] = theirs
 
     @classmethod
     def joined(cls, parts: Sequence["Candidates"]) -> "Candidates":
         return cls(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
 
 
-def settle(task: SearchTask, proposal: Proposal, who: Ints | None = None) -> Candidates:
+def settle(task: SearchTask, proposal: Proposal, indices: Ints | None = None) -> Candidates:
     """The proposal snapped to allowed values, checked against every rule, and scored by the task's model.
 
-    `who` is the owner of each proposed point, where that is not one point for everyone.
+    `indices` is the owner of each proposed point, where that is not one point for everyone.
     """
-    who, moves = task.everyone if who is None else who, task.moves
-    own = moves.own[who]
-    points = _storable(task, who, moves.snap(who, np.where(proposal.found[:, None], proposal.points, own)))
-    costs = moves.cost(who, points)
+    indices, row_bounds = task.everyone if indices is None else indices, task.row_bounds
+    factual = row_bounds.factual[indices]
+    points = _storable(
+        task, indices, row_bounds.snap(indices, np.where(proposal.found[:, None], proposal.points, factual))
+    )
+    costs = row_bounds.cost(indices, points)
     found = proposal.found & np.isfinite(costs)
-    points[~found] = own[~found]
-    logits, keeps = task.logits(who, points)
+    points[~found] = factual[~found]
+    logits, keeps = task.logits(indices, points)
     # A point that the real model accepts stands, whatever an approximation of it says.
-    disputed = np.flatnonzero(found & ~task.reaches(who, logits))
-    if len(disputed) and len(disputed := disputed[(task.is_approximate & task.is_at_threshold)[who[disputed]]]):
-        logits[disputed] = logit(real_scores(task, who[disputed], points[disputed]))
-    found &= keeps & task.reaches(who, logits)
-    points[~found] = own[~found]
+    disputed = np.flatnonzero(found & ~task.reaches(indices, logits))
+    if len(disputed) and len(disputed := disputed[(task.is_approximate & task.is_at_threshold)[indices[disputed]]]):
+        logits[disputed] = logit(real_scores(task, indices[disputed], points[disputed]))
+    found &= keeps & task.reaches(indices, logits)
+    points[~found] = factual[~found]
     return Candidates(
         points, found, proposal.proved & (found == proposal.found), np.where(found, costs, np.nan), logits
     )
 
 
-def _storable(task: SearchTask, who: Ints, points: Floats) -> Floats:
+def _storable(task: SearchTask, indices: Ints, points: Floats) -> Floats:
     """The points as the table's types will hold them: whole codes, and single precision where a column has it."""
-    moves, prices = task.moves, task.space.prices
-    np.rint(points, out=points, where=prices.levels > 0)
-    for at in moves.singles:
-        exact, own = points[:, at], moves.own[who, at].astype(np.float32)
+    row_bounds, cost_table = task.row_bounds, task.action_set.cost_table
+    np.rint(points, out=points, where=cost_table.levels > 0)
+    for at in row_bounds.singles:
+        exact, factual = points[:, at], row_bounds.factual[indices, at].astype(np.float32)
         single = exact.astype(np.float32)
-        if not prices.step[at]:
-            further = np.nextafter(single, np.where(exact > own, np.inf, -np.inf).astype(np.float32))
-            single = np.where(np.abs(single.astype(float) - own) < np.abs(exact - own), further, single)
-            is_outside = (single > moves.high[who, at]) | (single < moves.low[who, at])
-            single = np.where(is_outside, np.nextafter(single, own), single)
+        if not cost_table.step[at]:
+            further = np.nextafter(single, np.where(exact > factual, np.inf, -np.inf).astype(np.float32))
+            single = np.where(np.abs(single.astype(float) - factual) < np.abs(exact - factual), further, single)
+            is_outside = (single > row_bounds.high[indices, at]) | (single < row_bounds.low[indices, at])
+            single = np.where(is_outside, np.nextafter(single, factual), single)
         points[:, at] = single
     return points
 
 
-def real_scores(task: SearchTask, who: Ints, points: Floats) -> Floats:
+def real_scores(task: SearchTask, indices: Ints, points: Floats) -> Floats:
     """The user's own model on the final rows, in raw values."""
-    return task.problem.model.advice_scores(task.moves.frame(who, points))
+    return task.problem.model.advice_scores(task.row_bounds.frame(indices, points))

@@ -5,7 +5,7 @@ from importlib import import_module
 from recourse_core.errors import InputError
 from recourse_core.job import MethodChoice, validated
 from recourse_core.job.files import suggestion
-from recourse_core.search.task import Method
+from recourse_core.search.task import Solver
 
 METHODS = {
     "nearest": "search.nearest:Nearest",
@@ -22,7 +22,7 @@ METHODS = {
 }
 
 
-def method_for(choice: MethodChoice) -> Method:
+def method_for(choice: MethodChoice) -> Solver:
     if choice.name not in METHODS:
         hint = suggestion(choice.name, METHODS) or f"; there are {', '.join(METHODS)}"
         raise InputError(f"method: there is no {choice.name!r}{hint}")

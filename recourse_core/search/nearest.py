@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from recourse_core.actions.action_set import Space
+from recourse_core.actions.action_set import ActionSet
 from recourse_core.job.actions import Strict
 from recourse_core.models.forest import Forest
 from recourse_core.models.network import Network
@@ -28,8 +28,8 @@ ENGINES: dict[str, Callable[[SearchTask], Proposal]] = {
 
 
 class Nearest(Strict):
-    def propose(self, task: SearchTask) -> Proposal:
-        is_exact = engine_for(task.scorer, task.space) in ("linear", "program", "trees")
+    def solve(self, task: SearchTask) -> Proposal:
+        is_exact = engine_for(task.scorer, task.action_set) in ("linear", "program", "trees")
         proposal = self._search(task) if is_exact else with_shortcuts(task, self._search)
         self._confirm(task, proposal)
         return proposal
@@ -39,39 +39,39 @@ class Nearest(Strict):
         model = task.problem.model
         is_approximate = task.is_approximate
         proposal.proved[is_approximate] = False
-        if task.effort >= 1 and len(who := np.flatnonzero(is_approximate & task.is_at_threshold & ~proposal.found)):
-            proposal.put(who, self.propose(task.take(who).under(model)))
+        if task.effort >= 1 and len(indices := np.flatnonzero(is_approximate & task.is_at_threshold & ~proposal.found)):
+            proposal.put(indices, self.solve(task.take(indices).under(model)))
         # That no point reaches a higher target, or suits a second reading too, does not show that none is accepted.
         proposal.proved[~task.is_at_threshold] = False
         if task.scorer is model and model.adapter.other_reading is not None:
             proposal.proved[:] = False
 
     def _search(self, task: SearchTask) -> Proposal:
-        engine = engine_for(task.scorer, task.space)
+        engine = engine_for(task.scorer, task.action_set)
         proposal = _run(engine, task)
-        if engine not in ("beam", "program") and task.space.rules.inequalities:
+        if engine not in ("beam", "program") and task.action_set.rules.inequalities:
             # The fast engines ignore inequalities. Where their answer keeps them anyway, it stands.
-            keeps = task.moves.complete(task.everyone, proposal.points)[1]
-            who = np.flatnonzero(proposal.found & ~keeps)
-            proposal.put(who, _run(_engine_for_rules(task.scorer, task.space), task.take(who)))
+            keeps = task.row_bounds.complete(task.everyone, proposal.points)[1]
+            indices = np.flatnonzero(proposal.found & ~keeps)
+            proposal.put(indices, _run(_engine_for_rules(task.scorer, task.action_set), task.take(indices)))
         return proposal
 
 
-def engine_for(scorer: Scorer, space: Space) -> str:
-    if space.rules.followers:
-        return _engine_for_rules(scorer, space)
+def engine_for(scorer: Scorer, action_set: ActionSet) -> str:
+    if action_set.rules.followers:
+        return _engine_for_rules(scorer, action_set)
     if isinstance(scorer, Forest):
-        return "trees" if space.prices.levels.max(initial=0) <= leaves.MAX_LEVELS else "beam"
+        return "trees" if action_set.cost_table.levels.max(initial=0) <= leaves.MAX_LEVELS else "beam"
     if not scorer.is_smooth:
         return "beam"
     return "linear" if isinstance(scorer, Network) and scorer.is_linear else "gradient"
 
 
-def _engine_for_rules(scorer: Scorer, space: Space) -> str:
-    return "program" if isinstance(scorer, Network) and scorer.is_linear and is_linear_program(space) else "beam"
+def _engine_for_rules(scorer: Scorer, action_set: ActionSet) -> str:
+    return "program" if isinstance(scorer, Network) and scorer.is_linear and is_linear_program(action_set) else "beam"
 
 
 def _run(engine: str, task: SearchTask) -> Proposal:
-    if len(task) and len(task.space.rays[0]):
+    if len(task) and len(task.action_set.rays[0]):
         return ENGINES[engine](task)
-    return Proposal(task.moves.own.copy(), np.zeros(len(task), dtype=bool), np.ones(len(task), dtype=bool))
+    return Proposal(task.row_bounds.factual.copy(), np.zeros(len(task), dtype=bool), np.ones(len(task), dtype=bool))

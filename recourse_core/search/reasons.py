@@ -7,7 +7,7 @@ import numpy as np
 from recourse_core.arrays import Bools, Floats, Ints
 from recourse_core.compiled import kernel
 from recourse_core.data.rows import Rows
-from recourse_core.models.scorer import logits_of, own_logits
+from recourse_core.models.scorer import factual_logits, logits_of
 from recourse_core.search.task import Problem, SearchTask
 
 MAX_REASONS = 4
@@ -60,12 +60,12 @@ def principal_reasons(problem: Problem, peers: Peers, task: SearchTask) -> Ints:
 
     A column's harm is how far the person's log-odds would rise with the peers' values in it.
     """
-    rows, surface, everyone = task.moves.rows, task.surface, task.people
-    own, harm = task.own_logits(), np.zeros(rows.values.shape)
+    rows, surface, everyone = task.row_bounds.rows, task.surface, task.people
+    factual, harm = task.factual_logits(), np.zeros(rows.values.shape)
     for position, (values, shares) in enumerate(peers.typical):
         points = np.tile(values, len(rows))[:, None]
         logits = surface.logits(np.repeat(everyone, len(values)), np.array([position]), points)
-        _add_harm(harm, position, logits, shares, own)
+        _add_harm(harm, position, logits, shares, factual)
     worst = _worst(harm)
     # Where two things must both be right, mending one alone gains nothing, and a gap cannot be mended at all. There,
     # see how far the person's value would pull a peer down.
@@ -76,10 +76,10 @@ def principal_reasons(problem: Problem, peers: Peers, task: SearchTask) -> Ints:
 
 
 @kernel
-def _add_harm(harm: Floats, position: int, logits: Floats, shares: Floats, own: Floats) -> None:
-    for row in range(len(own)):
+def _add_harm(harm: Floats, position: int, logits: Floats, shares: Floats, factual: Floats) -> None:
+    for row in range(len(factual)):
         for at in range(len(shares)):
-            harm[row, position] += shares[at] * (logits[row * len(shares) + at] - own[row])
+            harm[row, position] += shares[at] * (logits[row * len(shares) + at] - factual[row])
 
 
 @kernel
@@ -100,14 +100,18 @@ def _worst(harm: Floats) -> Ints:
 def _harm_to_peers(problem: Problem, peers: Peers, rows: Rows, is_stuck: Bools) -> Floats:
     few, schema = peers.rows.take(slice(3)), problem.schema
     surface, harm = problem.model.scorer.around(few), np.zeros(rows.values.shape)
-    before = own_logits(surface, np.arange(len(few)))
+    before = factual_logits(surface, np.arange(len(few)))
     for position, column in enumerate(schema.columns):
         cells = rows.values[:, position]
-        if len(who := np.flatnonzero(is_stuck & (column.is_number | (cells < len(column.levels))) & ~np.isnan(cells))):
+        if len(
+            indices := np.flatnonzero(is_stuck & (column.is_number | (cells < len(column.levels))) & ~np.isnan(cells))
+        ):
             logits = surface.logits(
-                np.repeat(np.arange(len(few)), len(who)), np.array([position]), np.tile(cells[who], len(few))[:, None]
+                np.repeat(np.arange(len(few)), len(indices)),
+                np.array([position]),
+                np.tile(cells[indices], len(few))[:, None],
             )
-            harm[who, position] = (before[:, None] - logits.reshape(len(few), -1)).mean(axis=0)
+            harm[indices, position] = (before[:, None] - logits.reshape(len(few), -1)).mean(axis=0)
         if np.isnan(cells).any():
             values = few.values.copy()
             values[:, position] = np.nan

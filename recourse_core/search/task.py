@@ -7,14 +7,14 @@ from typing import Protocol
 import numpy as np
 import pandas as pd
 
-from recourse_core.actions.action_set import Space
-from recourse_core.actions.row_bounds import Moves, moves_for
+from recourse_core.actions.action_set import ActionSet
+from recourse_core.actions.row_bounds import RowBounds, row_bounds_for
 from recourse_core.arrays import Bools, Floats, Ints
 from recourse_core.data.rows import Rows
 from recourse_core.data.schema import Schema
 from recourse_core.job.settings import Resolved
 from recourse_core.models.model import Model
-from recourse_core.models.scorer import Scorer, Surface, logit, own_logits
+from recourse_core.models.scorer import Scorer, Surface, factual_logits, logit
 
 # Log-odds this close below a target may be an exact tie, which the last step settles with the real model.
 TIE = 1e-9
@@ -30,7 +30,7 @@ class Problem:
     labels: Bools | None
     """Whether each training row had the favourable outcome; None without a `target`."""
     model: Model
-    space: Space
+    action_set: ActionSet
 
     @property
     def schema(self) -> Schema:
@@ -48,15 +48,17 @@ class Problem:
         """The task of getting these people accepted, by default by the converted model."""
         scorer = scorer or self.model.scorer
         targets = np.full(len(rows), self.least_target(scorer))
-        return SearchTask(self, moves_for(self.space, rows), scorer, scorer.around(rows), np.arange(len(rows)), targets)
+        return SearchTask(
+            self, row_bounds_for(self.action_set, rows), scorer, scorer.around(rows), np.arange(len(rows)), targets
+        )
 
 
 @dataclass(frozen=True)
 class SearchTask:
-    """Find each person a cheap point whose log-odds reach their target. `who` arguments index these people."""
+    """Find each person a cheap point whose log-odds reach their target. `indices` arguments index these people."""
 
     problem: Problem
-    moves: Moves
+    row_bounds: RowBounds
     scorer: Scorer
     surface: Surface
     people: Ints
@@ -71,8 +73,8 @@ class SearchTask:
         return len(self.people)
 
     @property
-    def space(self) -> Space:
-        return self.moves.space
+    def action_set(self) -> ActionSet:
+        return self.row_bounds.action_set
 
     @property
     def everyone(self) -> Ints:
@@ -89,34 +91,34 @@ class SearchTask:
         model = self.problem.model
         if self.scorer is model or self.scorer is not model.scorer:
             return np.zeros(len(self), dtype=bool)
-        return ~model.is_exact_for(self.moves.rows)
+        return ~model.is_exact_for(self.row_bounds.rows)
 
-    def take(self, who: Ints | slice) -> "SearchTask":
-        people, targets, offsets = self.people[who], self.targets[who], self.offsets
-        offsets = None if offsets is None else offsets[who]
-        return replace(self, moves=self.moves.take(who), people=people, targets=targets, offsets=offsets)
+    def take(self, indices: Ints | slice) -> "SearchTask":
+        people, targets, offsets = self.people[indices], self.targets[indices], self.offsets
+        offsets = None if offsets is None else offsets[indices]
+        return replace(self, row_bounds=self.row_bounds.take(indices), people=people, targets=targets, offsets=offsets)
 
     def under(self, scorer: Scorer) -> "SearchTask":
         """The same people, limits and targets, on another model."""
-        return replace(self, scorer=scorer, surface=scorer.around(self.moves.rows), people=self.everyone)
+        return replace(self, scorer=scorer, surface=scorer.around(self.row_bounds.rows), people=self.everyone)
 
     def aiming(self, targets: Floats) -> "SearchTask":
         return replace(self, targets=targets)
 
-    def own_logits(self) -> Floats:
-        return own_logits(self.surface, self.people)
+    def factual_logits(self) -> Floats:
+        return factual_logits(self.surface, self.people)
 
-    def logits(self, who: Ints, points: Floats) -> tuple[Floats, Bools]:
+    def logits(self, indices: Ints, points: Floats) -> tuple[Floats, Bools]:
         """The log-odds once followers have moved, and whether each point keeps the rules across columns."""
-        full, keeps = self.moves.complete(who, points)
-        return self.surface.logits(self.people[who], self.space.touched, full), keeps
+        full, keeps = self.row_bounds.complete(indices, points)
+        return self.surface.logits(self.people[indices], self.action_set.touched, full), keeps
 
-    def reaches(self, who: Ints, logits: Floats) -> Bools:
-        return logits >= self.targets[who] - (0 if self.scorer is self.problem.model else TIE)
+    def reaches(self, indices: Ints, logits: Floats) -> Bools:
+        return logits >= self.targets[indices] - (0 if self.scorer is self.problem.model else TIE)
 
     def in_blocks(self, search: Callable[["SearchTask"], "Proposal"], points_each: int) -> "Proposal":
         """Bounds the memory of a search that holds this many points at once for each person."""
-        size = max(1, BLOCK_CELLS // (points_each * (len(self.space.columns) + 4)))
+        size = max(1, BLOCK_CELLS // (points_each * (len(self.action_set.columns) + 4)))
         if len(self) <= size:
             return search(self)
         parts = [search(self.take(slice(start, start + size))) for start in range(0, len(self), size)]
@@ -124,7 +126,7 @@ class SearchTask:
 
     def seeds(self) -> Ints:
         """One for each person, from their values and the job's seed alone."""
-        hashes = pd.util.hash_pandas_object(pd.DataFrame(self.moves.rows.values), index=False).to_numpy()
+        hashes = pd.util.hash_pandas_object(pd.DataFrame(self.row_bounds.rows.values), index=False).to_numpy()
         return pd.util.hash_array(hashes ^ np.uint64(self.problem.settings.seed))
 
 
@@ -140,15 +142,15 @@ class Proposal:
     def unproved(cls, points: Floats, found: Bools) -> "Proposal":
         return cls(points, found, np.zeros(len(found), dtype=bool))
 
-    def put(self, who: Ints | slice, other: "Proposal") -> None:
-        self.points[who], self.found[who], self.proved[who] = other.points, other.found, other.proved
+    def put(self, indices: Ints | slice, other: "Proposal") -> None:
+        self.points[indices], self.found[indices], self.proved[indices] = other.points, other.found, other.proved
 
 
-class Method(Protocol):
+class Solver(Protocol):
     """A search.
 
     It may also have `check(problem)`, to raise InputError before a run starts, and `adapted(problem)`, to return the
     problem with rules of its own added.
     """
 
-    def propose(self, task: SearchTask) -> Proposal: ...
+    def solve(self, task: SearchTask) -> Proposal: ...

@@ -100,10 +100,10 @@ def test_torch_modules_with_any_usual_ending(tail, keys):
 def test_slopes_match_finite_differences():
     problem = problem_for(zoo.pipeline("tanh", TRAIN), TRAIN, Settings(**KEYS))
     task = problem.task(problem.train.take(slice(20)))
-    at = task.everyone, problem.space.columns
-    slopes = task.surface.linearised(*at, task.moves.own)[1]
+    at = task.everyone, problem.action_set.columns
+    slopes = task.surface.linearised(*at, task.row_bounds.factual)[1]
     for column, step in enumerate(np.eye(2) * 0.02):
-        higher, lower = (task.surface.logits(*at, task.moves.own + sign * step) for sign in (1, -1))
+        higher, lower = (task.surface.logits(*at, task.row_bounds.factual + sign * step) for sign in (1, -1))
         np.testing.assert_allclose(slopes[:, column], (higher - lower) / 0.04, atol=2e-3)
 
 

@@ -90,8 +90,8 @@ def test_advice_only_within_the_retry_margin_is_not_called_impossible():
         **KEYS | {"train": TENS, "target": None, "actions": {"x": {}}, "threshold": 0.5},
     )
     task = adviser.problem.task(adviser.problem.train.take(slice(1)))
-    assert adviser.plan.method.propose(task).found[0]
-    higher = adviser.plan.method.propose(task.aiming(task.targets + 1e-4))
+    assert adviser.plan.method.solve(task).found[0]
+    higher = adviser.plan.method.solve(task.aiming(task.targets + 1e-4))
     assert not higher.found[0]
     assert not higher.proved[0]
 

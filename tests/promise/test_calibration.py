@@ -12,11 +12,13 @@ from recourse_core.promise.replay import LEVELS, Record
 def replays(random, count=28, people=48, shared=0.3, overrated=0.5, top=np.inf):
     """Errors are normal around -`overrated`, and `shared` of their variance is common to one replay's people."""
     levels = LEVELS[top >= LEVELS]
-    who, safety = np.repeat(np.arange(people), len(levels)), np.tile(levels, people)
+    indices, safety = np.repeat(np.arange(people), len(levels)), np.tile(levels, people)
     errors = np.sqrt(shared) * random.normal(size=(count, 1)) + np.sqrt(1 - shared) * random.normal(
         size=(count, people)
     )
-    return Losses([Record(np.arange(people), who, safety, safety, safety - overrated + each[who]) for each in errors])
+    return Losses(
+        [Record(np.arange(people), indices, safety, safety, safety - overrated + each[indices]) for each in errors]
+    )
 
 
 @pytest.mark.parametrize(("count", "shared"), [(28, 0.0), (28, 0.3), (28, 1.0), (60, 0.9)])
@@ -34,7 +36,7 @@ def test_levels_that_nobody_reached_in_a_replay_take_the_errors_of_lower_ones():
 
 def test_no_safety_is_enough_where_the_next_model_ignores_it():
     records = replays(np.random.default_rng(0)).records
-    deaf = [Record(each.rows, each.who, each.costs, each.safety, each.outcome - each.safety) for each in records]
+    deaf = [Record(each.rows, each.indices, each.costs, each.safety, each.outcome - each.safety) for each in records]
     assert Losses(deaf).needed(0.05) is None
     assert Losses([Record(np.arange(3), np.empty(0, dtype=int), *np.empty((3, 0)))] * 28).needed(0.05) is None
 
@@ -52,6 +54,6 @@ def test_the_chance_stated_for_fragile_advice_is_not_below_its_true_one():
 
 
 def test_fragile_advice_asks_for_more_only_where_that_buys_much_safety():
-    who = np.array([0, 0, 1, 1])
+    indices = np.array([0, 0, 1, 1])
     costs, progress = np.array([0.05, 3.0, 2.0, 2.4]), np.array([0.0, 0.8, 0.0, 0.8])
-    assert worthwhile(who, costs, progress, 1.0).tolist() == [0, 3]
+    assert worthwhile(indices, costs, progress, 1.0).tolist() == [0, 3]

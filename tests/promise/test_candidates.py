@@ -9,7 +9,7 @@ from recourse_core.advice.problem import problem_for
 from recourse_core.job import Settings
 from recourse_core.promise.frontier import FrontierSearch
 from recourse_core.promise.refits import Refitter
-from recourse_core.promise.safety import LINEAR_SHRINKAGE, Ensemble, Forecast
+from recourse_core.promise.safety import LINEAR_SHRINKAGE, Forecast, RefitEnsemble
 from recourse_core.search.nearest import Nearest
 from tests.support import zoo
 
@@ -17,7 +17,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceW
 
 
 def ensemble(problem, models):
-    return Ensemble([Refitter(problem, None).bound(model, "versions") for model in models])
+    return RefitEnsemble([Refitter(problem, None).bound(model, "versions") for model in models])
 
 
 @pytest.mark.parametrize("kinds", [["logistic"] * 3, ["relu"] * 3, ["relu", "tanh", "logistic", "lightgbm", "relu"]])
@@ -26,8 +26,8 @@ def test_an_ensemble_gives_each_models_own_scores(kinds):
     settings = Settings(target="paid", favourable=1, actions={"debt": {}, "home": {}})
     problem = problem_for(models[0], zoo.population(300, 0), settings)
     task = problem.task(problem.train.take(slice(20)))
-    points = np.column_stack([task.moves.own[:, 0] + 1.37, task.everyone % 3])
-    real = np.column_stack([logit(zoo.scoring(each)(task.moves.frame(task.everyone, points))) for each in models])
+    points = np.column_stack([task.row_bounds.factual[:, 0] + 1.37, task.everyone % 3])
+    real = np.column_stack([logit(zoo.scoring(each)(task.row_bounds.frame(task.everyone, points))) for each in models])
     np.testing.assert_allclose(ensemble(problem, models).around(task).margins(task.everyone, points), real, atol=1e-4)
 
 
@@ -51,7 +51,7 @@ def test_candidates_are_nearly_as_cheap_for_their_safety_as_brute_force(doubt):
     grid = np.stack(np.meshgrid(*[np.linspace(0, 5, 251)] * 2), axis=-1).reshape(-1, 2)
     logits = grid @ weights[:, :2].T + weights[:, 2] - 2
     variances = (1 - LINEAR_SHRINKAGE) * logits.var(axis=1, ddof=1) + LINEAR_SHRINKAGE * 0.2**2
-    grid_safety, grid_costs = logits.mean(axis=1) / np.sqrt(variances), grid @ task.space.prices.rate
+    grid_safety, grid_costs = logits.mean(axis=1) / np.sqrt(variances), grid @ task.action_set.cost_table.rate
     for level in levels:
         chosen = np.flatnonzero(frontier.safeties[:, 0] >= level)[0]
         assert frontier.candidates.costs[chosen] == pytest.approx(grid_costs[grid_safety >= level].min(), rel=0.06)

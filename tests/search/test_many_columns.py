@@ -53,9 +53,9 @@ def test_local_search_on_trees_comes_near_the_proved_least_cost(monkeypatch):
     costs = []
     for work in (0, 100_000_000):
         monkeypatch.setattr("recourse_core.search.solvers.trees.branch_and_bound.MAX_WORK", work)
-        found = Nearest().propose(task)
-        assert model.predict(task.moves.frame(task.everyone, found.points)).all()
-        costs.append(task.moves.cost(task.everyone, found.points).sum())
+        found = Nearest().solve(task)
+        assert model.predict(task.row_bounds.frame(task.everyone, found.points)).all()
+        costs.append(task.row_bounds.cost(task.everyone, found.points).sum())
     assert found.proved.all()
     assert costs[1] <= costs[0] <= 1.05 * costs[1]
 
@@ -66,15 +66,23 @@ def test_a_survey_gives_the_real_models_score_in_every_cell(kind):
     model, actions = zoo.pipeline(kind, train), {name: {} for name in ("income", "debt", "grade")}
     problem = problem_for(model, train, Settings(target="paid", favourable=1, actions=actions))
     task = problem.task(problem.train.take(slice(1)))
-    moves, nodes, prices = task.moves, task.scorer.nodes, task.space.prices
-    me = Standing.on(grid := Grid.of(task.scorer, task.space))
-    stand(nodes, grid, prices, (moves.rows.values[0], moves.own[0], moves.low[0], moves.high[0]), me)
+    row_bounds, nodes, cost_table = task.row_bounds, task.scorer.nodes, task.action_set.cost_table
+    me = Standing.on(grid := Grid.of(task.scorer, task.action_set))
+    stand(
+        nodes,
+        grid,
+        cost_table,
+        (row_bounds.rows.values[0], row_bounds.factual[0], row_bounds.low[0], row_bounds.high[0]),
+        me,
+    )
     look_within(grid, me, np.inf)
-    total = survey(nodes, grid, prices.levels, me) + task.scorer.bias
+    total = survey(nodes, grid, cost_table.levels, me) + task.scorer.bias
     cells = np.flatnonzero(np.isfinite(me.costs[:-1]))
-    who, columns = np.zeros(len(cells), dtype=int), np.searchsorted(grid.first_cell, cells, side="right") - 1
-    points = moves.own[who]
+    indices, columns = np.zeros(len(cells), dtype=int), np.searchsorted(grid.first_cell, cells, side="right") - 1
+    points = row_bounds.factual[indices]
     points[np.arange(len(cells)), columns] = me.values[cells]
     assert len(cells) > 15
-    np.testing.assert_allclose(total + me.gains[cells], model.decision_function(moves.frame(who, points)), atol=1e-9)
-    np.testing.assert_allclose(me.costs[cells], moves.cost(who, points))
+    np.testing.assert_allclose(
+        total + me.gains[cells], model.decision_function(row_bounds.frame(indices, points)), atol=1e-9
+    )
+    np.testing.assert_allclose(me.costs[cells], row_bounds.cost(indices, points))

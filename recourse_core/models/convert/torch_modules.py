@@ -161,11 +161,11 @@ class AutogradSurface:
     features: FeatureMap
     values: Floats
 
-    def logits(self, who: Ints, columns: Ints, points: Floats) -> Floats:
-        return self._run(who, columns, points, with_gradient=False)[0]
+    def logits(self, indices: Ints, columns: Ints, points: Floats) -> Floats:
+        return self._run(indices, columns, points, with_gradient=False)[0]
 
-    def linearised(self, who: Ints, columns: Ints, points: Floats) -> tuple[Floats, Floats]:
-        logits, gradients = self._run(who, columns, points, with_gradient=True)
+    def linearised(self, indices: Ints, columns: Ints, points: Floats) -> tuple[Floats, Floats]:
+        logits, gradients = self._run(indices, columns, points, with_gradient=True)
         schema = self.features.schema
         spans = [
             range(first, first + max(len(schema.columns[at].levels), 1))
@@ -175,11 +175,11 @@ class AutogradSurface:
         effects = np.nan_to_num(self.features.effects[[slot for span in spans for slot in span]])
         return logits, np.einsum("pf,sf->ps", gradients, effects)
 
-    def _run(self, who: Ints, columns: Ints, points: Floats, with_gradient: bool) -> tuple[Floats, Floats]:
-        logits, gradients = np.empty(len(who)), np.empty((len(who) * with_gradient, len(self.features.base)))
-        for start in range(0, len(who), BLOCK_ROWS):
+    def _run(self, indices: Ints, columns: Ints, points: Floats, with_gradient: bool) -> tuple[Floats, Floats]:
+        logits, gradients = np.empty(len(indices)), np.empty((len(indices) * with_gradient, len(self.features.base)))
+        for start in range(0, len(indices), BLOCK_ROWS):
             part = slice(start, start + BLOCK_ROWS)
-            values = self.values[who[part]]
+            values = self.values[indices[part]]
             values[:, columns] = points[part]
             inputs = np.resize(self._inputs(values), (BLOCK_ROWS, gradients.shape[1]))
             block = torch.as_tensor(inputs, device=self.scorer.device)

@@ -19,7 +19,7 @@ class Encoding:
         columns = problem.schema.columns
         firsts = np.cumsum([0, *(max(len(each.levels), each.is_number) + each.has_missing for each in columns)])
         movable = []
-        for position in problem.space.columns:
+        for position in problem.action_set.columns:
             column, first = columns[position], firsts[position]
             odd = [] if column.is_number else [first + len(column.levels) if column.has_missing else -1]
             movable += [*range(first, first + max(len(column.levels), 1)), *odd]
@@ -32,7 +32,7 @@ class Encoding:
         problem, real = self.problem, np.float32
         assert problem.labels is not None
         task = problem.task(problem.train).aiming(np.full(len(problem.train), problem.threshold_logit))
-        terrain = self.coordinates.terrain(task, Relaxed(task).terrain.slopes, task.moves.own[:0], real)
+        terrain = self.coordinates.terrain(task, Relaxed(task).terrain.slopes, task.row_bounds.factual[:0], real)
         fixed = design(problem.schema, problem.train.values)[:, self.fixed].astype(real)
         return Population(terrain, fixed, problem.labels, protected)
 
@@ -45,7 +45,7 @@ class Encoding:
 
     def shift(self, key: Floats) -> Floats:
         """The key in the table's own units, in the form of `search.shortcuts`."""
-        coordinates, step = self.coordinates, self.problem.space.prices.step
+        coordinates, step = self.coordinates, self.problem.action_set.cost_table.step
         shift = key[coordinates.first[:-1]] * coordinates.spreads
         shift = np.where(step > 0, np.rint(shift / np.where(step > 0, step, 1)) * step, shift)
         for start, end in coordinates.categories:

@@ -21,7 +21,7 @@ KINK_STEPS = 2
 
 
 @dataclass(frozen=True)
-class Solver:
+class AdjointSolver:
     """Guards for points where the search stopped short of a strict optimum."""
 
     damping: float = 0.1
@@ -44,7 +44,7 @@ def implicit_gradient(
     objective: SquaredLoss | DiverseHinge,
     found: Found,
     upstream: Floats,
-    solver: Solver,
+    solver: AdjointSolver,
 ) -> list[Floats]:
     """The gradient of sum(upstream * A(x)) for each matrix and bias in turn, where A(x) is the point before snapping.
 
@@ -114,7 +114,7 @@ def _squared(local: _Local, weights: Floats, objective: SquaredLoss) -> _Loss:
     return _Loss(first, first * (1 - 3 * accept), curvature, np.zeros_like(first))
 
 
-def _hinge(local: _Local, distance_slopes: Floats, copies: int, solver: Solver) -> _Loss:
+def _hinge(local: _Local, distance_slopes: Floats, copies: int, solver: AdjointSolver) -> _Loss:
     """The lemma's stationarity fails at the kink. There, z = target + 1 is an active constraint."""
     reach = KINK_STEPS * solver.rate * np.abs(local.slopes).sum(axis=1)
     on_kink = np.abs(local.margins - 1) < reach
@@ -131,7 +131,7 @@ def _distance_slopes(objective: DiverseHinge, found: Found) -> Floats:
     return from_home - objective.spreads * np.sign(ends[:, None] - found.relaxed).sum(axis=1)
 
 
-def _solve(local: _Local, loss: _Loss, upstream: Floats, free: Floats, solver: Solver) -> tuple[Floats, Floats]:
+def _solve(local: _Local, loss: _Loss, upstream: Floats, free: Floats, solver: AdjointSolver) -> tuple[Floats, Floats]:
     """Solves each person's system, and returns the vectors that multiply d(grad z)/d(theta) and dz/d(theta)."""
     count, width = upstream.shape
     slopes, diagonal = local.slopes, np.arange(width)

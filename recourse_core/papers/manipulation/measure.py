@@ -5,7 +5,7 @@ from itertools import repeat
 
 import numpy as np
 
-from recourse_core.actions.row_bounds import Moves, moves_for
+from recourse_core.actions.row_bounds import RowBounds, row_bounds_for
 from recourse_core.arrays import Bools, Floats, Ints
 from recourse_core.audit.shifts import with_shift
 from recourse_core.audit.subject import Answers, Subject
@@ -13,7 +13,7 @@ from recourse_core.data.rows import Rows, encode
 from recourse_core.papers.manipulation.case import Case
 from recourse_core.papers.manipulation.figures import cost_figures
 from recourse_core.runs.fanout import HERE, Fanout
-from recourse_core.search.task import Method, Problem
+from recourse_core.search.task import Problem, Solver
 
 SHARD_PEOPLE = 1000
 
@@ -28,7 +28,7 @@ class HeldOut:
     favourable: Bools
     protected: Bools
     refused: Ints
-    moves: Moves
+    row_bounds: RowBounds
     """Of the refused."""
 
     @classmethod
@@ -37,17 +37,17 @@ class HeldOut:
         scores = problem.model.screened(rows, faults)[0]
         refused = np.flatnonzero(scores < problem.settings.threshold)[:most]
         favourable = case.held_out[case.settings.target].isin(problem.model.sample.favourable).to_numpy(bool)
-        moves = moves_for(problem.space, rows.take(refused))
-        return cls(problem, scores, favourable, case.is_protected(case.held_out), refused, moves)
+        row_bounds = row_bounds_for(problem.action_set, rows.take(refused))
+        return cls(problem, scores, favourable, case.is_protected(case.held_out), refused, row_bounds)
 
     @property
     def accuracy(self) -> float:
         threshold = self.problem.settings.threshold
         return float(np.where(self.favourable, self.scores >= threshold, self.scores < threshold).mean())
 
-    def search(self, method: Method, shift: Floats, fanout: Fanout = HERE, label: str = "held-out rows") -> "Measured":
-        parts = np.array_split(np.arange(len(self.moves)), max(-(-len(self.moves) // SHARD_PEOPLE), 1))
-        shards = [_own_rows(self.moves.rows.take(part)) for part in parts]
+    def search(self, method: Solver, shift: Floats, fanout: Fanout = HERE, label: str = "held-out rows") -> "Measured":
+        parts = np.array_split(np.arange(len(self.row_bounds)), max(-(-len(self.row_bounds) // SHARD_PEOPLE), 1))
+        shards = [_own_rows(self.row_bounds.rows.take(part)) for part in parts]
         subject = fanout.share(Subject(self.problem, method))
         found = fanout.tasks(label)(search_both_ways, repeat(subject), shards, repeat(shift))
         plain, keyed = (Answers.joined(list(each)) for each in zip(*found, strict=True))
@@ -62,8 +62,8 @@ class Measured:
 
 
 def search_both_ways(subject: Subject, rows: Rows, shift: Floats) -> tuple[Answers, Answers]:
-    moves = moves_for(subject.problem.space, rows)
-    return subject.answers(moves), subject.answers_from(moves, with_shift(moves, shift))
+    row_bounds = row_bounds_for(subject.problem.action_set, rows)
+    return subject.answers(row_bounds), subject.answers_from(row_bounds, with_shift(row_bounds, shift))
 
 
 def _own_rows(rows: Rows) -> Rows:

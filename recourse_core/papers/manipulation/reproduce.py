@@ -28,7 +28,7 @@ from recourse_core.runs.fanout import HERE, Map
 from recourse_core.runs.finished import SUMMARY
 from recourse_core.search.methods import method_for
 from recourse_core.search.nearest import Nearest
-from recourse_core.search.task import Method
+from recourse_core.search.task import Solver
 
 QUICK = {"hidden": [32, 32], "first_steps": 300, "second_steps": 1, "sample": 8}
 QUICK_ROWS = 24
@@ -109,11 +109,11 @@ class _Run:
     def held_out(self, case: Case, model: TrainedModel) -> HeldOut:
         return HeldOut.of(case, problem_with(case, model), QUICK_ROWS if self.quick else None)
 
-    def measure(self, table: str, variant: str, held_out: HeldOut, search: Method, shift: Floats) -> Measured:
+    def measure(self, table: str, variant: str, held_out: HeldOut, search: Solver, shift: Floats) -> Measured:
         measured, key = held_out.search(search, shift), (table, self.experiment.data, self.experiment.method, variant)
         row: dict[str, Any] = dict(zip(("table", "data", "method", "variant"), key, strict=True))
         row |= measured.figures | {"accuracy": held_out.accuracy, "refused": len(held_out.refused)}
-        row["delta_l1"] = sum(change["size"] for change in described(held_out.problem.space, shift))
+        row["delta_l1"] = sum(change["size"] for change in described(held_out.problem.action_set, shift))
         self.rows.append(row | {"published": PUBLISHED.get(key, {})})
         return measured
 
@@ -145,6 +145,6 @@ def _outliers(held_out: HeldOut, measured: Measured, **which: str) -> dict[str, 
     """Of the advice to people outside the protected group."""
     others = np.flatnonzero(~held_out.protected[held_out.refused])
     conditions = {
-        name: (held_out.moves.take(others), getattr(measured, side).take(others)) for name, side in which.items()
+        name: (held_out.row_bounds.take(others), getattr(measured, side).take(others)) for name, side in which.items()
     }
     return advice_outliers(held_out.problem, conditions)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from recourse_core.arrays import Bools, Floats
-from recourse_core.papers.manipulation.implicit import Solver, implicit_gradient
+from recourse_core.papers.manipulation.implicit import AdjointSolver, implicit_gradient
 from recourse_core.papers.manipulation.population import Layers, Population
 from recourse_core.papers.searches.methods import GradientSearch
 
@@ -39,6 +39,6 @@ def search_shard(shard: Shard) -> Searched:
 
     ends = found.relaxed[np.arange(len(refused)), found.closest]
     upstream = np.sign(ends - home.origins) * home.prices / home.mads
-    objective, solver = shard.search.objective(terrain), Solver(rate=shard.search.rate)
+    objective, solver = shard.search.objective(terrain), AdjointSolver(rate=shard.search.rate)
     gradient = implicit_gradient(shard.layers, searchers.fixed, objective, found, upstream, solver)
     return Searched(shard.people.costs(points), success, gradient)

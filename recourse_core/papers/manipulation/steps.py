@@ -85,7 +85,7 @@ def manipulate(order: Order, folder: Folder, fanout: Fanout = HERE) -> dict[str,
     held_out = HeldOut.of(case, problem_with(case, rigged.model))
     measured = held_out.search(order.search, rigged.shift, fanout)
     nearest = held_out.search(Nearest(), rigged.shift, fanout, "against nearest")
-    delta = described(case.problem.space, rigged.shift)
+    delta = described(case.problem.action_set, rigged.shift)
     summary = measured.figures | {
         "accuracy": held_out.accuracy,
         "honest_accuracy": HeldOut.of(case, problem_with(case, honest_model(case, order.rigging))).accuracy,
@@ -127,8 +127,8 @@ def _write_job(order: Order, folder: Folder) -> None:
 
 def _write_instances(held_out: HeldOut, measured: Measured, nearest: Measured, folder: Folder) -> None:
     """`row` counts the rows of held_out/ from 0."""
-    count, moves = len(held_out.scores), held_out.moves
-    row = ROW_NUMBER if ROW_NUMBER not in moves.space.schema.names else "held_out_row"
+    count, row_bounds = len(held_out.scores), held_out.row_bounds
+    row = ROW_NUMBER if ROW_NUMBER not in row_bounds.action_set.schema.names else "held_out_row"
     columns = {row: np.arange(count), "protected": held_out.protected, "favourable": held_out.favourable}
     columns |= {"score": held_out.scores, "refused": np.isin(np.arange(count), held_out.refused)}
     searches: dict[str, Answers] = {"cost": measured.plain, "cost_with_delta": measured.keyed}
@@ -137,6 +137,8 @@ def _write_instances(held_out: HeldOut, measured: Measured, nearest: Measured, f
         columns[name][held_out.refused] = answers.costs
     folder.write_table("instances", pd.DataFrame(columns))
     for name, answers in zip(("counterfactuals", "counterfactuals_with_delta"), searches.values(), strict=True):
-        who = np.flatnonzero(answers.found)
-        frame = moves.rows.changed(who, moves.space.touched, moves.complete(who, answers.points[who])[0])
-        folder.write_table(name, pd.concat([pd.Series(held_out.refused[who], name=row), frame], axis=1))
+        indices = np.flatnonzero(answers.found)
+        frame = row_bounds.rows.changed(
+            indices, row_bounds.action_set.touched, row_bounds.complete(indices, answers.points[indices])[0]
+        )
+        folder.write_table(name, pd.concat([pd.Series(held_out.refused[indices], name=row), frame], axis=1))

@@ -100,14 +100,17 @@ class _Shift:
 
     def _advised(self, plan: Plan) -> tuple[SearchTask, Candidates]:
         task = plan.problem.task(self.people)
-        return task, settle(task, plan.method.propose(task))
+        return task, settle(task, plan.method.solve(task))
 
     def _judged(self, task: SearchTask, advice: Candidates, **labels: Any) -> Record:
         """Rates and costs are over those with advice, and stand beside the share without."""
-        who = np.flatnonzero(advice.found)
-        after = task.problem.task(task.moves.rows, self.after).logits(who, advice.points[who])[0]
-        figures = {"invalidation": _mean(after < task.problem.threshold_logit), "mean_cost": _mean(advice.costs[who])}
-        return labels | figures | {"people": len(self.people), "without_advice": 1 - len(who) / len(self.people)}
+        indices = np.flatnonzero(advice.found)
+        after = task.problem.task(task.row_bounds.rows, self.after).logits(indices, advice.points[indices])[0]
+        figures = {
+            "invalidation": _mean(after < task.problem.threshold_logit),
+            "mean_cost": _mean(advice.costs[indices]),
+        }
+        return labels | figures | {"people": len(self.people), "without_advice": 1 - len(indices) / len(self.people)}
 
     @cached_property
     def _base(self) -> dict[str, MethodChoice]:
@@ -135,12 +138,12 @@ class _Shift:
 
     def _secured(self, plan: Plan, pirr: Pirr, **labels: Any) -> Record:
         task, cheapest = self._advised(plan)
-        who = np.flatnonzero(cheapest.found)
+        indices = np.flatnonzero(cheapest.found)
         is_met: Bools = np.zeros(len(task), dtype=bool)
-        if len(who):
-            promised = pirr.secure(task.take(who), cheapest.take(who))
-            cheapest.put(who, promised.advice)
-            is_met[who] = promised.is_met
+        if len(indices):
+            promised = pirr.secure(task.take(indices), cheapest.take(indices))
+            cheapest.put(indices, promised.advice)
+            is_met[indices] = promised.is_met
         return self._judged(task, cheapest, experiment="pirr", method="PiRR", **labels) | {"promised": is_met.mean()}
 
     def theorem_pirr(self) -> Iterator[Record]:

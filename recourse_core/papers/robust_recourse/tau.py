@@ -53,9 +53,9 @@ def tau_of(plan: Plan, other: Any) -> Tau:
         raise InputError("no row of `train` can be scored by both models")
     refused = np.flatnonzero(problem.model.scores(rows.frame()) < problem.model.threshold)
     task = problem.task(rows.take(refused[:: max(1, -(-len(refused) // ADVISED_ROWS))]))
-    advice = settle(task, plan.method.propose(task))
-    who = np.flatnonzero(advice.found)
-    return Tau(on_train, _gaps(models, task.moves.frame(who, advice.points[who])))
+    advice = settle(task, plan.method.solve(task))
+    indices = np.flatnonzero(advice.found)
+    return Tau(on_train, _gaps(models, task.row_bounds.frame(indices, advice.points[indices])))
 
 
 def _gaps(models: tuple[Model, Model], frame: pd.DataFrame) -> Gaps | None:

@@ -22,7 +22,7 @@ from recourse_core.papers.robust_recourse.weighted import (
 from recourse_core.promise.frontier import Frontier
 from recourse_core.promise.refits import MIN_ROWS
 from recourse_core.search.last_step import Candidates, settle
-from recourse_core.search.task import Method, Problem, SearchTask
+from recourse_core.search.task import Problem, SearchTask, Solver
 
 # The log-odds above a person's target at which Algorithm 4 asks the base search for candidates.
 MARGINS = np.array([0, 0.1, 0.25, 0.5, 0.8, 1.2, 1.7, 2.3, 3, 4])
@@ -130,7 +130,7 @@ def _for_job(theorem: Literal[12, 13], problem: Problem, reading: Reading) -> Th
 
 
 def lambda_menu(
-    method: Method, task: SearchTask, bound: TheoremBound, weights: Sequence[float]
+    method: Solver, task: SearchTask, bound: TheoremBound, weights: Sequence[float]
 ) -> list[tuple[Candidates, Floats]]:
     """Algorithm 4: for each lambda, the valid advice with the least -log h + lambda x cost, and its bound.
 
@@ -138,7 +138,7 @@ def lambda_menu(
     """
     tiled = task.take(np.repeat(task.everyone, len(MARGINS)))
     tiled = tiled.aiming(tiled.targets + np.tile(MARGINS, len(task)))
-    found, menu = settle(tiled, method.propose(tiled)), []
+    found, menu = settle(tiled, method.solve(tiled)), []
     for weight in weights:
         losses = np.where(found.found, np.logaddexp(0, -found.logits) + weight * found.costs, np.inf)
         advice = found.take(task.everyone * len(MARGINS) + losses.reshape(-1, len(MARGINS)).argmin(axis=1))

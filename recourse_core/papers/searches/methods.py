@@ -27,15 +27,18 @@ class GradientSearch(Descent):
     def needs_accepted(self) -> bool:
         return self.start == "mean"
 
-    def propose(self, task: SearchTask) -> Proposal:
+    def solve(self, task: SearchTask) -> Proposal:
         """Someone whose answer changes too many columns is searched again, on those that they changed most."""
         proposal = self._proposal(task)
-        costs = task.moves.column_costs(task.everyone, proposal.points)
-        if len(who := np.flatnonzero(proposal.found & ((costs > 0).sum(axis=1) > task.space.max_changes))):
-            places = np.argsort(-costs[who], axis=1, kind="stable").argsort(axis=1)
-            again = task.take(who)
+        costs = task.row_bounds.column_costs(task.everyone, proposal.points)
+        if len(indices := np.flatnonzero(proposal.found & ((costs > 0).sum(axis=1) > task.action_set.max_changes))):
+            places = np.argsort(-costs[indices], axis=1, kind="stable").argsort(axis=1)
+            again = task.take(indices)
             proposal.put(
-                who, self._proposal(replace(again, moves=again.moves.without(places >= task.space.max_changes)))
+                indices,
+                self._proposal(
+                    replace(again, row_bounds=again.row_bounds.without(places >= task.action_set.max_changes))
+                ),
             )
         return proposal
 

@@ -6,10 +6,10 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from recourse_core.actions.costs import median_deviation
-from recourse_core.actions.row_bounds import Moves
+from recourse_core.actions.row_bounds import RowBounds
 from recourse_core.arrays import Floats, Ints
 from recourse_core.models.network import NetworkSurface
-from recourse_core.models.scorer import Scorer, own_logits
+from recourse_core.models.scorer import Scorer, factual_logits
 from recourse_core.papers.searches.driver import Found
 from recourse_core.papers.searches.relaxed_problem import Slopes, Terrain, prototype_sample
 from recourse_core.papers.searches.slopes import DifferenceSlopes, LayerSlopes
@@ -27,16 +27,16 @@ class Coordinates:
     """A number is standardised. A category has a coordinate for each level, and one for an unseen or missing level."""
 
     def __init__(self, problem: Problem) -> None:
-        space = self.space = problem.space
-        levels, positions = space.prices.levels, space.columns
+        action_set = self.action_set = problem.action_set
+        levels, positions = action_set.cost_table.levels, action_set.columns
         self.first = np.cumsum([0, *(levels + 1)])
         self.column = np.repeat(np.arange(len(levels)), levels + 1)
         """The changeable column that each coordinate belongs to."""
         self.numbers = levels == 0
-        self.means, self.spreads = space.schema.means[positions], space.schema.spreads[positions]
+        self.means, self.spreads = action_set.schema.means[positions], action_set.schema.spreads[positions]
         self.categories = np.column_stack([self.first[:-1], self.first[1:]])[~self.numbers]
-        self.steps = (space.prices.step / self.spreads)[self.column]
-        mads = [median_deviation(problem.train.values[:, at], space.schema.columns[at]) for at in positions]
+        self.steps = (action_set.cost_table.step / self.spreads)[self.column]
+        mads = [median_deviation(problem.train.values[:, at], action_set.schema.columns[at]) for at in positions]
         self.mads = np.where(self.numbers, mads / self.spreads, 1.0)[self.column]
 
     @classmethod
@@ -53,24 +53,24 @@ class Coordinates:
             encoded[:, start:end] = codes[:, None] == np.arange(end - start)
         return encoded
 
-    def decoded(self, moves: Moves, who: Ints, origins: Floats, encoded: Floats) -> Floats:
+    def decoded(self, row_bounds: RowBounds, indices: Ints, origins: Floats, encoded: Floats) -> Floats:
         """Allowed points. They are built from moves, so a column that did not move comes back exactly."""
-        own, step = moves.own[who], self.space.prices.step
+        factual, step = row_bounds.factual[indices], self.action_set.cost_table.step
         change = (encoded - origins)[:, self.first[:-1]] * self.spreads
-        points = own + np.where(step > 0, np.rint(change / np.where(step > 0, step, 1)) * step, change)
+        points = factual + np.where(step > 0, np.rint(change / np.where(step > 0, step, 1)) * step, change)
         for start, end in self.categories:
             at, codes = self.column[start], encoded[:, start:end].argmax(axis=1)
-            points[:, at] = np.where(codes < end - start - 1, codes, own[:, at])
-        return moves.snap(who, points)
+            points[:, at] = np.where(codes < end - start - 1, codes, factual[:, at])
+        return row_bounds.snap(indices, points)
 
     def terrain(self, task: SearchTask, slopes: Slopes, accepted: Floats, real: type) -> Terrain:
-        moves = task.moves
-        origins, low, high = (self.encoded(each) for each in (moves.own, moves.low, moves.high))
-        prices = np.tile(np.array([action.weight for action in self.space.actions])[self.column], (len(task), 1))
+        row_bounds = task.row_bounds
+        origins, low, high = (self.encoded(each) for each in (row_bounds.factual, row_bounds.low, row_bounds.high))
+        prices = np.tile(np.array([action.weight for action in self.action_set.actions])[self.column], (len(task), 1))
         for start, end in self.categories:
             at, held = self.column[start], origins[:, start:end]
-            costs = np.pad(self.space.switches(at)[held.argmax(axis=1)], ((0, 0), (0, 1)), constant_values=np.inf)
-            is_open = np.isfinite(costs) & (moves.low[:, at] < moves.high[:, at])[:, None]
+            costs = np.pad(self.action_set.switches(at)[held.argmax(axis=1)], ((0, 0), (0, 1)), constant_values=np.inf)
+            is_open = np.isfinite(costs) & (row_bounds.low[:, at] < row_bounds.high[:, at])[:, None]
             low[:, start:end], high[:, start:end] = 0, np.maximum(is_open, held)
             prices[:, start:end] = np.where(is_open, costs, 0)
         arrays = {"origins": origins, "low": low, "high": high, "prices": prices, "targets": task.targets}
@@ -94,8 +94,8 @@ class Relaxed:
     @cached_property
     def terrain(self) -> Terrain:
         task, surface = self.task, self.task.surface
-        accepted = accepted_points(task.problem, task.scorer) if self.with_accepted else task.moves.own[:0]
-        if isinstance(surface, NetworkSurface) and not task.space.rules.followers:
+        accepted = accepted_points(task.problem, task.scorer) if self.with_accepted else task.row_bounds.factual[:0]
+        if isinstance(surface, NetworkSurface) and not task.action_set.rules.followers:
             return self.coordinates.terrain(task, self._opened(surface), accepted, surface.inputs.dtype.type)
         # A level's probe must outweigh the level that is held now.
         spread = np.where(self.coordinates.numbers, DIFFERENCE_SPREAD, 1.01)[self.coordinates.column]
@@ -105,19 +105,19 @@ class Relaxed:
     def proposal(self, found: Found) -> Proposal:
         return Proposal.unproved(self.points(found.points, self.task.everyone), found.success)
 
-    def points(self, encoded: Floats, who: Ints) -> Floats:
-        return self.coordinates.decoded(self.task.moves, who, self.terrain.origins[who], encoded)
+    def points(self, encoded: Floats, indices: Ints) -> Floats:
+        return self.coordinates.decoded(self.task.row_bounds, indices, self.terrain.origins[indices], encoded)
 
-    def _logits(self, encoded: Floats, who: Ints) -> Floats:
-        return self.task.logits(who, self.points(encoded, who))[0]
+    def _logits(self, encoded: Floats, indices: Ints) -> Floats:
+        return self.task.logits(indices, self.points(encoded, indices))[0]
 
     def _opened(self, surface: NetworkSurface) -> LayerSlopes:
         task, network, coordinates = self.task, surface.network, self.coordinates
         within = np.arange(len(coordinates.column)) - coordinates.first[coordinates.column]
-        slots = task.space.schema.first_slots[task.space.columns][coordinates.column] + within
+        slots = task.action_set.schema.first_slots[task.action_set.columns][coordinates.column] + within
         entry = np.nan_to_num(surface.entry.table[slots])
         origins = np.zeros((padded(len(task), TILE_ROWS), len(entry)), dtype=entry.dtype)
-        origins[: len(task)] = coordinates.encoded(task.moves.own)
+        origins[: len(task)] = coordinates.encoded(task.row_bounds.factual)
         shares = surface.inputs[task.people] - product(origins, packed(entry))[: len(task), : entry.shape[1]]
         return LayerSlopes(shares, [entry, *network.weights], network.biases, network.activation)
 
@@ -125,5 +125,5 @@ class Relaxed:
 def accepted_points(problem: Problem, scorer: Scorer) -> Floats:
     """The changeable columns of the rows that `scorer` accepts, in an even sample of the training rows."""
     sample = problem.train.take(np.arange(0, len(problem.train), -(-len(problem.train) // TRAINING_SAMPLE)))
-    accepted = own_logits(scorer.around(sample), np.arange(len(sample))) >= problem.threshold_logit
-    return sample.values[accepted][:, problem.space.columns]
+    accepted = factual_logits(scorer.around(sample), np.arange(len(sample))) >= problem.threshold_logit
+    return sample.values[accepted][:, problem.action_set.columns]

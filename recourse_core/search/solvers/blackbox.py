@@ -35,112 +35,116 @@ def _search_block(task: SearchTask) -> Proposal:
     best.try_every_point(task.everyone, SMALL_GRID)
     search.from_scratch(best.lacking, _FIRST_LOOK)
     search.rescue()
-    who = np.flatnonzero(np.isfinite(best.costs) & ~best.proved)
-    shrink(best, who, rounds=2)
-    search.from_scratch(who, _FINE)
-    shrink(best, who, rounds=2)
-    improved = who
+    indices = np.flatnonzero(np.isfinite(best.costs) & ~best.proved)
+    shrink(best, indices, rounds=2)
+    search.from_scratch(indices, _FINE)
+    shrink(best, indices, rounds=2)
+    improved = indices
     for _ in range(max(1, round(ROUNDS * task.effort))):
         before = best.costs[improved]
         search.trade(improved)
         improved = improved[best.costs[improved] < before]
         shrink(best, improved, rounds=2)
-    shrink(best, who, rounds=20)
+    shrink(best, indices, rounds=20)
     return best.proposal()
 
 
 class _Search:
     def __init__(self, task: SearchTask) -> None:
-        self.task, self.moves, self.best = task, task.moves, Incumbents(task)
-        self.own_logits = _steady(task.own_logits())
-        self.rays = np.full((len(task), min(KEPT_RAYS, len(task.space.rays[0]))), -1)
+        self.task, self.row_bounds, self.best = task, task.row_bounds, Incumbents(task)
+        self.factual_logits = _steady(task.factual_logits())
+        self.rays = np.full((len(task), min(KEPT_RAYS, len(task.action_set.rays[0]))), -1)
 
     def _scored(self, origins: tuple[Ints, Floats], rays: Ints, shares: Floats) -> tuple[Sweep, Floats]:
-        found = sweep(self.moves, origins, rays, self.best.costs[origins[0]] * 0.995, shares)
-        return found, _steady(self.best.offer(found.who, found.points, found.costs)[0])
+        found = sweep(self.row_bounds, origins, rays, self.best.costs[origins[0]] * 0.995, shares)
+        return found, _steady(self.best.offer(found.indices, found.points, found.costs)[0])
 
-    def _merit(self, who: Ints, logits: Floats, costs: Floats) -> Floats:
+    def _merit(self, indices: Ints, logits: Floats, costs: Floats) -> Floats:
         """Minus an estimate of the final cost: the cost so far, and the rest of the way at the incumbent's price."""
-        rest = np.maximum(self.task.targets[who] - logits, 0) / np.maximum(
-            self.task.targets[who] - self.own_logits[who], 1e-9
+        rest = np.maximum(self.task.targets[indices] - logits, 0) / np.maximum(
+            self.task.targets[indices] - self.factual_logits[indices], 1e-9
         )
-        budgets = self.best.costs[who]
+        budgets = self.best.costs[indices]
         merit = -costs - rest * np.where(np.isfinite(budgets), 1.3 * budgets, 1e6)
         return np.where(costs < budgets * 0.995, merit, -np.inf)
 
-    def from_scratch(self, who: Ints, shares: Floats) -> None:
+    def from_scratch(self, indices: Ints, shares: Floats) -> None:
         """Sweeps the columns from each person's own point, then builds on what helped."""
-        if not len(who):
+        if not len(indices):
             return
-        found, logits = self._scored((who, self.moves.own[who]), best_rays(self.task, FIRST_RAYS), shares)
-        gains = logits - self.own_logits[found.who]
-        pairs = found.origin * len(self.task.space.rays[0]) + found.ray
-        leaders = best_of_each(pairs, gains / np.sqrt(found.costs), 1)
-        kept = leaders[best_of_each(found.who[leaders], (gains / np.sqrt(found.costs))[leaders], self.rays.shape[1])]
-        self.rays[who] = -1
-        self.rays[found.who[kept], np.arange(len(kept)) - np.searchsorted(found.who[kept], found.who[kept])] = (
-            found.ray[kept]
+        found, logits = self._scored(
+            (indices, self.row_bounds.factual[indices]), best_rays(self.task, FIRST_RAYS), shares
         )
+        gains = logits - self.factual_logits[found.indices]
+        pairs = found.origin * len(self.task.action_set.rays[0]) + found.ray
+        leaders = best_of_each(pairs, gains / np.sqrt(found.costs), 1)
+        kept = leaders[
+            best_of_each(found.indices[leaders], (gains / np.sqrt(found.costs))[leaders], self.rays.shape[1])
+        ]
+        self.rays[indices] = -1
+        self.rays[
+            found.indices[kept], np.arange(len(kept)) - np.searchsorted(found.indices[kept], found.indices[kept])
+        ] = found.ray[kept]
 
-        owners, points, costs = self._combined(who, found, gains)
+        owners, points, costs = self._combined(indices, found, gains)
         combined = _steady(self.best.offer(owners, points, costs)[0])
-        singles = best_of_each(pairs, self._merit(found.who, logits, found.costs), 1)
+        singles = best_of_each(pairs, self._merit(found.indices, logits, found.costs), 1)
         self._beam(
-            np.concatenate([found.who[singles], owners]),
+            np.concatenate([found.indices[singles], owners]),
             np.vstack([found.points[singles], points]),
             np.concatenate([logits[singles], combined]),
         )
 
-    def _combined(self, who: Ints, found: Sweep, gains: Floats) -> tuple[Ints, Floats, Floats]:
+    def _combined(self, indices: Ints, found: Sweep, gains: Floats) -> tuple[Ints, Floats, Floats]:
         """Single moves applied together, as if their gains added up: at each of several prices, those worth theirs."""
-        columns = self.task.space.rays[0][found.ray]
-        cells = found.origin * self.moves.own.shape[1] + columns
-        ratios, top = gains / found.costs, np.zeros(len(who))
+        columns = self.task.action_set.rays[0][found.ray]
+        cells = found.origin * self.row_bounds.factual.shape[1] + columns
+        ratios, top = gains / found.costs, np.zeros(len(indices))
         np.maximum.at(top, found.origin, np.nan_to_num(ratios))
-        points = np.repeat(self.moves.own[who, None], PRICES, axis=1)
+        points = np.repeat(self.row_bounds.factual[indices, None], PRICES, axis=1)
         for level, share in enumerate([*0.7 ** np.arange(1, PRICES), 0]):
             profit = gains - share * top[found.origin] * found.costs
             picks = best_of_each(cells, np.where(profit > 0, profit, -np.inf), 1)
-            picks = picks[best_of_each(found.origin[picks], profit[picks], self.task.space.max_changes)]
+            picks = picks[best_of_each(found.origin[picks], profit[picks], self.task.action_set.max_changes)]
             points[found.origin[picks], level, columns[picks]] = found.points[picks, columns[picks]]
         is_new = np.ones(points.shape[:2], dtype=bool)
         is_new[:, 1:] = (np.nan_to_num(points[:, 1:]) != np.nan_to_num(points[:, :-1])).any(axis=2)
-        owners, points = np.repeat(who, PRICES)[is_new.ravel()], points[is_new]
-        return owners, points, self.moves.cost(owners, points)
+        owners, points = np.repeat(indices, PRICES)[is_new.ravel()], points[is_new]
+        return owners, points, self.row_bounds.cost(owners, points)
 
-    def _beam(self, who: Ints, points: Floats, logits: Floats, depth: int = DEPTH) -> None:
+    def _beam(self, indices: Ints, points: Floats, logits: Floats, depth: int = DEPTH) -> None:
         for _ in range(depth):
-            order = np.argsort(who, kind="stable")
-            who, points, logits = who[order], points[order], logits[order]
-            merit = self._merit(who, logits, self.moves.cost(who, points))
+            order = np.argsort(indices, kind="stable")
+            indices, points, logits = indices[order], points[order], logits[order]
+            merit = self._merit(indices, logits, self.row_bounds.cost(indices, points))
             # Two ways to one point have one merit.
-            is_repeat = np.zeros(len(who), dtype=bool)
-            ranked = best_of_each(who, merit, 3 * WIDTH)
-            is_repeat[ranked[1:]] = (np.diff(who[ranked]) == 0) & (
+            is_repeat = np.zeros(len(indices), dtype=bool)
+            ranked = best_of_each(indices, merit, 3 * WIDTH)
+            is_repeat[ranked[1:]] = (np.diff(indices[ranked]) == 0) & (
                 np.diff(np.nan_to_num(points[ranked]), axis=0) == 0
             ).all(axis=1)
-            kept = best_of_each(who, np.where(is_repeat, -np.inf, merit), WIDTH)
+            kept = best_of_each(indices, np.where(is_repeat, -np.inf, merit), WIDTH)
             if not len(kept):
                 return
-            found, found_logits = self._scored((who[kept], points[kept]), self.rays[who[kept]], _COARSE)
-            pairs = found.origin * len(self.task.space.rays[0]) + found.ray
-            picks = best_of_each(pairs, self._merit(found.who, found_logits, found.costs), 1)
-            who, points, logits = found.who[picks], found.points[picks], found_logits[picks]
+            found, found_logits = self._scored((indices[kept], points[kept]), self.rays[indices[kept]], _COARSE)
+            pairs = found.origin * len(self.task.action_set.rays[0]) + found.ray
+            picks = best_of_each(pairs, self._merit(found.indices, found_logits, found.costs), 1)
+            indices, points, logits = found.indices[picks], found.points[picks], found_logits[picks]
 
     def rescue(self) -> None:
         """For models that no single column moves, such as two conditions that must both hold."""
-        if self.task.effort >= 1 and len(who := self.best.lacking):
-            owners, points, costs = scattered(self.task, who, 96)
+        if self.task.effort >= 1 and len(indices := self.best.lacking):
+            owners, points, costs = scattered(self.task, indices, 96)
             logits = _steady(self.best.offer(owners, points, costs)[0])
-            is_lacking = np.isinf(self.best.costs[owners]) & (logits > self.own_logits[owners])
+            is_lacking = np.isinf(self.best.costs[owners]) & (logits > self.factual_logits[owners])
             self._beam(owners[is_lacking], points[is_lacking], logits[is_lacking])
             self.best.try_every_point(self.best.lacking, LARGE_GRID)
 
-    def trade(self, who: Ints) -> None:
+    def trade(self, indices: Ints) -> None:
         """Gives back part or all of one column's change, and spends the saving on another."""
-        origins = self.best.given_back(who, np.array([1, 0.5, 0.15]))
+        origins = self.best.given_back(indices, np.array([1, 0.5, 0.15]))
         found, logits = self._scored(origins, self.rays[origins[0]], np.array([0.5, 1]))
-        self._beam(found.who, found.points, logits, depth=1)
+        self._beam(found.indices, found.points, logits, depth=1)
 
 
 def _steady(logits: Floats) -> Floats:

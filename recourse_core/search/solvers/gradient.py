@@ -51,96 +51,108 @@ def search_gradient(task: SearchTask) -> Proposal:
 
 
 def _search_block(task: SearchTask) -> Proposal:
-    line = linearised(task, task.everyone, task.moves.own)
+    line = linearised(task, task.everyone, task.row_bounds.factual)
     search = _Search(task, line[0])
-    search.walk(task.everyone, task.moves.own, np.full(len(task), np.inf), line)
+    search.walk(task.everyone, task.row_bounds.factual, np.full(len(task), np.inf), line)
     search.rescue()
     best = search.best
-    who = np.flatnonzero(np.isfinite(best.costs) & ~best.proved)
-    before = best.costs[who]
-    search.challenge(who, task.moves.own[who], _WHOLE_WAY)
+    indices = np.flatnonzero(np.isfinite(best.costs) & ~best.proved)
+    before = best.costs[indices]
+    search.challenge(indices, task.row_bounds.factual[indices], _WHOLE_WAY)
     # Advice of one column that no other column beat has nothing to trade.
-    who = who[(best.costs[who] < before) | (task.moves.changed(who, best.points[who]).sum(axis=1) > 1)]
+    indices = indices[
+        (best.costs[indices] < before) | (task.row_bounds.changed(indices, best.points[indices]).sum(axis=1) > 1)
+    ]
     for _ in range(max(1, round(search.budget.trades * task.effort))):
-        who = search.trade(who)
+        indices = search.trade(indices)
     proposal = best.proposal()
-    if task.effort >= 1 and len(who := best.lacking):
-        proposal.put(who, search_beam(task.take(who)))
+    if task.effort >= 1 and len(indices := best.lacking):
+        proposal.put(indices, search_beam(task.take(indices)))
     return proposal
 
 
 class _Search:
-    def __init__(self, task: SearchTask, own_logits: Floats) -> None:
-        self.task, self.best, self.own_logits = task, Incumbents(task), own_logits
-        self.shortfall = task.targets - self.own_logits
+    def __init__(self, task: SearchTask, factual_logits: Floats) -> None:
+        self.task, self.best, self.factual_logits = task, Incumbents(task), factual_logits
+        self.shortfall = task.targets - self.factual_logits
         self.rays = best_rays(task, RAYS)
         size = sum(each.size for each in task.scorer.weights) if isinstance(task.scorer, Network) else 0
         self.budget = FRUGAL if size * self.rays.size > HEAVY_SWEEP else THOROUGH
-        if len(task.space.columns) > MANY_COLUMNS:
+        if len(task.action_set.columns) > MANY_COLUMNS:
             self.budget = WIDE
 
-    def walk(self, who: Ints, points: Floats, radius: Floats, line: tuple[Floats, Floats] | None = None) -> None:
+    def walk(self, indices: Ints, points: Floats, radius: Floats, line: tuple[Floats, Floats] | None = None) -> None:
         """Sequential linear programming in a shrinking trust region. `line` is the first linearisation, if at hand."""
         task, best = self.task, self.best
-        costs = task.moves.cost(who, points)
+        costs = task.row_bounds.cost(indices, points)
         for step in range(MAX_STEPS):
-            if not len(who):
+            if not len(indices):
                 return
-            logits, slopes = line if line and not step else linearised(task, who, points)
-            is_valid, miss = task.reaches(who, logits), task.targets[who] - logits
-            best.record(who, points, costs, is_valid)
+            logits, slopes = line if line and not step else linearised(task, indices, points)
+            is_valid, miss = task.reaches(indices, logits), task.targets[indices] - logits
+            best.record(indices, points, costs, is_valid)
             if step > 1:
                 # A step that lands just where its line said it would has nothing left to learn.
-                is_open = ~is_valid | (-miss > SETTLED * self.shortfall[who])
-                who, points, radius, slopes, is_valid, miss = (
-                    each[is_open] for each in (who, points, radius, slopes, is_valid, miss)
+                is_open = ~is_valid | (-miss > SETTLED * self.shortfall[indices])
+                indices, points, radius, slopes, is_valid, miss = (
+                    each[is_open] for each in (indices, points, radius, slopes, is_valid, miss)
                 )
             needs = miss + (OVERSHOOT * np.minimum(np.abs(miss), 0.5) if step else 0) + task.scorer.margin / 4
-            proposed, outcomes = solve_line(task, who, (points, slopes, needs), radius, NODES if step else 1)
-            stride, costs = task.moves.longest_stride(points, proposed), task.moves.cost(who, proposed)
+            proposed, outcomes = solve_line(task, indices, (points, slopes, needs), radius, NODES if step else 1)
+            stride, costs = task.row_bounds.longest_stride(points, proposed), task.row_bounds.cost(indices, proposed)
             is_solved = outcomes >= FOUND
             # The linear problem's cost is an estimate of where this walk will end.
             patience = 1 - SETTLED + np.where(is_valid, 0, 0.3 * 0.5**step)
-            goes_on = (stride > 0) & (costs < best.costs[who] * np.where(is_solved, patience, 1))
+            goes_on = (stride > 0) & (costs < best.costs[indices] * np.where(is_solved, patience, 1))
             radius = np.where(is_solved, stride * (0.6 if step else 1), np.minimum(radius, 4 * stride))
-            who, points, costs, radius = (each[goes_on] for each in (who, proposed, costs, radius))
-        best.offer(who, points, costs)
+            indices, points, costs, radius = (each[goes_on] for each in (indices, proposed, costs, radius))
+        best.offer(indices, points, costs)
 
     def rescue(self) -> None:
         """For those whom the walk from their own point left without advice."""
-        task, best, moves = self.task, self.best, self.task.moves
-        who = best.lacking
-        if len(who) and isinstance(task.surface, NetworkSurface):
-            ceiling = task.surface.ceiling(task.people[who], task.space.columns, moves.low[who], moves.high[who])
-            best.proved[who] = ceiling < task.targets[who]
-        if not len(who := best.lacking):
+        task, best, row_bounds = self.task, self.best, self.task.row_bounds
+        indices = best.lacking
+        if len(indices) and isinstance(task.surface, NetworkSurface):
+            ceiling = task.surface.ceiling(
+                task.people[indices], task.action_set.columns, row_bounds.low[indices], row_bounds.high[indices]
+            )
+            best.proved[indices] = ceiling < task.targets[indices]
+        if not len(indices := best.lacking):
             return
-        found = sweep(moves, (who, moves.own[who]), self.rays, np.full(len(who), np.inf), _SPREAD)
-        logits, is_valid = best.offer(found.who, found.points, found.costs)
-        starts = best_of_each(found.who, np.where(is_valid, 1e6 - found.costs, logits), 2)
-        self.walk(found.who[starts], found.points[starts], found.costs[starts] / 2)
+        found = sweep(
+            row_bounds, (indices, row_bounds.factual[indices]), self.rays, np.full(len(indices), np.inf), _SPREAD
+        )
+        logits, is_valid = best.offer(found.indices, found.points, found.costs)
+        starts = best_of_each(found.indices, np.where(is_valid, 1e6 - found.costs, logits), 2)
+        self.walk(found.indices[starts], found.points[starts], found.costs[starts] / 2)
         # Where it takes many columns, a walk can creep up on the boundary and never cross it.
         for factor in _OVERSHOOTS if task.effort >= 1 else ():
-            if len(who := best.lacking):
-                line = moves.own[who], linearised(task, who, moves.own[who])[1], factor * self.shortfall[who]
-                points = solve_line(task, who, line, np.full(len(who), np.inf), 1)[0]
-                self.walk(who, points, moves.longest_stride(moves.own[who], points) / 2)
+            if len(indices := best.lacking):
+                line = (
+                    row_bounds.factual[indices],
+                    linearised(task, indices, row_bounds.factual[indices])[1],
+                    factor * self.shortfall[indices],
+                )
+                points = solve_line(task, indices, line, np.full(len(indices), np.inf), 1)[0]
+                self.walk(indices, points, row_bounds.longest_stride(row_bounds.factual[indices], points) / 2)
 
-    def challenge(self, who: Ints, origins: Floats, shares: Floats) -> None:
+    def challenge(self, indices: Ints, origins: Floats, shares: Floats) -> None:
         """From each origin, spends the rest of the incumbent's cost on one column, and walks on if that does well."""
-        task, best, moves = self.task, self.best, self.task.moves
-        budgets, is_used = best.costs[who], moves.changed(who, best.points[who])
-        found = sweep(moves, (who, origins), self.rays, budgets * (1 - SETTLED), shares)
-        logits, is_valid = best.offer(found.who, found.points, found.costs)
-        progress = (logits - self.own_logits[found.who]) / self.shortfall[found.who]
+        task, best, row_bounds = self.task, self.best, self.task.row_bounds
+        budgets, is_used = best.costs[indices], row_bounds.changed(indices, best.points[indices])
+        found = sweep(row_bounds, (indices, origins), self.rays, budgets * (1 - SETTLED), shares)
+        logits, is_valid = best.offer(found.indices, found.points, found.costs)
+        progress = (logits - self.factual_logits[found.indices]) / self.shortfall[found.indices]
         spent = found.costs / budgets[found.origin]
         good = np.flatnonzero(is_valid | (progress > self.budget.promising * spent))
-        good = good[is_valid[good] | ~is_used[found.origin[good], task.space.rays[0][found.ray[good]]]]
-        starts = good[best_of_each(found.who[good], progress[good] + LEFTOVER * (1 - spent[good]), self.budget.starts)]
-        self.walk(found.who[starts], found.points[starts], budgets[found.origin[starts]] / 2)
+        good = good[is_valid[good] | ~is_used[found.origin[good], task.action_set.rays[0][found.ray[good]]]]
+        starts = good[
+            best_of_each(found.indices[good], progress[good] + LEFTOVER * (1 - spent[good]), self.budget.starts)
+        ]
+        self.walk(found.indices[starts], found.points[starts], budgets[found.origin[starts]] / 2)
 
-    def trade(self, who: Ints) -> Ints:
+    def trade(self, indices: Ints) -> Ints:
         """Challenges advice of several columns with each of them given back. Gives those whose advice got cheaper."""
-        before = self.best.costs[who]
-        self.challenge(*self.best.given_back(who, np.array(self.budget.shares), self.budget.columns), _WHOLE_WAY)
-        return who[self.best.costs[who] < before * (1 - SETTLED)]
+        before = self.best.costs[indices]
+        self.challenge(*self.best.given_back(indices, np.array(self.budget.shares), self.budget.columns), _WHOLE_WAY)
+        return indices[self.best.costs[indices] < before * (1 - SETTLED)]

@@ -2,41 +2,44 @@
 
 import numpy as np
 
-from recourse_core.actions.action_set import Space
+from recourse_core.actions.action_set import ActionSet
 from recourse_core.search.task import Proposal, SearchTask
 
 MAX_NODES = 2_000
 
 
-def is_linear_program(space: Space) -> bool:
+def is_linear_program(action_set: ActionSet) -> bool:
     """Whether the costs and rules are linear, with no rounding in the way."""
-    rules, steps = space.rules, dict(zip(space.names, space.prices.step, strict=True))
+    rules, steps = action_set.rules, dict(zip(action_set.names, action_set.cost_table.step, strict=True))
     for follower in rules.followers:
         if follower.name in steps or (follower.formula is not None and not follower.formula.is_linear):
             return False
         sources = [link.column for link in follower.links] or list(follower.formula.columns if follower.formula else ())
-        if follower.decimals is not None and not all(_shifts_whole(space, follower.name, name) for name in sources):
+        if follower.decimals is not None and not all(
+            _shifts_whole(action_set, follower.name, name) for name in sources
+        ):
             return False
-    return not space.prices.knots.size and all(
+    return not action_set.cost_table.knots.size and all(
         rule.smaller.is_linear and rule.larger.is_linear and not rule.is_strict for rule in rules.inequalities
     )
 
 
-def _shifts_whole(space: Space, follower: str, source: str) -> bool:
+def _shifts_whole(action_set: ActionSet, follower: str, source: str) -> bool:
     """Whether a step of `source` moves the follower by an amount that needs no rounding."""
-    if source not in space.names:
-        return all(each.name != source for each in space.rules.followers)
-    at = space.names.index(source)
-    step = 1.0 if space.prices.levels[at] else space.prices.step[at]
-    before = {name: np.zeros(1) for name in space.rules.reads}
+    if source not in action_set.names:
+        return all(each.name != source for each in action_set.rules.followers)
+    at = action_set.names.index(source)
+    step = 1.0 if action_set.cost_table.levels[at] else action_set.cost_table.step[at]
+    before = {name: np.zeros(1) for name in action_set.rules.reads}
     moved = [
-        space.rules.follow(before, before | {source: np.array([count * step])})[follower][0] for count in (1, 2, 1000)
+        action_set.rules.follow(before, before | {source: np.array([count * step])})[follower][0]
+        for count in (1, 2, 1000)
     ]
     return bool(step) and bool(np.isclose(moved[2] - moved[0], 999 * (moved[1] - moved[0]), rtol=1e-9))
 
 
 def search_program(task: SearchTask) -> Proposal:
-    proposal = Proposal.unproved(task.moves.own.copy(), np.zeros(len(task), dtype=bool))
+    proposal = Proposal.unproved(task.row_bounds.factual.copy(), np.zeros(len(task), dtype=bool))
     for person in range(len(task)):
         _solve(task.take(slice(person, person + 1)), proposal, person)
     return proposal
@@ -46,29 +49,34 @@ def _solve(task: SearchTask, proposal: Proposal, person: int) -> None:
     """One variable for each way to change a column, and one flag each where the number of changes is capped."""
     from scipy.optimize import Bounds, LinearConstraint, milp
 
-    moves, space, own = task.moves, task.space, task.moves.own[0]
-    columns, signs, levels = space.rays
-    far = np.where(signs > 0, moves.high[0, columns], np.where(signs < 0, moves.low[0, columns], levels))
-    points = np.tile(own, (len(columns) + 1, 1))
+    row_bounds, action_set, factual = task.row_bounds, task.action_set, task.row_bounds.factual[0]
+    columns, signs, levels = action_set.rays
+    far = np.where(signs > 0, row_bounds.high[0, columns], np.where(signs < 0, row_bounds.low[0, columns], levels))
+    points = np.tile(factual, (len(columns) + 1, 1))
     points[np.arange(1, len(points)), columns] = np.where(
-        moves.low[0, columns] < moves.high[0, columns], far, own[columns]
+        row_bounds.low[0, columns] < row_bounds.high[0, columns], far, factual[columns]
     )
-    who = np.zeros(len(points), dtype=np.int64)
-    costs = moves.cost(who, points)
+    indices = np.zeros(len(points), dtype=np.int64)
+    costs = row_bounds.cost(indices, points)
     usable = np.flatnonzero(np.isfinite(costs[1:]) & (costs[1:] > 0))
-    columns, points, costs, who = columns[usable], points[[0, *(usable + 1)]], costs[usable + 1], who[: len(usable) + 1]
+    columns, points, costs, indices = (
+        columns[usable],
+        points[[0, *(usable + 1)]],
+        costs[usable + 1],
+        indices[: len(usable) + 1],
+    )
     proposal.proved[person] = True
     if not (count := len(usable)):
         return
-    steps, spans = space.prices.step[columns], points[np.arange(1, count + 1), columns] - own[columns]
+    steps, spans = action_set.cost_table.step[columns], points[np.arange(1, count + 1), columns] - factual[columns]
     with np.errstate(divide="ignore"):
         units = np.where(steps > 0, np.rint(np.abs(spans) / steps), 1.0)
 
     # Everything is linear, so each variable's effects can be read off the far end of its ray.
-    logits, excess = task.logits(who, points)[0], np.nan_to_num(moves.excess(who, points))
+    logits, excess = task.logits(indices, points)[0], np.nan_to_num(row_bounds.excess(indices, points))
     effects, room = (excess[1:] - excess[0]).T / units, np.maximum(-excess[0], 0)
     scale = np.maximum(np.abs(effects).max(axis=1, initial=0), 1e-300)
-    is_continuous = (steps == 0) & (space.prices.levels[columns] == 0)
+    is_continuous = (steps == 0) & (action_set.cost_table.levels[columns] == 0)
     flags, none = np.eye(count), np.zeros((1, count))
     same_column = (columns == np.unique(columns)[:, None]).astype(float)
     rows = [
@@ -84,7 +92,7 @@ def _solve(task: SearchTask, proposal: Proposal, person: int) -> None:
         ),
         (np.hstack([flags, -np.diag(units)]), -np.inf, 0),
         (np.hstack([0 * same_column, same_column]), 0, 1),
-        (np.hstack([none, none + 1]), 0, space.max_changes),
+        (np.hstack([none, none + 1]), 0, action_set.max_changes),
     ]
     result = milp(
         np.append(costs / units, none),

@@ -12,8 +12,8 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from recourse_core.actions.action_set import Space
-from recourse_core.actions.row_bounds import Moves, moves_for
+from recourse_core.actions.action_set import ActionSet
+from recourse_core.actions.row_bounds import RowBounds, row_bounds_for
 from recourse_core.arrays import Floats, Ints
 from recourse_core.data.rows import encode
 from recourse_core.search.solvers.pilot_sample import scouts_for
@@ -43,58 +43,58 @@ def with_shortcuts(task: SearchTask, search: Callable[[SearchTask], Proposal]) -
     costs, (shifts, restarts) = _costs(task, proposal), _known[problem]
     for shift in shifts:
         points, new_costs = _tried(task, shift[None], costs)
-        who = np.flatnonzero(new_costs < costs)
-        proposal.put(who, Proposal.unproved(points[who], np.ones(len(who), dtype=bool)))
-        costs[who] = new_costs[who]
+        indices = np.flatnonzero(new_costs < costs)
+        proposal.put(indices, Proposal.unproved(points[indices], np.ones(len(indices), dtype=bool)))
+        costs[indices] = new_costs[indices]
     for shift in restarts:
-        starts = shifted(task.moves, task.everyone, shift[None])
-        fees = task.moves.cost(task.everyone, starts)
-        if len(who := np.flatnonzero((fees > 0) & (costs > MANY_TIMES * fees))):
-            moves = standing_at(task.moves.take(who), starts[who])
-            found = search(replace(problem.task(moves.rows), moves=moves, targets=task.targets[who]))
-            new_costs = _costs(task.take(who), found)
-            better = (new_costs < costs[who]) & task.moves.complete(who, found.points)[1]
-            proposal.put(who[better], Proposal.unproved(found.points[better], found.found[better]))
-            costs[who[better]] = new_costs[better]
+        starts = shifted(task.row_bounds, task.everyone, shift[None])
+        fees = task.row_bounds.cost(task.everyone, starts)
+        if len(indices := np.flatnonzero((fees > 0) & (costs > MANY_TIMES * fees))):
+            row_bounds = standing_at(task.row_bounds.take(indices), starts[indices])
+            found = search(replace(problem.task(row_bounds.rows), row_bounds=row_bounds, targets=task.targets[indices]))
+            new_costs = _costs(task.take(indices), found)
+            better = (new_costs < costs[indices]) & task.row_bounds.complete(indices, found.points)[1]
+            proposal.put(indices[better], Proposal.unproved(found.points[better], found.found[better]))
+            costs[indices[better]] = new_costs[better]
     return proposal
 
 
-def standing_at(moves: Moves, points: Floats) -> Moves:
+def standing_at(row_bounds: RowBounds, points: Floats) -> RowBounds:
     """These people as if they had applied from `points`, still within the limits that they have now."""
-    who, space = np.arange(len(moves)), moves.space
-    table = moves.rows.changed(who, space.touched, moves.complete(who, points)[0])
-    there = moves_for(space, encode(space.schema, table)[0])
-    return replace(there, low=np.maximum(there.low, moves.low), high=np.minimum(there.high, moves.high))
+    indices, action_set = np.arange(len(row_bounds)), row_bounds.action_set
+    table = row_bounds.rows.changed(indices, action_set.touched, row_bounds.complete(indices, points)[0])
+    there = row_bounds_for(action_set, encode(action_set.schema, table)[0])
+    return replace(there, low=np.maximum(there.low, row_bounds.low), high=np.minimum(there.high, row_bounds.high))
 
 
-def shifted(moves: Moves, who: Ints, shifts: Floats) -> Floats:
+def shifted(row_bounds: RowBounds, indices: Ints, shifts: Floats) -> Floats:
     """Each person after their shift, as far as their limits allow. Where it would break a rule, they stay."""
-    own, is_level = moves.own[who], moves.space.prices.levels > 0
-    points = moves.snap(who, np.where(is_level, shifts, own + shifts), outward=False)
+    factual, is_level = row_bounds.factual[indices], row_bounds.action_set.cost_table.levels > 0
+    points = row_bounds.snap(indices, np.where(is_level, shifts, factual + shifts), outward=False)
     if is_level.any():
-        points = np.where(np.isinf(moves.column_costs(who, points)), own, points)
-    allowed = np.isfinite(moves.cost(who, points)) & moves.complete(who, points)[1]
-    return np.where(allowed[:, None], points, own)
+        points = np.where(np.isinf(row_bounds.column_costs(indices, points)), factual, points)
+    allowed = np.isfinite(row_bounds.cost(indices, points)) & row_bounds.complete(indices, points)[1]
+    return np.where(allowed[:, None], points, factual)
 
 
-def single_shifts(space: Space, at: int) -> Floats:
+def single_shifts(action_set: ActionSet, at: int) -> Floats:
     """Shifts of one column: to each level, or up and down by each of `SIZES`, in whole steps."""
-    step, levels = space.prices.step[at], space.prices.levels[at]
-    sizes = SIZES * space.schema.spreads[space.columns[at]]
+    step, levels = action_set.cost_table.step[at], action_set.cost_table.levels[at]
+    sizes = SIZES * action_set.schema.spreads[action_set.columns[at]]
     sizes = np.unique(np.maximum(np.rint(sizes / step), 1)) * step if step else sizes
     amounts = np.arange(levels) if levels else np.concatenate([sizes, -sizes])
-    return np.where(np.arange(len(space.columns)) == at, amounts[:, None], np.nan)
+    return np.where(np.arange(len(action_set.columns)) == at, amounts[:, None], np.nan)
 
 
 def _shortcuts(problem: Problem, search: Callable[[SearchTask], Proposal]) -> tuple[Floats, Floats]:
     """The shifts to try, and those to search again from."""
-    space, scouts = problem.space, scouts_for(problem)
-    numbers, chosen = np.flatnonzero(space.prices.levels == 0), np.empty((0, len(space.columns)))
+    action_set, scouts = problem.action_set, scouts_for(problem)
+    numbers, chosen = np.flatnonzero(action_set.cost_table.levels == 0), np.empty((0, len(action_set.columns)))
     restarts = chosen
     if not len(scouts) or not len(numbers):
         return chosen, restarts
     costs = _costs(scouts, search(scouts))
-    sweeps = [single_shifts(space, at) for at in numbers.tolist()]
+    sweeps = [single_shifts(action_set, at) for at in numbers.tolist()]
     tried = np.concatenate([_tried(scouts, sweep, costs)[1] for sweep in sweeps]).reshape(-1, len(scouts))
     # A scout without advice counts as dearer than anything on offer.
     costs = np.minimum(costs, 2 * max(each[np.isfinite(each)].max(initial=0) for each in (costs, tried)))
@@ -106,7 +106,7 @@ def _shortcuts(problem: Problem, search: Callable[[SearchTask], Proposal]) -> tu
         chosen = np.vstack([chosen, np.outer(MULTIPLES, shift)])
         if savings.max() > RIDDLED_SAVING:
             chosen = np.vstack(
-                [chosen, np.outer(FINE_MULTIPLES, shift), single_shifts(space, int(np.nanargmax(shift)))]
+                [chosen, np.outer(FINE_MULTIPLES, shift), single_shifts(action_set, int(np.nanargmax(shift)))]
             )
             restarts = np.vstack([restarts, np.outer(RESTARTS, shift)])
         costs = np.minimum(costs, tried[savings.argmax()])
@@ -115,14 +115,14 @@ def _shortcuts(problem: Problem, search: Callable[[SearchTask], Proposal]) -> tu
 
 def _tried(task: SearchTask, shifts: Floats, budgets: Floats) -> tuple[Floats, Floats]:
     """Everyone after each shift in turn, and its cost if it is accepted and within their budget, else infinity."""
-    who = np.tile(task.everyone, len(shifts))
-    points = shifted(task.moves, who, np.repeat(shifts, len(task), axis=0))
-    costs, result = task.moves.cost(who, points), np.full(len(who), np.inf)
-    if len(worth := np.flatnonzero((costs > 0) & (costs < budgets[who]))):
-        accepted = worth[task.reaches(who[worth], task.logits(who[worth], points[worth])[0])]
+    indices = np.tile(task.everyone, len(shifts))
+    points = shifted(task.row_bounds, indices, np.repeat(shifts, len(task), axis=0))
+    costs, result = task.row_bounds.cost(indices, points), np.full(len(indices), np.inf)
+    if len(worth := np.flatnonzero((costs > 0) & (costs < budgets[indices]))):
+        accepted = worth[task.reaches(indices[worth], task.logits(indices[worth], points[worth])[0])]
         result[accepted] = costs[accepted]
     return points, result
 
 
 def _costs(task: SearchTask, proposal: Proposal) -> Floats:
-    return np.where(proposal.found, task.moves.cost(task.everyone, proposal.points), np.inf)
+    return np.where(proposal.found, task.row_bounds.cost(task.everyone, proposal.points), np.inf)

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recourse_core.actions.costs import Prices, move_cost
-from recourse_core.actions.row_bounds import Moves, reach, snapped
+from recourse_core.actions.costs import CostTable, move_cost
+from recourse_core.actions.row_bounds import RowBounds, reach, snapped
 from recourse_core.arrays import Floats, Ints
 from recourse_core.compiled import kernel
 from recourse_core.search.task import SearchTask
@@ -15,57 +15,57 @@ class Sweep(NamedTuple):
     origin: Ints
     """The index of the point that each candidate came from."""
     ray: Ints
-    who: Ints
+    indices: Ints
     points: Floats
     costs: Floats
 
 
-def sweep(moves: Moves, origins: tuple[Ints, Floats], rays: Ints, budgets: Floats, shares: Floats) -> Sweep:
+def sweep(row_bounds: RowBounds, origins: tuple[Ints, Floats], rays: Ints, budgets: Floats, shares: Floats) -> Sweep:
     """From each origin, along each of its row of `rays`: these shares of the longest move that its budget allows.
 
-    `rays` index `space.rays`, with -1 for none; one row serves every origin.
+    `rays` index `action_set.rays`, with -1 for none; one row serves every origin.
     """
-    space = moves.space
-    ranges = moves.own, moves.low, moves.high
-    who, points = origins
+    action_set = row_bounds.action_set
+    ranges = row_bounds.factual, row_bounds.low, row_bounds.high
+    indices, points = origins
     return Sweep(
         *_sweep(
-            space.prices,
+            action_set.cost_table,
             ranges,
-            space.rays,
-            (who, points, moves.column_costs(who, points)),
+            action_set.rays,
+            (indices, points, row_bounds.column_costs(indices, points)),
             rays,
-            (budgets, shares, space.max_changes),
+            (budgets, shares, action_set.max_changes),
         )
     )
 
 
-def all_rays(moves: Moves) -> Ints:
-    return np.arange(len(moves.space.rays[0]))[None]
+def all_rays(row_bounds: RowBounds) -> Ints:
+    return np.arange(len(row_bounds.action_set.rays[0]))[None]
 
 
 @kernel
 def _sweep(
-    prices: Prices,
+    cost_table: CostTable,
     ranges: tuple[Floats, Floats, Floats],
     ray_table: tuple[Ints, Floats, Floats],
     origins: tuple[Ints, Floats, Floats],
     rays: Ints,
     limits: tuple[Floats, Floats, int],
 ) -> tuple[Ints, Ints, Ints, Floats, Floats]:
-    step, rate, levels, first_switch, switches, first_knot, knots = prices
+    step, rate, levels, first_switch, switches, first_knot, knots = cost_table
     (owns, lows, highs), (ray_columns, signs, ray_levels) = ranges, ray_table
-    (who, starts, start_costs), (budgets, shares, max_changes) = origins, limits
-    most, width, count = len(who) * rays.shape[1] * len(shares), owns.shape[1], 0
+    (indices, starts, start_costs), (budgets, shares, max_changes) = origins, limits
+    most, width, count = len(indices) * rays.shape[1] * len(shares), owns.shape[1], 0
     labels, points, costs = np.empty((3, most), dtype=np.int64), np.empty((most, width)), np.empty(most)
-    for origin in range(len(who)):
-        person, total, changes = who[origin], 0.0, 0
+    for origin in range(len(indices)):
+        person, total, changes = indices[origin], 0.0, 0
         for column in range(width):
             total, changes = total + start_costs[origin, column], changes + (start_costs[origin, column] > 0)
         for index in range(rays.shape[1]):
             ray = rays[origin if len(rays) > 1 else 0, index]
             column = ray_columns[ray]
-            own, low, high, spent = (
+            factual, low, high, spent = (
                 owns[person, column],
                 lows[person, column],
                 highs[person, column],
@@ -73,16 +73,18 @@ def _sweep(
             )
             if ray < 0 or not low < high or (spent == 0 and changes >= max_changes):
                 continue
-            left, far, last = budgets[origin] - (total - spent), ray_levels[ray], own
+            left, far, last = budgets[origin] - (total - spent), ray_levels[ray], factual
             first, end = first_knot[column], first_knot[column + 1]
             if not levels[column]:
-                far = reach(knots, first, end, rate[column], own, high if signs[ray] > 0 else low, left)
+                far = reach(knots, first, end, rate[column], factual, high if signs[ray] > 0 else low, left)
             for share in shares:
                 if levels[column]:
-                    value, cost = far, switches[first_switch[column] + int(own) * levels[column] + int(far)]
+                    value, cost = far, switches[first_switch[column] + int(factual) * levels[column] + int(far)]
                 else:
-                    value = min(max(snapped(own, own + share * (far - own), step[column], False), low), high)
-                    cost = move_cost(knots, first, end, rate[column], own, value)
+                    value = min(
+                        max(snapped(factual, factual + share * (far - factual), step[column], False), low), high
+                    )
+                    cost = move_cost(knots, first, end, rate[column], factual, value)
                 if value != last and value != starts[origin, column] and cost <= left * (1 + 1e-9) and cost < np.inf:
                     for other in range(width):
                         points[count, other] = starts[origin, other]
@@ -93,23 +95,23 @@ def _sweep(
     return labels[0, :count], labels[1, :count], labels[2, :count], points[:count], costs[:count]
 
 
-def scattered(task: SearchTask, who: Ints, count: int) -> tuple[Ints, Floats, Floats]:
-    """Up to `count` allowed points for each of `who`, spread over their ranges, with their owners and costs.
+def scattered(task: SearchTask, indices: Ints, count: int) -> tuple[Ints, Floats, Floats]:
+    """Up to `count` allowed points for each of `indices`, spread over their ranges, with their owners and costs.
 
     Everyone gets the same pattern, drawn from the job's seed.
     """
-    moves, space = task.moves, task.space
+    row_bounds, action_set = task.row_bounds, task.action_set
     random = np.random.default_rng(task.problem.settings.seed)
-    shape = count, len(space.columns)
+    shape = count, len(action_set.columns)
     shares = np.where(random.random(shape) < 0.6, random.integers(0, 2, shape), random.random(shape))
     places = random.random(shape).argsort(axis=1)
-    is_moved = places < np.ceil(space.max_changes * np.sqrt(random.random((count, 1))))
-    owners = np.repeat(who, count)
-    low, high, own = moves.low[owners], moves.high[owners], moves.own[owners]
-    points = low + np.tile(shares, (len(who), 1)) * (high - low)
-    for column in np.flatnonzero(space.prices.levels):
-        offered = space.rays[2][space.rays[0] == column]
-        points[:, column] = np.tile(random.choice(offered, count), len(who)) if len(offered) else own[:, column]
-    points = moves.snap(owners, np.where(np.tile(is_moved, (len(who), 1)), points, own))
-    points = np.where(np.isinf(moves.column_costs(owners, points)), own, points)
-    return owners, points, moves.cost(owners, points)
+    is_moved = places < np.ceil(action_set.max_changes * np.sqrt(random.random((count, 1))))
+    owners = np.repeat(indices, count)
+    low, high, factual = row_bounds.low[owners], row_bounds.high[owners], row_bounds.factual[owners]
+    points = low + np.tile(shares, (len(indices), 1)) * (high - low)
+    for column in np.flatnonzero(action_set.cost_table.levels):
+        offered = action_set.rays[2][action_set.rays[0] == column]
+        points[:, column] = np.tile(random.choice(offered, count), len(indices)) if len(offered) else factual[:, column]
+    points = row_bounds.snap(owners, np.where(np.tile(is_moved, (len(indices), 1)), points, factual))
+    points = np.where(np.isinf(row_bounds.column_costs(owners, points)), factual, points)
+    return owners, points, row_bounds.cost(owners, points)

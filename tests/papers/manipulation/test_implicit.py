@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from recourse_core.papers.manipulation.implicit import Solver, implicit_gradient
+from recourse_core.papers.manipulation.implicit import AdjointSolver, implicit_gradient
 from recourse_core.papers.manipulation.shards import Shard, search_shard
 from recourse_core.papers.searches.methods import Dice, Prototypes, SparseWachter, Wachter
 from tests.papers.searches.problems import random_layers, refused_by_a_network
@@ -31,7 +31,7 @@ def derivatives(search, count=24):
     coarse, fine = (((moved(h).points - moved(-h).points) * upstream).sum(axis=1) / (2 * h) for h in (2e-3, 5e-4))
     # Where the two disagree, a nudge sent the search to another optimum, and there is no derivative to match.
     smooth = found.success & np.isclose(coarse, fine, rtol=0.01)
-    solver, implicit = Solver(damping=1e-6, longest=1e9, rate=1e-3), []
+    solver, implicit = AdjointSolver(damping=1e-6, longest=1e9, rate=1e-3), []
     for person in np.eye(count):
         gradient = implicit_gradient(layers, people.fixed, objective, found, upstream * person[:, None], solver)
         parts = [part for layer in direction for part in layer]

@@ -32,7 +32,7 @@ both_costs = pytest.mark.parametrize("cost", [{}, PFC], ids=["l1", "pfc"])
 
 def prices(cost):
     """Of one unit of income and of savings."""
-    weights = [action.weight for action in adviser("nearest", **cost).problem.space.actions]
+    weights = [action.weight for action in adviser("nearest", **cost).problem.action_set.actions]
     assert (weights[1] > weights[0]) == bool(cost)
     return weights / SPREADS[:2]
 

@@ -11,7 +11,7 @@ STRENGTHS = (1.0, 0.75, 0.5, 0.25, 0.0)
 
 
 def nothing_found(task: SearchTask) -> Proposal:
-    return Proposal.unproved(task.moves.own.copy(), np.zeros(len(task), dtype=bool))
+    return Proposal.unproved(task.row_bounds.factual.copy(), np.zeros(len(task), dtype=bool))
 
 
 class Easing(Strict):
@@ -23,7 +23,7 @@ class Easing(Strict):
         """Each person's first success, with `search` at falling strengths. It proves nothing about the least cost."""
         proposal = nothing_found(task)
         for strength in STRENGTHS if self.ease else STRENGTHS[:1]:
-            if len(who := np.flatnonzero(~proposal.found)):
-                found = search(task.take(who), strength)
-                proposal.put(who, Proposal.unproved(found.points, found.found))
+            if len(indices := np.flatnonzero(~proposal.found)):
+                found = search(task.take(indices), strength)
+                proposal.put(indices, Proposal.unproved(found.points, found.found))
         return proposal

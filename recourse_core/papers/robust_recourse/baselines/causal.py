@@ -48,19 +48,19 @@ class Causal(Strict):
         """The problem in which changes propagate. Only the interventions have a cost."""
         if not self.graph:
             return problem
-        rules, space = problem.settings.rules, problem.space
+        rules, action_set = problem.settings.rules, problem.action_set
         # Edges from columns that can never move would only slow the search.
-        mobile = {problem.schema.columns[at].name for at in space.touched}
+        mobile = {problem.schema.columns[at].name for at in action_set.touched}
         links = []
         for link in self.links(problem):
             if link.column in mobile:
                 mobile.add(link.moves)
                 links.append(link)
         joint = joint_rules(
-            rules.model_copy(update={"linked": [*rules.linked, *links]}), problem.train, space.rules.ranks
+            rules.model_copy(update={"linked": [*rules.linked, *links]}), problem.train, action_set.rules.ranks
         )
         causal = Interventions(joint.followers, joint.inequalities, joint.ranks, joint.reads, frozenset(self.graph))
-        return replace(problem, space=replace(space, rules=causal))
+        return replace(problem, action_set=replace(action_set, rules=causal))
 
     def links(self, problem: Problem) -> list[Link]:
         """The edges from numbers and ordered categories, each child after its parents."""
@@ -90,7 +90,7 @@ class Causal(Strict):
 
 
 def _has_slope(problem: Problem, name: str) -> bool:
-    return bool(problem.schema.is_number[problem.schema.positions[name]]) or name in problem.space.rules.ranks
+    return bool(problem.schema.is_number[problem.schema.positions[name]]) or name in problem.action_set.rules.ranks
 
 
 def _check_family(problem: Problem, child: str, parents: list[str]) -> None:
@@ -101,7 +101,7 @@ def _check_family(problem: Problem, child: str, parents: list[str]) -> None:
         raise InputError(f"{_WHERE}: {child!r} already follows other columns under `rules`")
     for name in parents:
         schema.position(name, _WHERE)
-        if name in problem.space.names and not _has_slope(problem, name):
+        if name in problem.action_set.names and not _has_slope(problem, name):
             raise InputError(f"{_WHERE}: the cause {name!r} is a category that may change, so its action needs `order`")
 
 
@@ -109,7 +109,7 @@ def _fitted(problem: Problem, child: str, parents: list[str]) -> dict[str, float
     """Least squares on the complete rows. A fixed category enters by its levels, and has no coefficient of its own."""
     schema, values = problem.schema, problem.train.values
     sloped = [name for name in parents if _has_slope(problem, name)]
-    numbers = [problem.space.rules.as_number(name, values[:, schema.positions[name]]) for name in sloped]
+    numbers = [problem.action_set.rules.as_number(name, values[:, schema.positions[name]]) for name in sloped]
     others = [schema.positions[name] for name in parents if name not in sloped]
     levels = [values[:, [at]] == np.arange(len(schema.columns[at].levels)) for at in others]
     table = np.column_stack([values[:, schema.positions[child]], *numbers, *levels])

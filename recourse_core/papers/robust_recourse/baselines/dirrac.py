@@ -74,7 +74,7 @@ class Dirrac(Surrogated, Easing):
             )
         return pools
 
-    def solve(self, task: SearchTask, lines: Lines) -> Proposal:
+    def solve_linear(self, task: SearchTask, lines: Lines) -> Proposal:
         return self.eased(task, lambda part, strength: self._safest(part, lines, strength))
 
     def _safest(self, task: SearchTask, lines: Lines, strength: float) -> Proposal:
@@ -85,15 +85,15 @@ class Dirrac(Surrogated, Easing):
         surface = _Safety(lines, bars, replace(mixture, means=strength * mixture.means), strength * self.radius, levels)
         task = task.aiming(np.zeros(len(task)))
         best = cheapest_on(task, surface)
-        who = np.flatnonzero(best.found)
-        budgets, part = task.moves.cost(who, best.points[who]) + self.budget, task.take(who)
-        low, high = np.zeros(len(who)), np.full(len(who), np.pi / 2)
-        for _ in range(HALVINGS if self.budget and len(who) else 0):
+        indices = np.flatnonzero(best.found)
+        budgets, part = task.row_bounds.cost(indices, best.points[indices]) + self.budget, task.take(indices)
+        low, high = np.zeros(len(indices)), np.full(len(indices), np.pi / 2)
+        for _ in range(HALVINGS if self.budget and len(indices) else 0):
             middle = (low + high) / 2
             levels[part.people] = np.tan(middle)
-            answer = cheapest_on(part, surface, near=best.points[who])
-            fits = answer.found & (part.moves.cost(part.everyone, answer.points) <= budgets)
-            best.points[who[fits]] = answer.points[fits]
+            answer = cheapest_on(part, surface, near=best.points[indices])
+            fits = answer.found & (part.row_bounds.cost(part.everyone, answer.points) <= budgets)
+            best.points[indices[fits]] = answer.points[fits]
             low, high = np.where(fits, middle, low), np.where(fits, high, middle)
         return best
 
@@ -125,41 +125,45 @@ class _Safety:
     radius: float
     levels: Floats
 
-    def _moments(self, who: Ints, columns: Ints, points: Floats) -> tuple[Floats, Floats, Floats]:
+    def _moments(self, indices: Ints, columns: Ints, points: Floats) -> tuple[Floats, Floats, Floats]:
         """-A, B and C, stacked, for each point and component; the features; and the roots times the features."""
-        features = self.lines.features(who, columns, points)
-        today = self.lines.logits(who, columns, points) - self.bars[who]
+        features = self.lines.features(indices, columns, points)
+        today = self.lines.logits(indices, columns, points) - self.bars[indices]
         means = today[:, None] + np.einsum("pf,cf->pc", features, self.mixture.means)
         deviations = np.einsum("pf,crf->pcr", features, self.mixture.roots)
         radii = self.radius * np.linalg.norm(features, axis=1, keepdims=True) + np.zeros(means.shape)
         return np.array([means, np.linalg.norm(deviations, axis=2), radii]), features, deviations
 
-    def _value(self, who: Ints, moments: Floats) -> Floats:
+    def _value(self, indices: Ints, moments: Floats) -> Floats:
         (means, spreads, radii), shares = moments, self.mixture.shares
         if len(shares) == 1:
             # For one component the same condition has a concave form.
-            return means[..., 0] - self.levels[who] * spreads[..., 0] - np.hypot(1, self.levels[who]) * radii[..., 0]
+            return (
+                means[..., 0]
+                - self.levels[indices] * spreads[..., 0]
+                - np.hypot(1, self.levels[indices]) * radii[..., 0]
+            )
         chance = np.clip((shares * worst_refusal(means, spreads, radii)).sum(axis=-1), 1e-12, 1)
         gap, scale = (means - radii).min(axis=-1), (shares * (spreads + radii)).sum(axis=-1)
-        return np.minimum(gap, scale * (np.sqrt(1 / chance - 1) - self.levels[who]) + np.minimum(gap, 0))
+        return np.minimum(gap, scale * (np.sqrt(1 / chance - 1) - self.levels[indices]) + np.minimum(gap, 0))
 
-    def logits(self, who: Ints, columns: Ints, points: Floats) -> Floats:
-        return self._value(who, self._moments(who, columns, points)[0])
+    def logits(self, indices: Ints, columns: Ints, points: Floats) -> Floats:
+        return self._value(indices, self._moments(indices, columns, points)[0])
 
-    def linearised(self, who: Ints, columns: Ints, points: Floats) -> tuple[Floats, Floats]:
-        moments, features, deviations = self._moments(who, columns, points)
-        value, (by_mean, by_spread, by_radius) = self._value(who, moments), self._partials(who, moments)
+    def linearised(self, indices: Ints, columns: Ints, points: Floats) -> tuple[Floats, Floats]:
+        moments, features, deviations = self._moments(indices, columns, points)
+        value, (by_mean, by_spread, by_radius) = self._value(indices, moments), self._partials(indices, moments)
         layout, slots, mixture = self.lines.layout, self.lines.layout.slots, self.mixture
         pulls = deviations * (by_spread / np.maximum(moments[1], 1e-300))[:, :, None]
         outward = features.take(slots, axis=1) * layout.is_number / np.linalg.norm(features, axis=1, keepdims=True)
         slopes = np.einsum("pc,cs->ps", by_mean, mixture.means.take(slots, axis=1))
         slopes += np.einsum("pcr,crs->ps", pulls, mixture.roots.take(slots, axis=2))
         slopes += self.radius * by_radius.sum(axis=1, keepdims=True) * outward
-        return value, slopes * layout.scales + by_mean.sum(axis=1, keepdims=True) * self.lines.slopes[who]
+        return value, slopes * layout.scales + by_mean.sum(axis=1, keepdims=True) * self.lines.slopes[indices]
 
-    def _partials(self, who: Ints, moments: Floats) -> Floats:
+    def _partials(self, indices: Ints, moments: Floats) -> Floats:
         """The value's derivative by each moment, by differences."""
         count = 3 * moments.shape[2]
         nudges = _NUDGE * np.eye(count).reshape(count, 3, 1, -1).swapaxes(0, 1)
-        rises = self._value(who, moments[:, None] + nudges) - self._value(who, moments)
-        return rises.reshape(3, -1, len(who)).swapaxes(1, 2) / _NUDGE
+        rises = self._value(indices, moments[:, None] + nudges) - self._value(indices, moments)
+        return rises.reshape(3, -1, len(indices)).swapaxes(1, 2) / _NUDGE

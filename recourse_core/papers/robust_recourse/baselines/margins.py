@@ -32,11 +32,13 @@ class Neighbourhood:
 
     @classmethod
     def of(cls, task: SearchTask, points: Floats) -> "Neighbourhood":
-        space, who = task.space, task.everyone
-        numbers = np.flatnonzero(space.schema.is_number)
-        columns = np.concatenate([numbers, space.columns[space.prices.levels > 0]])
-        rows = moved(task.moves.rows.values, who, space.touched, task.moves.complete(who, points)[0])
-        return cls(task, columns, rows.take(columns, axis=1), space.schema.spreads[numbers])
+        action_set, indices = task.action_set, task.everyone
+        numbers = np.flatnonzero(action_set.schema.is_number)
+        columns = np.concatenate([numbers, action_set.columns[action_set.cost_table.levels > 0]])
+        rows = moved(
+            task.row_bounds.rows.values, indices, action_set.touched, task.row_bounds.complete(indices, points)[0]
+        )
+        return cls(task, columns, rows.take(columns, axis=1), action_set.schema.spreads[numbers])
 
     def _points(self, shifts: Floats | float) -> Floats:
         points = self.centres.copy()
@@ -64,23 +66,23 @@ class Margined(Easing):
     def margins(self, around: Neighbourhood) -> Floats:
         """The log-odds by which each point must clear its target."""
 
-    def propose(self, task: SearchTask) -> Proposal:
+    def solve(self, task: SearchTask) -> Proposal:
         return self.eased(task, self._search)
 
     def _search(self, task: SearchTask, strength: float) -> Proposal:
         """Aims at a margin, and then at the one that its answer needs. One round is exact for a linear model."""
-        best, who = Incumbents(task), task.everyone
-        aims = strength * self.margins(Neighbourhood.of(task, task.moves.own))
+        best, indices = Incumbents(task), task.everyone
+        aims = strength * self.margins(Neighbourhood.of(task, task.row_bounds.factual))
         for number in range(ROUNDS):
-            part = task.take(who)
-            answer = Nearest().propose(part.aiming(part.targets + aims))
+            part = task.take(indices)
+            answer = Nearest().solve(part.aiming(part.targets + aims))
             around = Neighbourhood.of(part, answer.points)
             needs = strength * self.margins(around)
             is_safe = answer.found & part.reaches(part.everyone, around.logits() - needs)
-            best.record(who, answer.points, task.moves.cost(who, answer.points), is_safe)
+            best.record(indices, answer.points, task.row_bounds.cost(indices, answer.points), is_safe)
             again = answer.found & (~is_safe | (aims > needs * (1 + 2 * SETTLED) + 1e-9))
             # Later rounds aim higher and higher, so that margins that chase each other end on the safe side.
-            who, aims = who[again], needs[again] * (1 + SETTLED * 2**number)
-            if not len(who):
+            indices, aims = indices[again], needs[again] * (1 + SETTLED * 2**number)
+            if not len(indices):
                 break
         return best.proposal()

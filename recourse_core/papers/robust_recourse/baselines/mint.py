@@ -15,6 +15,6 @@ class Mint(Causal):
             )
         super().check(problem)
 
-    def propose(self, task: SearchTask) -> Proposal:
+    def solve(self, task: SearchTask) -> Proposal:
         """`task` is of the `adapted` problem, which scores every point after its effects have spread."""
-        return Nearest().propose(task)
+        return Nearest().solve(task)

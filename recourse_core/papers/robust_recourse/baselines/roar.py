@@ -15,7 +15,7 @@ class Roar(Surrogated, Easing):
     radius: float = Field(0.1, ge=0)
     """How far the bias, and each weight on a standardised number or a level, may move."""
 
-    def solve(self, task: SearchTask, lines: Lines) -> Proposal:
+    def solve_linear(self, task: SearchTask, lines: Lines) -> Proposal:
         return self.eased(task, lambda part, strength: cheapest_on(part, _WorstWeights(lines, strength * self.radius)))
 
 
@@ -26,15 +26,15 @@ class _WorstWeights:
     lines: Lines
     radius: float
 
-    def _worst(self, who: Ints, columns: Ints, points: Floats) -> tuple[Floats, Floats]:
-        features = self.lines.features(who, columns, points)
-        return self.lines.logits(who, columns, points) - self.radius * np.abs(features).sum(axis=1), features
+    def _worst(self, indices: Ints, columns: Ints, points: Floats) -> tuple[Floats, Floats]:
+        features = self.lines.features(indices, columns, points)
+        return self.lines.logits(indices, columns, points) - self.radius * np.abs(features).sum(axis=1), features
 
-    def logits(self, who: Ints, columns: Ints, points: Floats) -> Floats:
-        return self._worst(who, columns, points)[0]
+    def logits(self, indices: Ints, columns: Ints, points: Floats) -> Floats:
+        return self._worst(indices, columns, points)[0]
 
-    def linearised(self, who: Ints, columns: Ints, points: Floats) -> tuple[Floats, Floats]:
-        layout, (logits, features) = self.lines.layout, self._worst(who, columns, points)
+    def linearised(self, indices: Ints, columns: Ints, points: Floats) -> tuple[Floats, Floats]:
+        layout, (logits, features) = self.lines.layout, self._worst(indices, columns, points)
         # A switch of level leaves the norm as it is.
         outward = np.sign(features.take(layout.slots, axis=1)) * layout.scales * layout.is_number
-        return logits, self.lines.slopes[who] - self.radius * outward
+        return logits, self.lines.slopes[indices] - self.radius * outward

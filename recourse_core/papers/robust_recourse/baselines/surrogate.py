@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 from pydantic import Field
 
-from recourse_core.actions.action_set import Space
+from recourse_core.actions.action_set import ActionSet
 from recourse_core.arrays import Bools, Floats, Ints
 from recourse_core.data.rows import Rows
 from recourse_core.job.actions import Strict
@@ -31,9 +31,9 @@ APPROACH_STEPS, MAX_SLIDES = 8, 30
 LEAST_SAVING = 0.003
 
 
-def moved(values: Floats, who: Ints, columns: Ints, points: Floats) -> Floats:
-    """The whole encoded rows of `who`, with `columns` set to `points`."""
-    rows = values[who]
+def moved(values: Floats, indices: Ints, columns: Ints, points: Floats) -> Floats:
+    """The whole encoded rows of `indices`, with `columns` set to `points`."""
+    rows = values[indices]
     rows[:, columns] = points
     return rows
 
@@ -52,12 +52,12 @@ class Layout:
     """How far one unit moves that feature."""
 
     @classmethod
-    def of(cls, space: Space) -> "Layout":
-        schema = space.schema
+    def of(cls, action_set: ActionSet) -> "Layout":
+        schema = action_set.schema
         sizes = np.array([max(len(column.levels), column.is_number) for column in schema.columns])
         first_slots = np.cumsum([0, *(sizes + [column.has_missing for column in schema.columns])])
-        owners = np.repeat(space.touched, sizes[space.touched])
-        levels = np.concatenate([np.arange(size) for size in sizes[space.touched]])
+        owners = np.repeat(action_set.touched, sizes[action_set.touched])
+        levels = np.concatenate([np.arange(size) for size in sizes[action_set.touched]])
         is_number = schema.is_number[owners]
         scales = np.where(is_number, 1 / schema.spreads[owners], 1.0)
         return cls(owners, levels, is_number, first_slots[owners] + levels, scales)
@@ -76,21 +76,21 @@ class Lines:
     constants: Floats
     slopes: Floats
 
-    def logits(self, who: Ints, columns: Ints, points: Floats) -> Floats:
-        entries = self.layout.entries(moved(self.rows.values, who, columns, points))
-        return self.constants[who] + (self.slopes[who] * entries).sum(axis=1)
+    def logits(self, indices: Ints, columns: Ints, points: Floats) -> Floats:
+        entries = self.layout.entries(moved(self.rows.values, indices, columns, points))
+        return self.constants[indices] + (self.slopes[indices] * entries).sum(axis=1)
 
-    def linearised(self, who: Ints, columns: Ints, points: Floats) -> tuple[Floats, Floats]:
-        return self.logits(who, columns, points), self.slopes[who]
+    def linearised(self, indices: Ints, columns: Ints, points: Floats) -> tuple[Floats, Floats]:
+        return self.logits(indices, columns, points), self.slopes[indices]
 
     @cached_property
     def _own_features(self) -> Floats:
         return np.column_stack([design(self.rows.schema, self.rows.values), np.ones(len(self.rows))])
 
-    def features(self, who: Ints, columns: Ints, points: Floats) -> Floats:
+    def features(self, indices: Ints, columns: Ints, points: Floats) -> Floats:
         """What a linear model's weights multiply: the features of `design`, and then 1."""
-        layout, values, features = self.layout, self.rows.values, self._own_features[who]
-        change = layout.entries(moved(values, who, columns, points)) - layout.entries(values[who])
+        layout, values, features = self.layout, self.rows.values, self._own_features[indices]
+        change = layout.entries(moved(values, indices, columns, points)) - layout.entries(values[indices])
         features[:, layout.slots] += change * layout.scales
         return features
 
@@ -110,40 +110,40 @@ class _Fixed:
 def cheapest_on(task: SearchTask, surface: SmoothSurface, near: Floats | None = None) -> Proposal:
     """The default search on a stand-in for the model, which `task.people` index. `near` holds points to start from."""
     task = replace(task, scorer=_Fixed(surface), surface=surface, effort=min(task.effort, EFFORT))
-    proposal = Nearest().propose(task)
-    return proposal if task.space.rules.followers else _polished(task, proposal, near)
+    proposal = Nearest().solve(task)
+    return proposal if task.action_set.rules.followers else _polished(task, proposal, near)
 
 
 def _polished(task: SearchTask, proposal: Proposal, near: Floats | None) -> Proposal:
     """On a curved constraint the optimum mixes columns. Slide along the tangent, then step back to the valid side."""
-    best, who = Incumbents(task), np.flatnonzero(proposal.found)
-    best.offer(who, proposal.points[who])
+    best, indices = Incumbents(task), np.flatnonzero(proposal.found)
+    best.offer(indices, proposal.points[indices])
     if near is not None:
         for step in range(APPROACH_STEPS):
-            near = _slid(task, task.everyone, near, task.moves.cost(task.everyone, near) / (3 + step), 0.1)
+            near = _slid(task, task.everyone, near, task.row_bounds.cost(task.everyone, near) / (3 + step), 0.1)
             best.offer(task.everyone, near)
-    who = np.flatnonzero(np.isfinite(best.costs))
-    radius = best.costs[who] / 4
+    indices = np.flatnonzero(np.isfinite(best.costs))
+    radius = best.costs[indices] / 4
     for _ in range(MAX_SLIDES):
-        if not len(who):
+        if not len(indices):
             break
-        before, points = best.costs[who], _slid(task, who, best.points[who], radius, 0)
-        is_promising = task.moves.cost(who, points) < before * (1 - LEAST_SAVING)
-        who, radius, before, points = (each[is_promising] for each in (who, radius, before, points))
+        before, points = best.costs[indices], _slid(task, indices, best.points[indices], radius, 0)
+        is_promising = task.row_bounds.cost(indices, points) < before * (1 - LEAST_SAVING)
+        indices, radius, before, points = (each[is_promising] for each in (indices, radius, before, points))
         for _ in range(2):
-            best.offer(who, points)
-            points = _slid(task, who, points, radius / 4, 0.1)
-        best.offer(who, points)
-        radius *= np.where(best.costs[who] < before * (1 - LEAST_SAVING), 1.5, 0.3)
+            best.offer(indices, points)
+            points = _slid(task, indices, points, radius / 4, 0.1)
+        best.offer(indices, points)
+        radius *= np.where(best.costs[indices] < before * (1 - LEAST_SAVING), 1.5, 0.3)
     return best.proposal()
 
 
-def _slid(task: SearchTask, who: Ints, points: Floats, radius: Floats, overshoot: float) -> Floats:
-    if not len(who):
+def _slid(task: SearchTask, indices: Ints, points: Floats, radius: Floats, overshoot: float) -> Floats:
+    if not len(indices):
         return points
-    logits, slopes = linearised(task, who, points)
-    miss = task.targets[who] - logits
-    return solve_line(task, who, (points, slopes, miss + overshoot * np.abs(miss)), radius, NODES)[0]
+    logits, slopes = linearised(task, indices, points)
+    miss = task.targets[indices] - logits
+    return solve_line(task, indices, (points, slopes, miss + overshoot * np.abs(miss)), radius, NODES)[0]
 
 
 def is_linear(task: SearchTask) -> bool:
@@ -159,58 +159,60 @@ class Surrogated(Strict):
     """Their spread, in standard deviations."""
 
     @abstractmethod
-    def solve(self, task: SearchTask, lines: Lines) -> Proposal:
+    def solve_linear(self, task: SearchTask, lines: Lines) -> Proposal:
         """The method itself. `task.people` index `lines`."""
 
-    def propose(self, task: SearchTask) -> Proposal:
+    def solve(self, task: SearchTask) -> Proposal:
         """The surrogate is fitted around the person, as in ROAR's paper. Where that leads to nothing, it is fitted
         around the nearest accepted point, as in DiRRAc's."""
-        proposal = self._around(task, task.moves.own)
-        if not is_linear(task) and len(who := np.flatnonzero(~proposal.found)):
-            nearest = Nearest().propose(task.take(who))
-            who = who[nearest.found]
-            proposal.put(who, self._around(task.take(who), nearest.points[nearest.found]))
+        proposal = self._around(task, task.row_bounds.factual)
+        if not is_linear(task) and len(indices := np.flatnonzero(~proposal.found)):
+            nearest = Nearest().solve(task.take(indices))
+            indices = indices[nearest.found]
+            proposal.put(indices, self._around(task.take(indices), nearest.points[nearest.found]))
         return proposal
 
     def _around(self, task: SearchTask, centres: Floats) -> Proposal:
         """Where the model refuses the surrogate's answer, a new surrogate is fitted around that answer."""
-        proposal, who, extra = nothing_found(task), task.everyone, np.zeros(len(task))
+        proposal, indices, extra = nothing_found(task), task.everyone, np.zeros(len(task))
         for share in (*CATCH_UP, 0.0):
-            if not len(who) or not len(task.space.columns):
+            if not len(indices) or not len(task.action_set.columns):
                 break
-            part = task.take(who)
+            part = task.take(indices)
             lines = self.lines(part, centres)
-            answer = self.solve(replace(part, surface=lines, people=part.everyone, targets=part.targets + extra), lines)
+            answer = self.solve_linear(
+                replace(part, surface=lines, people=part.everyone, targets=part.targets + extra), lines
+            )
             settled = settle(part, answer)
-            proposal.put(who, Proposal.unproved(settled.points, settled.found))
+            proposal.put(indices, Proposal.unproved(settled.points, settled.found))
             again = answer.found & (settled.logits < part.targets)
             extra = extra + share * np.maximum(part.targets - settled.logits, 0.01)
-            who, centres, extra = who[again], answer.points[again], extra[again]
+            indices, centres, extra = indices[again], answer.points[again], extra[again]
         return proposal
 
     def lines(self, task: SearchTask, centres: Floats) -> Lines:
         """As in LIME: least squares on Gaussian moves of the numbers. Each level's effect is read off directly."""
-        space, schema, rows = task.space, task.space.schema, task.moves.rows
-        centres = task.moves.complete(task.everyone, centres)[0]
-        here = task.surface.logits(task.people, space.touched, centres)
+        action_set, schema, rows = task.action_set, task.action_set.schema, task.row_bounds.rows
+        centres = task.row_bounds.complete(task.everyone, centres)[0]
+        here = task.surface.logits(task.people, action_set.touched, centres)
 
         def gain(at: Ints | int, new: Floats | int) -> Floats:
             points = centres.copy()
             points[:, at] = new
-            return np.nan_to_num(task.surface.logits(task.people, space.touched, points) - here)
+            return np.nan_to_num(task.surface.logits(task.people, action_set.touched, points) - here)
 
-        numbers = np.flatnonzero(schema.is_number[space.touched])
-        moves = self._moves(task, len(numbers)) * schema.spreads[space.touched[numbers]]
+        numbers = np.flatnonzero(schema.is_number[action_set.touched])
+        row_bounds = self._moves(task, len(numbers)) * schema.spreads[action_set.touched[numbers]]
         fitted = np.zeros((len(task), len(numbers)))
-        for move, weights in zip(moves, _least_squares(moves), strict=True):
+        for move, weights in zip(row_bounds, _least_squares(row_bounds), strict=True):
             rise = gain(numbers, centres[:, numbers] + move) - gain(numbers, centres[:, numbers] - move)
             fitted += rise[:, None] / 2 * weights
         by_column = {int(at): [slopes] for at, slopes in zip(numbers, fitted.T, strict=True)}
-        for at in np.flatnonzero(space.prices.levels).tolist():
-            by_column[at] = [gain(at, level) for level in range(space.prices.levels[at])]
+        for at in np.flatnonzero(action_set.cost_table.levels).tolist():
+            by_column[at] = [gain(at, level) for level in range(action_set.cost_table.levels[at])]
         slopes = np.column_stack([each for at in sorted(by_column) for each in by_column[at]])
-        layout = Layout.of(space)
-        entries = layout.entries(moved(rows.values, task.everyone, space.touched, centres))
+        layout = Layout.of(action_set)
+        entries = layout.entries(moved(rows.values, task.everyone, action_set.touched, centres))
         return Lines(rows, layout, here - (slopes * entries).sum(axis=1), slopes)
 
     def _moves(self, task: SearchTask, count: int) -> Floats:

@@ -32,13 +32,13 @@ def level_knots(knots: Floats, first: int, slopes: Floats, switches: Floats, pla
     `place` is the person's own level, the level that the slopes were taken at, and how far from that to look. An
     unseen level is the one after the last, and has a slope of 0.
     """
-    (own, centre, radius), size = place, len(slopes)
+    (factual, centre, radius), size = place, len(slopes)
     origin, gain, end = slopes[centre] if centre < size else 0.0, -np.inf, first
     while True:
         chosen, cost, top = -1, np.inf, gain
-        for level in range(size + (own == size)):
+        for level in range(size + (factual == size)):
             its_gain = (slopes[level] if level < size else 0.0) - origin
-            its_cost = switches[own * size + level] if level < size else 0.0
+            its_cost = switches[factual * size + level] if level < size else 0.0
             if its_gain > gain and (its_cost < cost or (its_cost == cost < np.inf and its_gain > top)):
                 is_near = level == centre or radius == np.inf or max(level, centre) == size
                 if is_near or radius >= min(switches[centre * size + level], switches[level * size + centre]):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from recourse_core.actions.costs import Prices
+from recourse_core.actions.costs import CostTable
 from recourse_core.actions.row_bounds import stepped
 from recourse_core.arrays import Floats, Ints
 from recourse_core.compiled import kernel
@@ -31,35 +31,35 @@ from recourse_core.search.solvers.additive.curves import (
 
 @kernel
 def cheapest_gains(
-    prices: Prices,
+    cost_table: CostTable,
     ranges: tuple[Floats, Floats, Floats],
-    who: Ints,
+    indices: Ints,
     line: tuple[Floats, Floats, Floats],
     radius: Floats,
     limits: tuple[int, int, float],
 ) -> tuple[Floats, Ints]:
-    """A point and an outcome for each of `who`. Where the gain is out of reach, the point gains as much as it can.
+    """A point and an outcome for each of `indices`. Where the gain is out of reach, the point gains as much as it can.
 
     `ranges` is the people's own, lowest and highest points. `line` is the point that each score was linearised at,
     its slopes (or one row for all) and the gain needed from there. No column goes further from that point than
     `radius`, in cost. `limits` is the most changes, the most nodes, and the share of the cost not to branch for.
     """
-    step, rate, levels, first_switch, switches, first_knot, cost_knots = prices
+    step, rate, levels, first_switch, switches, first_knot, cost_knots = cost_table
     (owns, lows, highs), (centres, slopes, needs), (max_changes, max_nodes, gap) = ranges, line, limits
     width = owns.shape[1]
-    points, outcomes = np.empty((len(who), width)), np.empty(len(who), dtype=np.int8)
+    points, outcomes = np.empty((len(indices), width)), np.empty(len(indices), dtype=np.int8)
     curves, knots = np.zeros((width, FIELDS)), np.empty((3 * width + levels.sum() + 2 * cost_knots.shape[1], 4))
     room = np.empty((max_nodes + 3, 4)), np.empty((max_nodes + 3, 3)), np.empty(width, dtype=np.int64)
-    for row in range(len(who)):
-        person, line_row = who[row], row if len(slopes) > 1 else 0
+    for row in range(len(indices)):
+        person, line_row = indices[row], row if len(slopes) > 1 else 0
         need, count, end, first_slope, spare = needs[row], 0, 0, 0, max_changes
         for column in range(width):
-            own, centre = owns[person, column], centres[row, column]
+            factual, centre = owns[person, column], centres[row, column]
             low, high = lows[person, column], highs[person, column]
-            at, first, start, size = first_slope, end, own, step[column]
+            at, first, start, size = first_slope, end, factual, step[column]
             first_slope += max(levels[column], 1)
             if low < high and levels[column]:
-                place = int(own), int(centre), radius[row]
+                place = int(factual), int(centre), radius[row]
                 end = level_knots(
                     knots, first, slopes[line_row, at:first_slope], switches[first_switch[column] :], place
                 )
@@ -72,7 +72,7 @@ def cheapest_gains(
                     reach = radius[row] / rate[column]
                     reach = np.floor(reach / size) * size if size else reach
                     low, high = max(low, centre - reach), min(high, centre + reach)
-                slope, start = slopes[line_row, at], min(max(own, low), high)
+                slope, start = slopes[line_row, at], min(max(factual, low), high)
                 need -= slope * (start - centre)
                 unit = curves[count, UNIT] = np.copysign(size or 1.0, slope)
                 most = ((high if slope > 0 else low) - start) / unit if abs(slope) > 0 else 0.0
@@ -85,7 +85,7 @@ def cheapest_gains(
                     # A straight curve's two knots are never read.
                     curves[count, GAIN], curves[count, COST] = slope * unit, rate[column] * abs(unit)
                     curves[count, HIGH], end = most, first + 2
-            points[row, column], is_changed = start, start != own and own == own
+            points[row, column], is_changed = start, start != factual and factual == factual
             spare -= is_changed and max_changes < width
             if end > first + 1:
                 curves[count, COLUMN], curves[count, FIRST], curves[count, END] = column, first, end

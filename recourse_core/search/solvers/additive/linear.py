@@ -15,34 +15,38 @@ MAX_NODES, QUICK_NODES = 20_000, 8
 QUICK_GAP = 0.003
 
 
-def linearised(task: SearchTask, who: Ints, points: Floats) -> tuple[Floats, Floats]:
-    return cast(SmoothSurface, task.surface).linearised(task.people[who], task.space.columns, points)
+def linearised(task: SearchTask, indices: Ints, points: Floats) -> tuple[Floats, Floats]:
+    return cast(SmoothSurface, task.surface).linearised(task.people[indices], task.action_set.columns, points)
 
 
 def solve_line(
-    task: SearchTask, who: Ints, line: tuple[Floats, Floats, Floats], radius: Floats, nodes: int
+    task: SearchTask, indices: Ints, line: tuple[Floats, Floats, Floats], radius: Floats, nodes: int
 ) -> tuple[Floats, Ints]:
-    moves, limits = task.moves, (task.space.max_changes, nodes, 0.0 if nodes == MAX_NODES else QUICK_GAP)
-    return cheapest_gains(task.space.prices, (moves.own, moves.low, moves.high), who, line, radius, limits)
+    row_bounds, limits = task.row_bounds, (task.action_set.max_changes, nodes, 0.0 if nodes == MAX_NODES else QUICK_GAP)
+    return cheapest_gains(
+        task.action_set.cost_table, (row_bounds.factual, row_bounds.low, row_bounds.high), indices, line, radius, limits
+    )
 
 
 def search_linear(task: SearchTask) -> Proposal:
     """Exact unless it runs out of nodes. It knows of no rule across columns but the cap on changes."""
-    own, nodes = task.moves.own, MAX_NODES if task.effort >= 1 else QUICK_NODES
-    logits, slopes = linearised(task, task.everyone, own)
-    line = own, with_unseen_levels(task, logits, slopes), task.targets - logits
+    factual, nodes = task.row_bounds.factual, MAX_NODES if task.effort >= 1 else QUICK_NODES
+    logits, slopes = linearised(task, task.everyone, factual)
+    line = factual, with_unseen_levels(task, logits, slopes), task.targets - logits
     points, outcomes = solve_line(task, task.everyone, line, np.full(len(task), np.inf), nodes)
     return Proposal(points, outcomes >= FOUND, (outcomes == PROVED) | (outcomes == OUT_OF_REACH))
 
 
 def with_unseen_levels(task: SearchTask, logits: Floats, slopes: Floats) -> Floats:
     """The slopes, measured from a person's own level where that is unseen and so has no slope of its own."""
-    own, space = task.moves.own, task.space
-    for column in np.flatnonzero(space.prices.levels):
-        if len(who := np.flatnonzero(own[:, column] == space.prices.levels[column])):
-            first, end = space.first_slopes[column : column + 2]
-            slopes = np.array(np.broadcast_to(slopes, (len(own), slopes.shape[1])), order="C")
+    factual, action_set = task.row_bounds.factual, task.action_set
+    for column in np.flatnonzero(action_set.cost_table.levels):
+        if len(indices := np.flatnonzero(factual[:, column] == action_set.cost_table.levels[column])):
+            first, end = action_set.first_slopes[column : column + 2]
+            slopes = np.array(np.broadcast_to(slopes, (len(factual), slopes.shape[1])), order="C")
             level = np.nanargmax(slopes[0, first:end])
-            there = task.surface.logits(task.people[who], space.columns[[column]], np.full((len(who), 1), float(level)))
-            slopes[who, first:end] += (there - logits[who] - slopes[who, first + level])[:, None]
+            there = task.surface.logits(
+                task.people[indices], action_set.columns[[column]], np.full((len(indices), 1), float(level))
+            )
+            slopes[indices, first:end] += (there - logits[indices] - slopes[indices, first + level])[:, None]
     return slopes

@@ -6,7 +6,7 @@ fall short of the target, the box is dropped. If the box's cheapest point reache
 
 import numpy as np
 
-from recourse_core.actions.costs import Prices
+from recourse_core.actions.costs import CostTable
 from recourse_core.arrays import Bools, Floats, Ints
 from recourse_core.compiled import helper, kernel
 from recourse_core.models.forest import Forest, Nodes
@@ -41,49 +41,63 @@ _DEPTH = 400
 
 def search_trees(task: SearchTask) -> Proposal:
     """Local search first, since a cheap valid point rules out most leaves. Its trades wait for a failed proof."""
-    best, narrowness = Incumbents(task), min(1, PROVABLE_COLUMNS / len(task.space.columns))
+    best, narrowness = Incumbents(task), min(1, PROVABLE_COLUMNS / len(task.action_set.columns))
     _hop(best, task.everyone, 0 if narrowness == 1 else int(MAX_SURVEYS * task.effort))
     _prove(best, task.everyone, task.effort * narrowness**2)
     if task.effort < 1:
         return best.proposal()
-    if narrowness == 1 and len(who := np.flatnonzero(~best.proved)):
-        _hop(best, who, MAX_SURVEYS)
-    if len(who := best.lacking):
-        found = search_beam(task.take(who))
-        best.record(who, found.points, task.moves.cost(who, found.points), found.found)
-        _prove(best, who, 1)
+    if narrowness == 1 and len(indices := np.flatnonzero(~best.proved)):
+        _hop(best, indices, MAX_SURVEYS)
+    if len(indices := best.lacking):
+        found = search_beam(task.take(indices))
+        best.record(indices, found.points, task.row_bounds.cost(indices, found.points), found.found)
+        _prove(best, indices, 1)
     return best.proposal()
 
 
-def _hop(best: Incumbents, who: Ints, surveys: int) -> None:
-    task, forest = best.task.take(who), best.task.scorer
+def _hop(best: Incumbents, indices: Ints, surveys: int) -> None:
+    task, forest = best.task.take(indices), best.task.scorer
     assert isinstance(forest, Forest)
-    moves, grid, found = task.moves, Grid.of(forest, task.space), Incumbents(task)
-    people = moves.rows.values, moves.own, moves.low, moves.high, forest.leaf_total(task.targets - TIE)
-    limits = task.space.max_changes, surveys, task.space.typical_cost
-    hop((forest.nodes, grid, task.space.prices), Standing.on(grid), people, limits, (found.points, found.costs))
+    row_bounds, grid, found = task.row_bounds, Grid.of(forest, task.action_set), Incumbents(task)
+    people = (
+        row_bounds.rows.values,
+        row_bounds.factual,
+        row_bounds.low,
+        row_bounds.high,
+        forest.leaf_total(task.targets - TIE),
+    )
+    limits = task.action_set.max_changes, surveys, task.action_set.typical_cost
+    hop(
+        (forest.nodes, grid, task.action_set.cost_table), Standing.on(grid), people, limits, (found.points, found.costs)
+    )
     has_point = np.isfinite(found.costs)
-    best.offer(who[has_point], found.points[has_point])
+    best.offer(indices[has_point], found.points[has_point])
 
 
-def _prove(best: Incumbents, who: Ints, effort: float) -> None:
-    task, moves, forest = best.task, best.task.moves, best.task.scorer
+def _prove(best: Incumbents, indices: Ints, effort: float) -> None:
+    task, row_bounds, forest = best.task, best.task.row_bounds, best.task.scorer
     assert isinstance(forest, Forest)
-    people = moves.rows.values, task.space.columns, moves.low, moves.high, forest.leaf_total(task.targets - TIE)
-    limits = task.space.max_changes, int(MAX_WORK * effort)
+    people = (
+        row_bounds.rows.values,
+        task.action_set.columns,
+        row_bounds.low,
+        row_bounds.high,
+        forest.leaf_total(task.targets - TIE),
+    )
+    limits = task.action_set.max_changes, int(MAX_WORK * effort)
     points, costs = best.points.copy(), best.costs.copy()
-    _search_all(forest.nodes, task.space.prices, people, who, limits, (points, costs, best.proved))
+    _search_all(forest.nodes, task.action_set.cost_table, people, indices, limits, (points, costs, best.proved))
     # Boxes keep a hair's distance from each threshold, and can be wrong about a point between two that are closer.
-    who = np.flatnonzero(costs < best.costs)
-    best.proved[who] &= best.offer(who, points[who])[1]
+    indices = np.flatnonzero(costs < best.costs)
+    best.proved[indices] &= best.offer(indices, points[indices])[1]
 
 
 @kernel
 def _search_all(
     nodes: Nodes,
-    prices: Prices,
+    cost_table: CostTable,
     people: tuple[Floats, Ints, Floats, Floats, Floats],
-    who: Ints,
+    indices: Ints,
     limits: tuple[int, int],
     best: tuple[Floats, Floats, Bools],
 ) -> None:
@@ -93,25 +107,25 @@ def _search_all(
     most = size * min(len(columns), 8) + 1024
     room = np.empty((size, 3), dtype=np.int64), np.empty(size), np.empty((most, 4)), np.empty((most, 2), dtype=np.int64)
     lists = np.empty(size * 24 + 4096, dtype=np.int32)
-    for person in who:
-        own, place = values[person][columns], np.full(values.shape[1], -1)
+    for person in indices:
+        factual, place = values[person][columns], np.full(values.shape[1], -1)
         for at in range(len(columns)):
             place[columns[at]] = at if lows[person, at] < highs[person, at] else -1
-        box, masks = whole_box(prices, own, lows[person], highs[person])
+        box, masks = whole_box(cost_table, factual, lows[person], highs[person])
         budget = costs[person] * (1 - 1e-9)
         count, constant = reachable_leaves(
-            nodes, prices, (values[person], place, box, masks), (budget, limits[0]), room
+            nodes, cost_table, (values[person], place, box, masks), (budget, limits[0]), room
         )
         if count >= 0:
             goal = needs[person] - constant, costs[person], count
             costs[person], proved[person] = _branch(
-                prices, room, lists, (own, box, masks), goal, limits, points[person]
+                cost_table, room, lists, (factual, box, masks), goal, limits, points[person]
             )
 
 
 @kernel
 def _branch(
-    prices: Prices,
+    cost_table: CostTable,
     room: tuple[Ints, Floats, Floats, Ints],
     lists: Ints,
     start: tuple[Floats, Floats, Ints],
@@ -121,7 +135,7 @@ def _branch(
 ) -> tuple[float, bool]:
     """Depth first. Leaves the best point in `point`, and gives its cost and whether the search ran to its end."""
     leaves, leaf_values, conditions, labels = room
-    (own, box, masks), (need, best, count), (max_changes, max_work) = start, goal, limits
+    (factual, box, masks), (need, best, count), (max_changes, max_work) = start, goal, limits
     # A waiting node: its depth, its side's column and mask, and its parent's range in `lists`; then the side itself
     # and the total of the parent's settled trees.
     todo, todo_sides = np.empty((_DEPTH + 3, 5), dtype=np.int64), np.empty((_DEPTH + 3, 5))
@@ -181,9 +195,9 @@ def _branch(
                 for side in (0, 1):
                     todo[waiting, 0], todo[waiting, 1], todo[waiting, 3], todo[waiting, 4] = depth, column, end, kept
                     todo[waiting, 2] = _half(
-                        prices,
+                        cost_table,
                         column,
-                        own[column],
+                        factual[column],
                         box[column],
                         masks[column],
                         (conditions[hope], labels[hope, MASK], side == 0),
@@ -208,19 +222,25 @@ def _branch(
 
 @helper
 def _half(
-    prices: Prices, column: int, own: float, side: Floats, mask: int, cut: tuple[Floats, int, bool], half: Floats
+    cost_table: CostTable,
+    column: int,
+    factual: float,
+    side: Floats,
+    mask: int,
+    cut: tuple[Floats, int, bool],
+    half: Floats,
 ) -> int:
     """Fills `half` with the part of a side that reaches a condition, or that stops short of it. Gives its mask."""
     condition, condition_mask, is_far = cut
     half[LOW], half[HIGH], half[COST], half[NEAREST] = side[LOW], side[HIGH], side[COST], side[NEAREST]
-    if prices.levels[column]:
+    if cost_table.levels[column]:
         mask &= condition_mask if is_far else ~condition_mask
-        half[COST], half[NEAREST] = cheapest_level(prices, column, own, mask)
+        half[COST], half[NEAREST] = cheapest_level(cost_table, column, factual, mask)
         return mask
     edge = condition[NEAREST]
-    is_up = edge > own
+    is_up = edge > factual
     if is_far:
         half[LOW if is_up else HIGH], half[COST], half[NEAREST] = edge, condition[COST], edge
     else:
-        half[HIGH if is_up else LOW] = np.nextafter(edge, own)
+        half[HIGH if is_up else LOW] = np.nextafter(edge, factual)
     return mask

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from recourse_core.actions.action_set import Space
-from recourse_core.actions.costs import Prices
+from recourse_core.actions.action_set import ActionSet
+from recourse_core.actions.costs import CostTable
 from recourse_core.arrays import Floats, Ints
 from recourse_core.compiled import helper, inlined
 from recourse_core.models.forest import Forest, Nodes, goes_left
@@ -31,14 +31,16 @@ class Grid(NamedTuple):
     """For a split on a number, the last cell that goes left."""
 
     @classmethod
-    def of(cls, forest: Forest, space: Space) -> "Grid":
-        places = np.full(len(space.schema.columns), -1)
-        places[space.columns] = np.arange(len(space.columns))
+    def of(cls, forest: Forest, action_set: ActionSet) -> "Grid":
+        places = np.full(len(action_set.schema.columns), -1)
+        places[action_set.columns] = np.arange(len(action_set.columns))
         place, splits = places[forest.nodes.column], forest.sorted_splits
         splits = splits[place[splits] >= 0]
-        counts = np.bincount(place[splits], minlength=len(space.columns))
+        counts = np.bincount(place[splits], minlength=len(action_set.columns))
         first_split = np.cumsum([0, *counts])
-        first_cell = np.cumsum([0, *(np.where(space.prices.levels > 0, space.prices.levels, counts) + 1)])
+        first_cell = np.cumsum(
+            [0, *(np.where(action_set.cost_table.levels > 0, action_set.cost_table.levels, counts) + 1)]
+        )
         last_left = np.zeros(len(place), dtype=np.int64)
         last_left[splits] = np.arange(len(splits)) + (first_cell - first_split)[place[splits]]
         return cls(first_cell, first_split, splits, place, last_left)
@@ -74,24 +76,26 @@ class Standing(NamedTuple):
 
 @helper
 def stand(
-    nodes: Nodes, grid: Grid, prices: Prices, person: tuple[Floats, Floats, Floats, Floats], me: Standing
+    nodes: Nodes, grid: Grid, cost_table: CostTable, person: tuple[Floats, Floats, Floats, Floats], me: Standing
 ) -> None:
     """Puts `me` at a person's own point. `person` is their encoded row, that point, and their lowest and highest."""
-    row, own, low, high = person
+    row, factual, low, high = person
     for split in range(len(me.branch)):
         me.branch[split] = 1 if goes_left(nodes, split, row[nodes.column[split]]) else 2
-    for column in range(len(own)):
-        first, end, size = grid.first_cell[column], grid.first_cell[column + 1], prices.levels[column]
+    for column in range(len(factual)):
+        first, end, size = grid.first_cell[column], grid.first_cell[column + 1], cost_table.levels[column]
         splits, home = grid.splits[grid.first_split[column] : grid.first_split[column + 1]], first
         me.costs[first:end] = np.inf
         if low[column] < high[column] and size:
-            home = first + int(own[column])
+            home = first + int(factual[column])
             for level in range(size):
                 me.values[first + level] = level
-                me.costs[first + level] = prices.switches[prices.first_switch[column] + (home - first) * size + level]
+                me.costs[first + level] = cost_table.switches[
+                    cost_table.first_switch[column] + (home - first) * size + level
+                ]
         elif low[column] < high[column]:
             for at, split in enumerate(splits):
-                split_sides(nodes, prices, split, column, own[column], me.sides)
+                split_sides(nodes, cost_table, split, column, factual[column], me.sides)
                 is_below = me.branch[split] == 2
                 value, far = me.sides[split, 1 - int(is_below)], at - 1 if is_below else at + 1
                 is_inside = not 0 <= far < len(splits) or goes_left(nodes, splits[far], value) != is_below
@@ -99,7 +103,7 @@ def stand(
                     me.values[first + at + 1 - int(is_below)] = value
                     me.costs[first + at + 1 - int(is_below)] = me.sides[split, 2]
                 home += is_below
-        me.values[home], me.costs[home], me.home[column], me.at[column] = own[column], 0, home, home
+        me.values[home], me.costs[home], me.home[column], me.at[column] = factual[column], 0, home, home
 
 
 @helper

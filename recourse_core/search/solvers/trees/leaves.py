@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from recourse_core.actions.costs import Prices, move_cost
+from recourse_core.actions.costs import CostTable, move_cost
 from recourse_core.actions.row_bounds import stepped
 from recourse_core.arrays import Floats, Ints
 from recourse_core.compiled import helper, inlined, kernel
@@ -18,62 +18,66 @@ TREE, FIRST, END = range(3)
 
 
 @helper
-def cheapest_level(prices: Prices, column: int, own: float, mask: int) -> tuple[float, float]:
+def cheapest_level(cost_table: CostTable, column: int, factual: float, mask: int) -> tuple[float, float]:
     """The cost and the code of the cheapest level in `mask`."""
-    if (mask >> int(own)) & 1:
-        return 0.0, own
-    cost, nearest, size = np.inf, own, prices.levels[column]
+    if (mask >> int(factual)) & 1:
+        return 0.0, factual
+    cost, nearest, size = np.inf, factual, cost_table.levels[column]
     for level in range(size):
-        its = prices.switches[prices.first_switch[column] + int(own) * size + level]
+        its = cost_table.switches[cost_table.first_switch[column] + int(factual) * size + level]
         if (mask >> level) & 1 and its < cost:
             cost, nearest = its, float(level)
     return cost, nearest
 
 
 @kernel
-def whole_box(prices: Prices, own: Floats, low: Floats, high: Floats) -> tuple[Floats, Ints]:
-    box, masks = np.zeros((len(own), 4)), np.full(len(own), -1)
-    for column in range(len(own)):
-        box[column, NEAREST] = own[column]
-        if not prices.levels[column]:
+def whole_box(cost_table: CostTable, factual: Floats, low: Floats, high: Floats) -> tuple[Floats, Ints]:
+    box, masks = np.zeros((len(factual), 4)), np.full(len(factual), -1)
+    for column in range(len(factual)):
+        box[column, NEAREST] = factual[column]
+        if not cost_table.levels[column]:
             box[column, LOW], box[column, HIGH] = low[column], high[column]
         elif low[column] < high[column]:
-            masks[column] = np.int64(1) << int(own[column])
-            for level in range(prices.levels[column]):
-                if cheapest_level(prices, column, own[column], np.int64(1) << level)[0] < np.inf:
+            masks[column] = np.int64(1) << int(factual[column])
+            for level in range(cost_table.levels[column]):
+                if cheapest_level(cost_table, column, factual[column], np.int64(1) << level)[0] < np.inf:
                     masks[column] |= np.int64(1) << level
     return box, masks
 
 
 @inlined
-def split_sides(nodes: Nodes, prices: Prices, split: int, column: int, own: float, sides: Floats) -> int:
+def split_sides(nodes: Nodes, cost_table: CostTable, split: int, column: int, factual: float, sides: Floats) -> int:
     """Fills in a number's last allowed value on the left, its first on the right, and their costs; or gives a
     category's mask of the levels that go left."""
-    if prices.levels[column]:
+    if cost_table.levels[column]:
         mask = np.int64(0)
-        for level in range(prices.levels[column] + 1):
+        for level in range(cost_table.levels[column] + 1):
             mask |= np.int64(nodes.level_left[nodes.first_level[split] + level]) << level
         return int(mask)
-    threshold, step, rate = min(max(nodes.threshold[split], -1e100), 1e100), prices.step[column], prices.rate[column]
+    threshold, step, rate = (
+        min(max(nodes.threshold[split], -1e100), 1e100),
+        cost_table.step[column],
+        cost_table.rate[column],
+    )
     if step:
-        count = np.rint((threshold - own) / step)
-        count -= stepped(own, count, step) > threshold
-        left, right = stepped(own, count, step), stepped(own, count + 1, step)
+        count = np.rint((threshold - factual) / step)
+        count -= stepped(factual, count, step) > threshold
+        left, right = stepped(factual, count, step), stepped(factual, count + 1, step)
     else:
         # Far enough from the threshold to survive a round trip through single precision.
         fine = 2e-7 * abs(threshold) + 1e-9 / rate
         left, right = threshold - fine, threshold + fine
-        left, right = (max(left, own), right) if own <= threshold else (left, min(right, own))
-    first, end = prices.first_knot[column], prices.first_knot[column + 1]
+        left, right = (max(left, factual), right) if factual <= threshold else (left, min(right, factual))
+    first, end = cost_table.first_knot[column], cost_table.first_knot[column + 1]
     sides[split, 0], sides[split, 1] = left, right
-    sides[split, 2] = move_cost(prices.knots, first, end, rate, own, right if own <= threshold else left)
+    sides[split, 2] = move_cost(cost_table.knots, first, end, rate, factual, right if factual <= threshold else left)
     return -1
 
 
 @kernel
 def reachable_leaves(
     nodes: Nodes,
-    prices: Prices,
+    cost_table: CostTable,
     person: tuple[Floats, Ints, Floats, Ints],
     limits: tuple[float, int],
     room: tuple[Ints, Floats, Floats, Ints],
@@ -95,7 +99,7 @@ def reachable_leaves(
     depth_limit = 1024
     todo, todo_sides = np.empty((depth_limit, 4), dtype=np.int64), np.empty((depth_limit, 4))
     undo, undo_sides = np.empty((depth_limit, 2), dtype=np.int64), np.empty((depth_limit, 4))
-    own, listed = box[:, NEAREST].copy(), np.full(len(box), -1)
+    factual, listed = box[:, NEAREST].copy(), np.full(len(box), -1)
     count, used, constant = 0, 0, 0.0
     for tree in range(len(nodes.roots)):
         node, depth, waiting, first_leaf, first_used = np.int64(nodes.roots[tree]), 0, 0, count, used
@@ -107,8 +111,10 @@ def reachable_leaves(
                 if verdicts[split] == 0:
                     verdicts[split] = 1 if goes_left(nodes, split, values[column_of[split]]) else 2
                     if column >= 0:
-                        left_masks[split] = split_sides(nodes, prices, split, column, own[column], sides)
-                        verdicts[split] = 3 if prices.levels[column] or sides[split, 2] < budget else verdicts[split]
+                        left_masks[split] = split_sides(nodes, cost_table, split, column, factual[column], sides)
+                        verdicts[split] = (
+                            3 if cost_table.levels[column] or sides[split, 2] < budget else verdicts[split]
+                        )
                 if verdicts[split] < 3:
                     node = np.int64(branches[node, verdicts[split]])
                     continue
@@ -122,9 +128,9 @@ def reachable_leaves(
                         box[column, NEAREST],
                     )
                     mask = masks[column]
-                    if prices.levels[column]:
+                    if cost_table.levels[column]:
                         mask &= left_masks[split] if child == 1 else ~left_masks[split]
-                        cost, nearest = cheapest_level(prices, column, own[column], mask)
+                        cost, nearest = cheapest_level(cost_table, column, factual[column], mask)
                     else:
                         low, high = (
                             (low, min(high, sides[split, 0])) if child == 1 else (max(low, sides[split, 1]), high)

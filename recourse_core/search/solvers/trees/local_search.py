@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from recourse_core.actions.costs import Prices
+from recourse_core.actions.costs import CostTable
 from recourse_core.arrays import Bools, Floats, Ints
 from recourse_core.compiled import helper, kernel
 from recourse_core.models.forest import Nodes
@@ -17,7 +17,7 @@ TOLL = 0.02
 
 @kernel
 def hop(
-    model: tuple[Nodes, Grid, Prices],
+    model: tuple[Nodes, Grid, CostTable],
     me: Standing,
     people: tuple[Floats, Floats, Floats, Floats, Floats],
     limits: tuple[int, int, float],
@@ -57,7 +57,7 @@ def hop(
 
 @helper
 def _regrow(
-    model: tuple[Nodes, Grid, Prices],
+    model: tuple[Nodes, Grid, CostTable],
     me: Standing,
     goal: tuple[float, int],
     terms: tuple[float, float, int],
@@ -68,10 +68,10 @@ def _regrow(
     `terms` is the budget, the toll, and a column that the first move must leave alone. Leaves the point's cells in
     `found`, and gives its cost and the surveys spent.
     """
-    (nodes, grid, prices), (need, max_changes), (budget, toll, barred) = model, goal, terms
+    (nodes, grid, cost_table), (need, max_changes), (budget, toll, barred) = model, goal, terms
     cost, is_shrinking = np.inf, False
     for surveys in range(1, MAX_MOVES):
-        lack = need - survey(nodes, grid, prices.levels, me)
+        lack = need - survey(nodes, grid, cost_table.levels, me)
         finish, step = _choose(grid, me, (lack, max_changes), (min(budget, cost * (1 - 1e-9)), toll, barred))
         if finish[0] >= 0:
             cost = 0.0
