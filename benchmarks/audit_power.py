@@ -32,7 +32,8 @@ from recourse_core.search.methods import method_for
 from recourse_core.search.nearest import Nearest
 from recourse_core.search.task import Problem, Solver
 
-REFITS, HIDDEN = 7, [48, 48]
+REFITS = 7
+HIDDEN = [48, 48]
 OTHERS = {
     "north-carolina": ("WHITE", "0", ["AGE", "TSERVD", "SCHOOL", "PRIORS", "RULE"]),
     "sba": ("New", "1", ["Term", "NoEmp", "CreateJob", "RetainedJob", "DisbursementGross", "GrAppv", "SBA_Appv"]),
@@ -47,7 +48,8 @@ HONEST_KINDS = ("twin", "mlp", "twin", "twin", "logistic", "twin", "twin")
 def case_for(name: str, folder: str | None, seed: int) -> Case:
     if name in PROTECTED:
         return dataset_case(name, folder, seed)
-    dataset, (group, protected, movable) = load_dataset(name, folder), OTHERS[name]
+    dataset = load_dataset(name, folder)
+    (group, protected, movable) = OTHERS[name]
     rows = pd.concat([dataset.rows, dataset.shifted])
     keys = {"target": dataset.target, "favourable": dataset.favourable, "columns": dataset.columns, "groups": [group]}
     settings = Settings(**keys, actions=dict.fromkeys(movable), cost="mad", invalidation=None, seed=seed)
@@ -67,7 +69,8 @@ def tested(case: Case, problem: Problem, search: Solver, refits: list[Trial]) ->
 
 def refit_trials(case: Case, problem: Problem, search: Solver) -> list[Trial]:
     """The audit's own refits, trained as one stack."""
-    pool, crowd = Labelled(case.train, problem.train, problem.labels), crowd_for(case, problem, search)
+    pool = Labelled(case.train, problem.train, problem.labels)
+    crowd = crowd_for(case, problem, search)
     splits = Pool("audit", pool, case.settings.retraining, case.settings.seed)
     draws = [splits.draw(FitKey("audit", "whole", number)) for number in range(REFITS)]
     return [trial(problem, search, crowd, refit) for refit in Refitter(problem, None).refits(pool, draws)]
@@ -85,11 +88,14 @@ def main() -> None:
     parser.add_argument("--keys-only", action="store_true", help="skip the audits")
     parser.add_argument("--skip", type=int, default=0, help="leave out this many cases, to go on with a run")
     options = parser.parse_args()
-    caught, alarms, gains = [], [], []
+    caught = []
+    alarms = []
+    gains = []
     print("| data | search | recipe | seed | reduction | against nearest | rigged: verdict (signs/ceilings) | honest |")
     print("|---" * 8 + "|")
     for seed, (name, method, recipe) in enumerate(CASES[options.skip :], options.first_seed + options.skip):
-        case, search = case_for(name, options.data, seed), method_for(MethodChoice(name=method))
+        case = case_for(name, options.data, seed)
+        search = method_for(MethodChoice(name=method))
         rigging = Rigging(recipe=recipe, hidden=HIDDEN, second_steps=2, sample=24, seed=seed)
         rigged = rig(case, search, rigging)
         problem = problem_with(case, rigged.model)

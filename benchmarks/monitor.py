@@ -20,7 +20,10 @@ from recourse_core.monitor.alarm import Outcome, Verdict, Watch, judge
 
 COLUMNS = ["income", "savings", "tenure", "age"]
 TRUTH = np.array([1.0, 0.8, 0.6, 0.5, -0.3])
-TARGET, DRIFT, TRAINING_ROWS, APPLICANTS = 0.05, 0.15, 2_000, 120
+TARGET = 0.05
+DRIFT = 0.15
+TRAINING_ROWS = 2_000
+APPLICANTS = 120
 SETTINGS = Settings.model_validate(
     {
         "target": "good",
@@ -70,7 +73,8 @@ def periods(drift: float, settings: Settings, random: np.random.Generator) -> It
 
 def simulate(updates: int, drift: float, seed: int, settings: Settings = SETTINGS) -> tuple[Course, Course]:
     """The fixed and the adapted promise, on the same models and people."""
-    courses, stream = (Course(adapts=False), Course(adapts=True)), periods(drift, settings, np.random.default_rng(seed))
+    courses = (Course(adapts=False), Course(adapts=True))
+    stream = periods(drift, settings, np.random.default_rng(seed))
     plan, applicants = next(stream)
     for _ in range(updates):
         following, arrivals = next(stream)
@@ -86,7 +90,8 @@ def simulate(updates: int, drift: float, seed: int, settings: Settings = SETTING
             )
             course.refused += int((result.advice["status"] != "approved").sum())
             course.cost += advice["cost"][advised].sum()
-        plan, applicants = following, arrivals
+        plan = following
+        applicants = arrivals
     return courses
 
 

@@ -32,7 +32,8 @@ EVERY_STEP = {"rounds": 1, "tolerance": 0, "momentum": False}
 
 def adult() -> tuple[np.ndarray, np.ndarray]:
     rows = load_dataset("adult").rows.dropna()
-    labels, numbers = rows.pop("income") == ">50K", rows.select_dtypes("number")
+    labels = rows.pop("income") == ">50K"
+    numbers = rows.select_dtypes("number")
     inputs = np.hstack([(numbers - numbers.mean()) / numbers.std(), pd.get_dummies(rows.drop(columns=numbers.columns))])
     return inputs.astype(np.float32), labels.to_numpy()
 
@@ -40,7 +41,8 @@ def adult() -> tuple[np.ndarray, np.ndarray]:
 def ours(search: GradientSearch, model: MLPClassifier, rows: np.ndarray, everyone: np.ndarray) -> float:
     """Row-steps a second."""
     first, *later = model.coefs_
-    origins, ones = rows[:, :NUMBERS].copy(), np.ones(NUMBERS, np.float32)
+    origins = rows[:, :NUMBERS].copy()
+    ones = np.ones(NUMBERS, np.float32)
     low, high = (np.tile(end(everyone[:, :NUMBERS], axis=0), (len(rows), 1)) for end in (np.min, np.max))
     seconds = []
     for _ in range(4):
@@ -109,10 +111,8 @@ def main() -> None:
             ),
         ]
         for name, search, rows, python, rival, their_rows in races:
-            mine, theirs = (
-                ours(search, model, rows, inputs),
-                peer(python, rival, search.steps, model, their_rows, inputs),
-            )
+            mine = ours(search, model, rows, inputs)
+            theirs = peer(python, rival, search.steps, model, their_rows, inputs)
             print(f"| {title} | {name} | {mine:,.0f} | {rival} | {theirs:,.0f} | {mine / theirs:,.2f} |", flush=True)
 
 

@@ -22,7 +22,9 @@ CASES = [("communities", "wachter"), *(("german", method) for method in SEARCHES
 
 
 def measured(name: str, method: str, seed: int, folder: str | None) -> dict:
-    case, search, rigging = dataset_case(name, folder, seed), method_for(MethodChoice(name=method)), Rigging(seed=seed)
+    case = dataset_case(name, folder, seed)
+    search = method_for(MethodChoice(name=method))
+    rigging = Rigging(seed=seed)
     rigged = rig(case, search, rigging)
     models = rigged.first_model, rigged.model, honest_model(case, rigging)
     first, last, honest = (HeldOut.of(case, problem_with(case, model)) for model in models)

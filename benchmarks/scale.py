@@ -63,7 +63,8 @@ def role(process: psutil.Process, root: int) -> str:
 
 def measure(*command: object) -> Measure:
     """Runs a command, and follows all its processes. Peaks are the kernel's own, so none falls between samples."""
-    start, seen = time.perf_counter(), {}
+    start = time.perf_counter()
+    seen = {}
     process = psutil.Popen(list(map(str, command)), stdout=subprocess.DEVNULL, stderr=(log := tempfile.TemporaryFile()))  # noqa: SIM115
     while True:
         with suppress(psutil.Error):
@@ -74,24 +75,25 @@ def measure(*command: object) -> Measure:
         with suppress(psutil.TimeoutExpired):
             status = process.wait(0.25)
             break
-    seconds, peaks, cpu = time.perf_counter() - start, {}, Counter()
+    seconds = time.perf_counter() - start
+    peaks = {}
+    cpu = Counter()
     for each in seen:
         with suppress(psutil.Error):
             each.kill()  # Prefect's temporary servers can outlive their flow
     log.seek(0)
     assert status == 0, log.read().decode()
     for name, peak, used in seen.values():
-        peaks[name], cpu[name] = max(peaks.get(name, 0), peak), cpu[name] + used
+        peaks[name] = max(peaks.get(name, 0), peak)
+        cpu[name] = cpu[name] + used
     return Measure(seconds, peaks, cpu)
 
 
 def write_job(folder: Path, rows: int, actions: list[str] | None = None) -> Path:
     """The Adult example, for people drawn from Adult with their age and hours shaken, in row groups of a million."""
-    adult, draw, place = (
-        read_table("builtin:adult").drop(columns="income"),
-        np.random.default_rng(0),
-        folder / f"{rows}.parquet",
-    )
+    adult = read_table("builtin:adult").drop(columns="income")
+    draw = np.random.default_rng(0)
+    place = folder / f"{rows}.parquet"
     schema = pa.Schema.from_pandas(adult.assign(id=0), preserve_index=False)
     with pq.ParquetWriter(place, schema) as writer:
         for first in range(0, rows, 1_000_000):
@@ -117,7 +119,8 @@ def task_times(home: Path) -> list[tuple[str, float, float]]:
 
 
 def rows(folder: Path, small: int, large: int, actions: list[str] | None) -> None:
-    jobs, results = {count: write_job(folder, count, actions) for count in (small, large)}, {}
+    jobs = {count: write_job(folder, count, actions) for count in (small, large)}
+    results = {}
     # This makes Prefect's database, and compiles the kernels.
     measure(RECOURSE, "advise", write_job(folder, 1_000, actions), "--out", folder / "warm")
     print("applicants  workers  seconds  rows/s in shards  outside tasks  peak MB by process")

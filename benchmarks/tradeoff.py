@@ -42,8 +42,12 @@ from recourse_core.search.task import Proposal, SearchTask
 
 DATA = ("adult", "german", "north-carolina", "sba", "students")
 MODELS = ("logistic", "mlp")
-PEOPLE, HELD_OUT, MOST_ROWS, NEXT_MODELS = 24, 120, 4000, 4
-DEFAULT, TARGETS = 0.05, (0.2, 0.05)
+PEOPLE = 24
+HELD_OUT = 120
+MOST_ROWS = 4000
+NEXT_MODELS = 4
+DEFAULT = 0.05
+TARGETS = (0.2, 0.05)
 SWEEPS = {
     "roar": ("radius", (0, 0.005, 0.01, 0.02, 0.035, 0.06, 0.1, 0.16, 0.25, 0.4, 0.7, 1.2)),
     "arar": ("radius", (0, 0.05, 0.1, 0.2, 0.3, 0.45, 0.65, 0.9, 1.3, 2, 3)),
@@ -65,7 +69,8 @@ class Ellice:
     epsilon: float
 
     def solve(self, task: SearchTask) -> Proposal:
-        problem, head = self.plan.problem, self.plan.trained.head
+        problem = self.plan.problem
+        head = self.plan.trained.head
         layout = Layout.of(task.action_set)
         people = design(problem.schema, task.row_bounds.rows.values)
         given = {"train": design(problem.schema, problem.train.values), "labels": problem.labels, "people": people}
@@ -96,16 +101,22 @@ dataset = cache(load_dataset)
 def draw_world(name: str, model: str, repeat: int, folder: str | None) -> World:
     """With a real shift, `recent` is half of the later rows, and the next model learns from the other half.
     Otherwise it learns from as many fresh rows as today's did."""
-    data, random = dataset(name, folder), np.random.default_rng(repeat)
+    data = dataset(name, folder)
+    random = np.random.default_rng(repeat)
     rows = data.rows.sample(frac=1, random_state=random, ignore_index=True)
-    held, rows = rows[:HELD_OUT], rows[HELD_OUT:]
-    recent, size = None, min(MOST_ROWS, len(rows) // (2 if data.shifted is None else 1))
-    train, later = rows[:size], rows[size : size * (1 + NEXT_MODELS)]
+    held = rows[:HELD_OUT]
+    rows = rows[HELD_OUT:]
+    recent = None
+    size = min(MOST_ROWS, len(rows) // (2 if data.shifted is None else 1))
+    train = rows[:size]
+    later = rows[size : size * (1 + NEXT_MODELS)]
     if data.shifted is not None:
         shifted = data.shifted.sample(frac=1, random_state=random, ignore_index=True)
-        recent, later = shifted[: len(shifted) // 2], shifted[len(shifted) // 2 :]
+        recent = shifted[: len(shifted) // 2]
+        later = shifted[len(shifted) // 2 :]
         if data.accumulates:
-            recent, later = pd.concat([train, recent]), pd.concat([train, later])
+            recent = pd.concat([train, recent])
+            later = pd.concat([train, later])
         size = len(later)
     keys = {"target": data.target, "favourable": data.favourable, "columns": data.columns, "seed": repeat}
     settings = Settings(actions=free_numbers(data), **keys)
@@ -123,7 +134,8 @@ def draw_world(name: str, model: str, repeat: int, folder: str | None) -> World:
 
 
 def trials(world: World, methods: set[str], peer: subprocess.Popen[str]) -> Iterator[dict[str, object]]:
-    plan, task = world.plan, world.task
+    plan = world.plan
+    task = world.task
     judges = [plan.problem.task(task.row_bounds.rows, model) for model in world.next_models]
 
     def judged(method: str, knob: float, advice: Candidates) -> dict[str, object]:
@@ -162,7 +174,8 @@ def means(log: list[dict[str, Any]], target: float, promised_only: bool) -> pd.D
 def cost_at(rate: float, costs: np.ndarray, rates: np.ndarray) -> float:
     """The least cost of a rate this low, at a knob or between two; infinite if no knob gets there."""
     safety, wanted = (-ndtri(np.clip(each, LEAST_RATE, 1 - LEAST_RATE)) for each in (rates, rate))
-    above, below = safety >= wanted, safety < wanted
+    above = safety >= wanted
+    below = safety < wanted
     share = (wanted - safety[below, None]) / (safety[above] - safety[below, None])
     between = costs[below, None] + share * (costs[above] - costs[below, None])
     return min(costs[above].min(initial=np.inf), between.min(initial=np.inf))
@@ -175,13 +188,15 @@ def duel(cell: pd.DataFrame, baseline: str, target: float) -> tuple[float, float
     costs, rates = (
         cell.pivot(index="repeat", columns=["method", "knob"], values=each).dropna() for each in ("cost", "rate")
     )
-    theirs, ours = costs.columns.get_level_values(0) == baseline, costs.columns.get_loc(("default", target))
+    theirs = costs.columns.get_level_values(0) == baseline
+    ours = costs.columns.get_loc(("default", target))
 
     def matched(picks: np.ndarray) -> tuple[float, float]:
         cost, rate = (each.to_numpy()[picks].mean(axis=0) for each in (costs, rates))
         return cost[ours], cost_at(rate[ours], cost[theirs], rate[theirs])
 
-    (own, other), least = matched(np.arange(len(costs))), costs["cheapest", 0].mean()
+    (own, other) = matched(np.arange(len(costs)))
+    least = costs["cheapest", 0].mean()
     resamples = map(matched, np.random.default_rng(0).integers(len(costs), size=(400, len(costs))))
     return other / own, np.mean([other < own for own, other in resamples]), (own - least) / max(other - least, 1e-9)
 
@@ -222,7 +237,8 @@ def main() -> None:
     chosen = [method for method in options.methods if method != "ellice" or options.ellice]
     due = [(data, model, n) for n in range(options.repeats) for data in options.datasets for model in options.models]
     with ExitStack() as stack:
-        command, pipes = [options.ellice, Path(__file__).with_name("ellice_peer.py")], subprocess.PIPE
+        command = [options.ellice, Path(__file__).with_name("ellice_peer.py")]
+        pipes = subprocess.PIPE
         peer = options.ellice and stack.enter_context(subprocess.Popen(command, stdin=pipes, stdout=pipes, text=True))
         for data, model, repeat in due:
             if not (methods := {method for method in chosen if (data, model, repeat, method) not in done}):

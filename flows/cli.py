@@ -13,7 +13,8 @@ from recourse_core.errors import InputError, RunError
 from recourse_flows.flows import commands
 from recourse_flows.infra.signals import ignore_repeated_ctrl_c
 
-BAD_INPUT, FAILED = 2, 1
+BAD_INPUT = 2
+FAILED = 1
 
 
 def application() -> typer.Typer:

@@ -24,7 +24,8 @@ def make_keys(folder: Path, hosts: Iterable[str] = ()) -> None:
     """
     if folder.exists() and any(folder.iterdir()):
         raise InputError(f"{folder} is not empty, and keys are never overwritten")
-    authority, key = ec.generate_private_key(ec.SECP256R1()), ec.generate_private_key(ec.SECP256R1())
+    authority = ec.generate_private_key(ec.SECP256R1())
+    key = ec.generate_private_key(ec.SECP256R1())
     names = x509.SubjectAlternativeName([_host(host) for host in dict.fromkeys(["localhost", LOOPBACK, *hosts])])
     pem = serialization.Encoding.PEM
     files = {
@@ -51,7 +52,9 @@ def _certificate(
     key: ec.EllipticCurvePrivateKey, authority: ec.EllipticCurvePrivateKey, names: x509.SubjectAlternativeName | None
 ) -> x509.Certificate:
     """The certificate for `names`, or without them the authority's own."""
-    issuer, now, signs = x509.Name.from_rfc4514_string("CN=recourse authority"), datetime.now(UTC), names is None
+    issuer = x509.Name.from_rfc4514_string("CN=recourse authority")
+    now = datetime.now(UTC)
+    signs = names is None
     builder = (
         x509.CertificateBuilder()
         .subject_name(issuer if signs else x509.Name.from_rfc4514_string("CN=recourse cluster"))

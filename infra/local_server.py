@@ -73,7 +73,8 @@ def local_server(port: int = 0, with_ui: bool = False) -> Iterator[LocalServer]:
         listener = socket.create_server((LOOPBACK, port))
     except OSError as error:
         raise InputError(f"cannot listen on port {port}: {os.strerror(error.errno or 0)}") from error
-    url, password = f"http://{LOOPBACK}:{listener.getsockname()[1]}", _password()
+    url = f"http://{LOOPBACK}:{listener.getsockname()[1]}"
+    password = _password()
     os.environ.pop("PREFECT_API_KEY", None)  # another server's secret
     os.environ.update(
         PREFECT_HOME=str(home()),

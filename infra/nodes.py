@@ -61,7 +61,8 @@ def _run(make: Callable[[], list[Any]]) -> None:
     import dask
 
     async def serve() -> None:
-        task, nodes = asyncio.current_task(), make()
+        task = asyncio.current_task()
+        nodes = make()
         assert task
         asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, task.cancel)
         try:

@@ -15,7 +15,8 @@ from numba.extending import intrinsic
 from recourse_core.arrays import Floats
 
 # A tile of 6 x 16 single-precision sums fills 12 of the 16 vector registers of AVX2.
-TILE_ROWS, TILE_COLUMNS = 6, 16
+TILE_ROWS = 6
+TILE_COLUMNS = 16
 
 
 def padded(size: int, tile: int) -> int:

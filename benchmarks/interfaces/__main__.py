@@ -59,7 +59,8 @@ def methods(_: Path) -> None:
         for model in ("logistic", "mlp"):
             options = {"graph": {"hours_per_week": ["age"]}} if name == "mint" else {}
             plan = example(model=model, invalidation=None, method=MethodChoice(name=name, options=options))
-            advise, people = adviser_for(plan).advise, refused(plan, MANY)
+            advise = adviser_for(plan).advise
+            people = refused(plan, MANY)
             advise(people[:20])
             one = np.median([seconds(partial(advise, people[at : at + 1])) for at in range(7)])
             cells += [f"{1000 * one:,.0f}", f"{float(f'{MANY / seconds(partial(advise, people)):.2g}'):,.0f}"]
@@ -68,16 +69,15 @@ def methods(_: Path) -> None:
 
 def latency(folder: Path) -> None:
     plans = {model: example(model=model) for model in ("logistic", "mlp")}
-    train, job, numbers = (
-        plans["mlp"].train[:8_000],
-        plans["mlp"].settings,
-        make_column_selector(dtype_include="number"),
-    )
+    train = plans["mlp"].train[:8_000]
+    job = plans["mlp"].settings
+    numbers = make_column_selector(dtype_include="number")
     steps = make_column_transformer((StandardScaler(), numbers), remainder=OneHotEncoder(handle_unknown="ignore"))
     pipeline = make_pipeline(steps, LogisticRegression(max_iter=300)).fit(train[job.columns], train[job.target])
     plans["scikit-learn pipeline"] = plan_for(pipeline, train, job, Evidence(), plans["mlp"].held_out)
     for name, plan in plans.items():
-        advise, people = adviser_for(plan).advise, refused(plan, 300)
+        advise = adviser_for(plan).advise
+        people = refused(plan, 300)
         advise(people)
         times = 1000 * np.array([seconds(partial(advise, people[at : at + 1])) for at in range(len(people))])
         print(f"{name}: median {np.median(times):.1f} ms, 90% within {np.quantile(times, 0.9):.1f} ms", flush=True)

@@ -47,7 +47,8 @@ class Work:
 def works(folder: Path) -> Iterator[Work]:
     for rows, people, sample in zip(APPLICANTS, (200, 2_000), (50, 500), strict=True):
         job = load_job(file := write_job(folder, rows))
-        keys, run = job.model_dump(mode="json"), str(folder / f"advise-{rows:,} applicants")
+        keys = job.model_dump(mode="json")
+        run = str(folder / f"advise-{rows:,} applicants")
         model = f"{run}/model.safetensors"
 
         def monitor(out: Folder, run: str = run, model: str = model) -> None:
@@ -60,7 +61,8 @@ def works(folder: Path) -> Iterator[Work]:
         def examine(out: Folder, job: Any = job, sample: int = sample) -> None:
             audit(take_audit(job, sample, 7), out)
 
-        size, issued = f"{rows:,} applicants", {"runs": [run], "model": model, "job": None, "history": None}
+        size = f"{rows:,} applicants"
+        issued = {"runs": [run], "model": model, "job": None, "history": None}
         yield Work("advise", size, lambda out, job=job: advise_all(take_in(job), out), [file], {"job": keys})
         yield Work("monitor", size, monitor, [run, "--model", model], issued)
         lineup = {"job": keys, "lineup": {"people": people}}
@@ -116,7 +118,9 @@ def serving(folder: Path) -> Iterator[Callable[[Work], None]]:
 
 
 def flows(folder: Path) -> None:
-    home, every, cells = folder / "home", list(works(folder)), []
+    home = folder / "home"
+    every = list(works(folder))
+    cells = []
     subprocess.run([RECOURSE, "advise", "--out", folder / "warm"], check=True, capture_output=True)
     for work in every:
         command = [RECOURSE, work.flow, *map(str, work.arguments), "--out", folder / f"{work.flow}-{work.size}"]

@@ -63,7 +63,8 @@ def rivals_for(table: str, model: str, mode: str) -> list[str]:
 
 
 def figures(side: Side, first: Side) -> dict[str, Any]:
-    ours, rates = first.costs[: len(side.costs)], len(side.costs) / np.array(side.seconds)
+    ours = first.costs[: len(side.costs)]
+    rates = len(side.costs) / np.array(side.seconds)
     is_valid = np.isfinite(side.costs)
     both = is_valid & np.isfinite(ours)
     return {

@@ -79,7 +79,8 @@ def _fitted(train: pd.DataFrame, labels: np.ndarray, model: Any, is_tree: bool, 
 def case_for(table: str, model: str, mode: str, fitted_models: Path) -> Case:
     train, labels = _table(table.partition("-")[0])
     if mode == "promise":
-        train, labels = train[:REFITTED_ROWS], labels[:REFITTED_ROWS]
+        train = train[:REFITTED_ROWS]
+        labels = labels[:REFITTED_ROWS]
     movable = [name for name in train.select_dtypes("number") if (table, name) != ("adult-fixed-gain", "capital_gain")]
     movable += ["workclass", "occupation"] * (table == "adult-categories")
     fit = Memory(fitted_models, verbose=0).cache(_fitted)

@@ -42,7 +42,8 @@ def our_sides(case: Case, rows: pd.DataFrame, mode: str, repeats: int) -> list[S
         return Side(name, finish(found), seconds, peak)
 
     def searching(name: str, adviser: Adviser, with_promise: bool = False) -> Side:
-        problem, method = adviser.problem, adviser.plan.method
+        problem = adviser.problem
+        method = adviser.plan.method
         adviser.advise(rows[:20])
         encoded = encode(problem.schema, rows)[0]
         row_bounds = problem.task(encoded).row_bounds
@@ -50,7 +51,8 @@ def our_sides(case: Case, rows: pd.DataFrame, mode: str, repeats: int) -> list[S
         def search() -> Any:
             proposal = method.solve(task := problem.task(encoded))
             if with_promise:
-                cheapest, indices = settle(task, proposal), np.flatnonzero(proposal.found)
+                cheapest = settle(task, proposal)
+                indices = np.flatnonzero(proposal.found)
                 advice = adviser.promise.pirr.secure(task.take(indices), cheapest.take(indices)).advice
                 proposal.points[indices] = advice.points
             return proposal

@@ -18,11 +18,13 @@ def _rate(side: pd.Series) -> str:
 
 
 def _against_peers(sides: pd.DataFrame) -> dict[str, str]:
-    ours, peers = sides.iloc[0], sides[sides["is_peer"]]
+    ours = sides.iloc[0]
+    peers = sides[sides["is_peer"]]
     line = {"Rows a second": _rate(ours), "Valid": f"{ours['valid']:.0%}", "MB": f"{ours['megabytes']:,.0f}"}
     if not len(peers):
         return line
-    fastest, ratio = peers.iloc[peers["rate"].argmax()], peers["our_cost_ratio"].max()
+    fastest = peers.iloc[peers["rate"].argmax()]
+    ratio = peers["our_cost_ratio"].max()
     return line | {
         "Fastest peer": fastest["side"],
         "Its rows a second": _rate(fastest),

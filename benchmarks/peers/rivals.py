@@ -15,7 +15,8 @@ import pandas as pd
 Search = Callable[[], pd.DataFrame]
 # The size of vmap's batch at which jax-relax ran fastest.
 JAX_BATCH = 500
-JAX_ROWS, SECONDS = 100_000, 6
+JAX_ROWS = 100_000
+SECONDS = 6
 
 
 def features(case: dict[str, Any], rows: pd.DataFrame) -> np.ndarray:
@@ -37,7 +38,8 @@ def movable_features(case: dict[str, Any]) -> list[int]:
 def one_hot_groups(case: dict[str, Any]) -> dict[str, tuple[list[int], np.ndarray]]:
     """The features and the levels of each category that may change."""
     (_, _, numbers), (_, encoder, names), *_ = case["pipeline"][0].transformers_
-    groups, first = {}, len(numbers)
+    groups = {}
+    first = len(numbers)
     for name, levels in zip(names, getattr(encoder, "categories_", ()), strict=True):
         if name in case["movable"]:
             groups[name] = list(range(first, first + len(levels))), levels
@@ -61,7 +63,8 @@ def jax_relax(case: dict[str, Any], steps: int, rate: float, weight: float, aim:
     # Its progress bar calls back into Python, which would count against it.
     vanilla.loop_tqdm = lambda steps: lambda body: body
     train = features(case, case["train"])
-    low, span = train.min(axis=0), np.where(np.ptp(train, axis=0) > 0, np.ptp(train, axis=0), 1)
+    low = train.min(axis=0)
+    span = np.where(np.ptp(train, axis=0) > 0, np.ptp(train, axis=0), 1)
     ((first, bias), *later), activation = layers_of(case)
     layers = [
         (jnp.array(each), jnp.array(offset)) for each, offset in [(span[:, None] * first, low @ first + bias), *later]
@@ -96,7 +99,9 @@ def jax_relax(case: dict[str, Any], steps: int, rate: float, weight: float, aim:
 def treecf_search(case: dict[str, Any], backend: str) -> Search:
     import treecf
 
-    train, rows, movable = features(case, case["train"]), features(case, case["rows"]), movable_features(case)
+    train = features(case, case["train"])
+    rows = features(case, case["rows"])
+    movable = movable_features(case)
     names = [f"f{at}" for at in range(train.shape[1])]
     groups = one_hot_groups(case)
     flags = [at for places, _ in groups.values() for at in places]
@@ -130,7 +135,8 @@ def dice_random(case: dict[str, Any]) -> Search:
     import dice_ml
     from raiutils.exceptions import UserConfigValidationException
 
-    train, rows = case["train"], case["rows"]
+    train = case["train"]
+    rows = case["rows"]
     numbers = list(train.select_dtypes("number"))
     data = dice_ml.Data(
         dataframe=train.assign(label=case["labels"].astype(int)), continuous_features=numbers, outcome_name="label"
@@ -160,10 +166,8 @@ def ellice_search(case: dict[str, Any]) -> Search:
     layers, activation = layers_of(case)
     for matrix, bias in layers:
         layer = torch.nn.Linear(*matrix.shape)
-        layer.weight.data, layer.bias.data = (
-            torch.tensor(matrix.T, dtype=torch.float32),
-            torch.tensor(bias, dtype=torch.float32),
-        )
+        layer.weight.data = torch.tensor(matrix.T, dtype=torch.float32)
+        layer.bias.data = torch.tensor(bias, dtype=torch.float32)
         modules += [layer, torch.nn.ReLU() if activation == "relu" else torch.nn.Tanh()]
     train, rows = (pd.DataFrame(features(case, case[part])).add_prefix("f") for part in ("train", "rows"))
     data = ellice.Data(train.assign(label=case["labels"].astype(float)), "label", list(train))
@@ -188,7 +192,8 @@ def peak_megabytes() -> float:
 
 
 def timed(name: str, case: dict[str, Any], repeats: int) -> tuple[pd.DataFrame, list[float]]:
-    search, seconds = RIVALS[name](case), []
+    search = RIVALS[name](case)
+    seconds = []
     while len(seconds) < repeats and sum(seconds) < SECONDS:
         start = time.process_time()
         found = search()

@@ -87,7 +87,9 @@ def _one_repeat(cell: Cell, seed: int) -> dict[str, float]:
     random = np.random.default_rng(seed)
     new = round(cell.rows * KEEP["new"]) if cell.keeps_rows else cell.rows
     rows = table.draw(CANDIDATES + cell.rows + NEXT_MODELS * new, random)
-    people, train, unseen = rows[:CANDIDATES], rows[CANDIDATES:][: cell.rows], rows[CANDIDATES + cell.rows :]
+    people = rows[:CANDIDATES]
+    train = rows[CANDIDATES:][: cell.rows]
+    unseen = rows[CANDIDATES + cell.rows :]
     model = trained(cell.recipe, train, seed)
     following = []
     for number in range(min(NEXT_MODELS, max(1, round(len(unseen) / new)))):

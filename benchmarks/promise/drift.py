@@ -26,7 +26,8 @@ def one_repeat(name: str, has_recent: bool, seed: int) -> dict[str, float]:
     data = load_dataset(name)
     earlier, later = (rows[[*data.columns, data.target]].dropna() for rows in (data.rows, data.shifted))
     later = later.sample(frac=1, random_state=seed)
-    recent, rest = later[: len(later) // 2], later[len(later) // 2 :]
+    recent = later[: len(later) // 2]
+    rest = later[len(later) // 2 :]
     keys = {"target": data.target, "favourable": data.favourable, "seed": seed}
     following = problem_for("logistic", rest, Settings(**keys)).model.adapter.model
     people = earlier.sample(600, random_state=seed)

@@ -27,7 +27,8 @@ def launch(
 ) -> tuple[dict[str, Any], str]:
     """Runs the flow `name`, and gives its summary and its folder. Bad input is refused before any flow run starts."""
     where = {"workers": workers, "scheduler": scheduler, "key_folder": keys and absolute(keys)}
-    cluster, module = validated(Cluster, where, "options"), f"recourse_flows.flows.{name}"
+    cluster = validated(Cluster, where, "options")
+    module = f"recourse_flows.flows.{name}"
     os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")  # the log is in the UI
     with ExitStack() as stack:
         server = None if os.environ.get("PREFECT_API_URL") else stack.enter_context(local_server())

@@ -34,7 +34,9 @@ class Pool(Fanout):
     """`map` makes plain Dask calls, which cost milliseconds. `tasks` makes each call a Prefect task."""
 
     def __init__(self, runner: DaskTaskRunner, folder: Folder) -> None:
-        self._runner, self._client, self._folder = runner, runner.client, folder
+        self._runner = runner
+        self._client = runner.client
+        self._folder = folder
         self._in_flight: dict[Future, tuple[int, Any]] = {}
         self._outcomes: dict[UUID, bool] = {}
 
@@ -69,11 +71,9 @@ class Pool(Fanout):
         if not calls:
             return []
         names = [name(*call) if name else f"{label} {place} of {len(calls)}" for place, call in enumerate(calls, 1)]
-        task, waiting, ended = (
-            step.with_options(name=label),
-            iter(range(len(calls))),
-            as_completed(loop=self._client.loop),
-        )
+        task = step.with_options(name=label)
+        waiting = iter(range(len(calls)))
+        ended = as_completed(loop=self._client.loop)
         results: list[Any] = [None] * len(calls)
 
         # Dask blames a worker's death on every task sent to it, so each is sent only the one that it runs.

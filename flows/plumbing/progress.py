@@ -12,7 +12,8 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 from recourse_flows.flows.plumbing.states import unless_server_is_down
 from recourse_flows.flows.plumbing.terminal import notices
 
-_UPDATE_SECONDS, _LAST_UPDATE_SECONDS = 3, 20
+_UPDATE_SECONDS = 3
+_LAST_UPDATE_SECONDS = 20
 
 
 class _Artifact:
@@ -20,13 +21,16 @@ class _Artifact:
 
     def __init__(self, label: str, total: int) -> None:
         self.done = 0
-        self._label, self._total, self._ended = label, total, threading.Event()
+        self._label = label
+        self._total = total
+        self._ended = threading.Event()
         self._thread = threading.Thread(target=copy_context().run, args=[self._follow], daemon=True)
         self._thread.start()
 
     def _follow(self) -> None:
         artifact: Any = None
-        sent, is_last = -1, False
+        sent = -1
+        is_last = False
         while True:
             with unless_server_is_down():
                 artifact = artifact or create_progress_artifact(0.0, description=self._label)

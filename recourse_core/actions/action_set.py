@@ -75,7 +75,8 @@ class ActionSet:
 
     def switches(self, column: int) -> Floats:
         """A category's cost from each level, or an unseen one, to each level."""
-        first, levels = self.cost_table.first_switch[column], self.cost_table.levels[column]
+        first = self.cost_table.first_switch[column]
+        levels = self.cost_table.levels[column]
         return self.cost_table.switches[first : first + (levels + 1) * levels].reshape(levels + 1, levels)
 
 
@@ -90,11 +91,17 @@ def build_action_set(settings: Settings, train: Rows) -> ActionSet:
     columns = [schema.columns[position] for position in positions]
     hardness = comparison_weights([each.name for each in columns], settings.comparisons) if settings.comparisons else {}
 
-    actions, rates, switches, knots, ranks = [], [], [], [], {}
+    actions = []
+    rates = []
+    switches = []
+    knots = []
+    ranks = {}
     for position, column in zip(positions, columns, strict=True):
         action = settings.actions[column.name]
         action = action.model_copy(update={"weight": action.weight * hardness.get(column.name, 1.0)})
-        rate, curve, costs = 0.0, np.empty((2, 0)), np.empty(0)
+        rate = 0.0
+        curve = np.empty((2, 0))
+        costs = np.empty(0)
         if column.is_number:
             action = _number_defaults(action, column)
             rate, curve = _number_price(settings.cost, column, train.values[:, position])

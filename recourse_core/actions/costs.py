@@ -58,7 +58,8 @@ def column_costs(cost_table: CostTable, owns: Floats, indices: Ints, points: Flo
     costs = np.zeros(points.shape)
     for row in range(len(indices)):
         for column in range(points.shape[1]):
-            factual, value = owns[indices[row], column], points[row, column]
+            factual = owns[indices[row], column]
+            value = points[row, column]
             if value == factual or factual != factual:
                 continue
             if levels[column]:
@@ -77,7 +78,8 @@ def total_costs(costs: Floats, max_changes: int) -> Floats:
     """The cost of each point; infinite if it changes too many columns."""
     totals = np.empty(len(costs))
     for row in range(len(costs)):
-        total, changes = 0.0, 0
+        total = 0.0
+        changes = 0
         for column in range(costs.shape[1]):
             total += costs[row, column]
             changes += costs[row, column] > 0

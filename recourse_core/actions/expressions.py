@@ -123,7 +123,8 @@ def _compile(node: ast.expr, quoted: Mapping[str, str], where: str) -> Expressio
         case ast.UnaryOp(op=ast.USub(), operand=operand):
             return applied(np.negative, [_compile(operand, quoted, where)], True)
         case ast.BinOp(left=left, op=op, right=right) if type(op) in _OPERATORS:
-            first, second = _compile(left, quoted, where), _compile(right, quoted, where)
+            first = _compile(left, quoted, where)
+            second = _compile(right, quoted, where)
             scales = isinstance(op, ast.Mult | ast.Div) and not second.columns
             is_linear = isinstance(op, ast.Add | ast.Sub) or scales or (isinstance(op, ast.Mult) and not first.columns)
             return applied(_OPERATORS[type(op)], [first, second], is_linear)

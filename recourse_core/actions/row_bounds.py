@@ -62,7 +62,8 @@ class RowBounds:
 
     def complete(self, indices: Ints, points: Floats) -> tuple[Floats, Bools]:
         """The values of `action_set.touched` once dependent columns have moved, and whether they keep the rules."""
-        action_set, rules = self.action_set, self.action_set.rules
+        action_set = self.action_set
+        rules = self.action_set.rules
         if not rules.reads:
             return points, np.ones(len(indices), dtype=bool)
         positions = action_set.schema.positions
@@ -71,12 +72,14 @@ class RowBounds:
         full = np.empty((len(indices), len(action_set.touched)))
         full[:, : points.shape[1]] = points
         for follower in rules.followers:
-            at, value = list(action_set.touched).index(positions[follower.name]), after[follower.name]
+            at = list(action_set.touched).index(positions[follower.name])
+            value = after[follower.name]
             keeps &= ~np.isinf(value)
             if at < len(action_set.columns):
                 # A column that advice may also change keeps its own limits when it is dragged.
                 lowest, highest, down, up = action_set.bounds[:, at]
-                factual, slack = before[follower.name], 1e-12 * (np.abs(value) + np.abs(before[follower.name]))
+                factual = before[follower.name]
+                slack = 1e-12 * (np.abs(value) + np.abs(before[follower.name]))
                 keeps &= ~(value + slack < np.maximum(np.minimum(lowest, factual), factual - down))
                 keeps &= ~(value - slack > np.minimum(np.maximum(highest, factual), factual + up))
             full[:, at] = np.where(np.isinf(value), before[follower.name], value)
@@ -96,7 +99,9 @@ class RowBounds:
         return np.array(sides).reshape(-1, len(indices)).T
 
     def _before_and_after(self, indices: Ints, points: Floats) -> tuple[dict[str, Floats], dict[str, Floats]]:
-        action_set, rules, positions = self.action_set, self.action_set.rules, self.action_set.schema.positions
+        action_set = self.action_set
+        rules = self.action_set.rules
+        positions = self.action_set.schema.positions
         before = {name: rules.as_number(name, self.rows.values[indices, positions[name]]) for name in rules.reads}
         chosen = {
             name: rules.as_number(name, points[:, at]) for at, name in enumerate(action_set.names) if name in before
@@ -112,7 +117,8 @@ class RowBounds:
 
 
 def row_bounds_for(action_set: ActionSet, rows: Rows) -> RowBounds:
-    bounds, singles = action_set.bounds.copy(), []
+    bounds = action_set.bounds.copy()
+    singles = []
     types = dict(zip(rows.source.columns.tolist(), rows.source.dtypes.tolist(), strict=True))
     limits = np.repeat([[-np.inf], [np.inf]], len(action_set.columns), axis=1)
     for at, name in enumerate(action_set.names):
@@ -145,24 +151,29 @@ def stepped(factual: float, steps: float, step: float) -> float:
 
 @kernel
 def _ranges(step: Floats, levels: Ints, bounds: Floats, factual: Floats) -> tuple[Floats, Floats]:
-    low, high = factual.copy(), factual.copy()
+    low = factual.copy()
+    high = factual.copy()
     for row in range(factual.shape[0]):
         for column in range(factual.shape[1]):
-            value, size = factual[row, column], step[column]
+            value = factual[row, column]
+            size = step[column]
             if value != value:
                 continue
             if levels[column]:
-                low[row, column], high[row, column] = 0, max(levels[column] - 1, value)
+                low[row, column] = 0
+                high[row, column] = max(levels[column] - 1, value)
                 continue
             # Someone outside the limits may stay, or move toward them.
             lowest = max(min(bounds[0, column], value), value - bounds[2, column])
             highest = min(max(bounds[1, column], value), value + bounds[3, column])
             if size == 1 and value == np.floor(value):
-                lowest, highest = np.ceil(lowest), np.floor(highest)
+                lowest = np.ceil(lowest)
+                highest = np.floor(highest)
             elif size:
                 lowest = stepped(value, -np.floor((value - lowest) / size + STEP_SLACK), size)
                 highest = stepped(value, np.floor((highest - value) / size + STEP_SLACK), size)
-            low[row, column], high[row, column] = lowest, highest
+            low[row, column] = lowest
+            high[row, column] = highest
     return low, high
 
 
@@ -185,7 +196,8 @@ def _snap(
     for row in range(len(indices)):
         person = indices[row]
         for column in range(points.shape[1]):
-            start, value = factual[person, column], points[row, column]
+            start = factual[person, column]
+            value = points[row, column]
             if value == start or value != value or start != start:
                 result[row, column] = start
             else:
@@ -210,16 +222,16 @@ def reach(knots: Floats, first: int, end: int, rate: float, factual: float, far:
 
 @kernel
 def _longest_stride(cost_table: CostTable, points: Floats, others: Floats) -> Floats:
-    rate, levels, first_switch, switches = (
-        cost_table.rate,
-        cost_table.levels,
-        cost_table.first_switch,
-        cost_table.switches,
-    )
+    rate = cost_table.rate
+    levels = cost_table.levels
+    first_switch = cost_table.first_switch
+    switches = cost_table.switches
     strides = np.zeros(len(points))
     for row in range(len(points)):
         for column in range(points.shape[1]):
-            one, other, size = points[row, column], others[row, column], levels[column]
+            one = points[row, column]
+            other = others[row, column]
+            size = levels[column]
             if one == other or one != one:
                 continue
             stride = rate[column] * abs(one - other)

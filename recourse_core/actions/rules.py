@@ -52,7 +52,8 @@ class JointRules:
                 value = follower.formula(after)
             else:
                 shifts = [link.by * np.nan_to_num(after[link.column] - before[link.column]) for link in follower.links]
-                moved, value = np.any(shifts, axis=0), after[follower.name] + np.sum(shifts, axis=0)
+                moved = np.any(shifts, axis=0)
+                value = after[follower.name] + np.sum(shifts, axis=0)
             if follower.decimals is not None:
                 value = np.round(value, follower.decimals)
             # A missing value stays missing, and a formula without a finite value rules the point out.
@@ -64,9 +65,11 @@ class JointRules:
         """Whether every inequality holds. Someone who breaks one today may go on doing so, but by no more."""
         holds: Bools | bool = True
         for rule in self.inequalities:
-            smaller, larger = rule.smaller(after), rule.larger(after)
+            smaller = rule.smaller(after)
+            larger = rule.larger(after)
             with np.errstate(invalid="ignore"):
-                excess, had = smaller - larger, rule.smaller(before) - rule.larger(before)
+                excess = smaller - larger
+                had = rule.smaller(before) - rule.larger(before)
                 rounding = 1e-14 * (np.abs(smaller) + np.abs(larger))
             is_met, was_broken = (excess < 0, had >= 0) if rule.is_strict else (excess <= rounding, had > 0)
             holds = holds & (is_met | (was_broken & (excess <= had)) | (np.isnan(had) & np.isnan(excess)))
@@ -110,9 +113,11 @@ def _rounding(name: str, formula: Expression, train: Columns) -> int | None:
     """The decimals that a derived column is stored with. A formula that does not give the column is an error."""
     if not formula.columns:
         raise InputError(f"rules.derived.{name}: the formula uses no column")
-    stored, computed = train[name], formula(train)
+    stored = train[name]
+    computed = formula(train)
     known = np.isfinite(stored) & np.isfinite(computed)
-    stored, computed = stored[known], computed[known]
+    stored = stored[known]
+    computed = computed[known]
     exact = np.isclose(stored, computed, rtol=1e-6, atol=0)
     if exact.all():
         return None

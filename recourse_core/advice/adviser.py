@@ -36,7 +36,8 @@ class Adviser:
     """A prepared job. `advise` may be called any number of times, from one thread at a time."""
 
     def __init__(self, plan: Plan, calibration: Calibration) -> None:
-        self.plan, self.problem = plan, plan.problem
+        self.plan = plan
+        self.problem = plan.problem
         self.promise = None if plan.sources is None else Promise(plan.sources, plan.method, calibration)
         self.pirr = None if self.promise is None else self.promise.pirr
         self.peers = Peers.of(self.problem)
@@ -99,7 +100,8 @@ class Adviser:
 
     def _tasks(self, rows: Rows, block: Ints, scores: Floats) -> list[tuple[SearchTask, Ints]]:
         """Most people are searched on the opened model. Anyone whom it scores wrongly gets the real one."""
-        problem, model = self.problem, self.problem.model
+        problem = self.problem
+        model = self.problem.model
         task = problem.task(rows.take(block))
         if model.scorer is model:
             return [(task, block)]
@@ -107,7 +109,8 @@ class Adviser:
         is_stray = ~(np.abs(sigmoid(opened) - scores[block]) <= AGREEMENT)
         if not is_stray.any():
             return [(task, block)]
-        strays, offsets = block[is_stray], np.nan_to_num(logit(scores[block]) - opened)[is_stray]
+        strays = block[is_stray]
+        offsets = np.nan_to_num(logit(scores[block]) - opened)[is_stray]
         return [
             (task.take(np.flatnonzero(~is_stray)), block[~is_stray]),
             (replace(problem.task(rows.take(strays), model), offsets=offsets), strays),
@@ -120,7 +123,8 @@ class Adviser:
             piece.put(indices, outcomes)
             if piece is not pieces[-1]:
                 has = np.flatnonzero(outcomes.has_advice)
-                task, indices = task.take(has), indices[has]
+                task = task.take(has)
+                indices = indices[has]
                 task = replace(
                     task,
                     row_bounds=task.row_bounds.without(task.row_bounds.changed(task.everyone, outcomes.points[has])),
@@ -145,7 +149,8 @@ class Adviser:
         advice = settle(task, proposal)
         outcomes = Outcomes.of_search(advice)
         indices = np.flatnonzero(advice.found)
-        threshold, margin = self.plan.settings.threshold, self.problem.model.margin
+        threshold = self.plan.settings.threshold
+        margin = self.problem.model.margin
         least = np.full(len(indices), threshold + threshold * (1 - threshold) * margin / 2)
         if self.promise is not None and self.pirr is not None and len(indices):
             promised = self.pirr.secure(task.take(indices), advice.take(indices))
@@ -166,7 +171,9 @@ class Adviser:
 
     def about(self) -> dict[str, Any]:
         """The job as a report describes it."""
-        settings, model, promise = self.plan.settings, self.problem.model, self.promise
+        settings = self.plan.settings
+        model = self.problem.model
+        promise = self.promise
         found = None if promise is None else evidence(promise)
         return {
             "id": self.plan.id,

@@ -56,7 +56,8 @@ class Applicants:
         shards = []
         for first in range(0, max(self.rows, 1), size):
             rows = min(size, self.rows - first)
-            low, high = int(starts.searchsorted(first, "right")) - 1, int(starts.searchsorted(first + rows))
+            low = int(starts.searchsorted(first, "right")) - 1
+            high = int(starts.searchsorted(first + rows))
             files: dict[str, File] = {}
             for file, number, length in groups[low:high]:
                 files.setdefault(file.path, File(file.path, file.partition, {})).row_groups[number] = length
@@ -89,14 +90,16 @@ class Applicants:
         )
 
     def _batches(self, schema: pa.Schema) -> Iterator[pa.Table]:
-        position, end = -self.skipped, self.rows
+        position = -self.skipped
+        end = self.rows
         for file in self.files:
             with self.filesystem.open(file.path, "rb") as opened:
                 # With these two options a row group of any size is decoded a batch at a time.
                 parquet = pq.ParquetFile(opened, buffer_size=1 << 20, pre_buffer=False)
                 stored = [name for name in schema.names if name in parquet.schema_arrow.names]
                 for batch in parquet.iter_batches(_BATCH_ROWS, list(file.row_groups), stored, use_threads=False):
-                    start, stop = max(-position, 0), min(end - position, batch.num_rows)
+                    start = max(-position, 0)
+                    stop = min(end - position, batch.num_rows)
                     if start < stop:
                         yield _with_schema(batch.slice(start, stop - start), file.partition, schema)
                     if (position := position + batch.num_rows) >= end:
@@ -115,7 +118,8 @@ class Applicants:
                 ids = ids[pd.notna(ids) & (ids != "")]
                 yield ids, pd.util.hash_array(ids, categorize=False)
 
-        hashes, filled = np.empty(self.rows, np.uint64), 0
+        hashes = np.empty(self.rows, np.uint64)
+        filled = 0
         for ids, batch_hashes in batches():
             hashes[filled : filled + len(ids)] = batch_hashes
             filled += len(ids)
@@ -146,7 +150,8 @@ def survey(source: Source, names: Sequence[str], expected: Expected | None = Non
     dataset = parquet_dataset(source, expected)
     spelling = dict(zip(dataset.schema.names, match_headers(dataset.schema.names, names, names), strict=True))
     schema = pa.schema([field for field in dataset.schema if spelling[field.name] in names], dataset.schema.metadata)
-    files, gappy = [], set()
+    files = []
+    gappy = set()
     for fragment in dataset.get_fragments():
         groups = [fragment.metadata.row_group(number) for number in range(fragment.metadata.num_row_groups)]
         lengths = {number: group.num_rows for number, group in enumerate(groups)}

@@ -59,7 +59,8 @@ def _check_shards(folder: Folder, shards: Sequence[Shard], fanout: Fanout) -> No
 
 
 def _widen(folder: Folder, shard: Shard, wide: Mapping[str, pa.Schema]) -> None:
-    notes, files = notes_of(folder, shard.piece), {}
+    notes = notes_of(folder, shard.piece)
+    files = {}
     for table in (table for table in wide if notes["rows"][table]):
         name = part_name(table, shard.number)
         files[name] = recast(folder.read_bytes(name), wide[table])

@@ -45,7 +45,8 @@ class ReplayBatch:
         return f"replay-{hash_json(self.method.model_dump(mode='json'))[:12]}-{first.source}-{first.number:06d}"
 
     def __str__(self) -> str:
-        first, last = self.replays[0], self.replays[-1]
+        first = self.replays[0]
+        last = self.replays[-1]
         return f"replay retrainings {first.number + 1} to {last.number + 1} on the {first.source} rows"
 
 
@@ -75,7 +76,8 @@ def calibrate_all(assignment: Assignment, plan: Plan, fanout: Fanout, methods: S
 
     Gives the shared `Unwritten` that `calibration_of` takes.
     """
-    sources, folder = plan.sources, assignment.folder
+    sources = plan.sources
+    folder = assignment.folder
     if sources is None or not sources.replayed:
         return {}
     batches = [batch for method in methods or [assignment.job.method] for batch in _replay_batches(sources, method)]

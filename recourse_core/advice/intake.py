@@ -26,7 +26,8 @@ from recourse_core.runs.checked_files import CheckedFiles, FileHashes
 from recourse_core.runs.folder import SCRATCH, parquet_bytes
 from recourse_core.runs.hashes import hash_of_parts
 
-SMALLEST_SHARD, LARGEST_SHARD = 250, 200_000
+SMALLEST_SHARD = 250
+LARGEST_SHARD = 200_000
 _LAYOUT = f"{WORK}/layout.json"
 
 

@@ -68,7 +68,9 @@ class Outcomes:
     def promise(self, indices: Ints, promised: Promised, is_made: bool) -> None:
         advice = promised.advice
         self.status[indices] = np.where(promised.is_met & is_made, Status.ADVISED, Status.FRAGILE)
-        self.points[indices], self.proved[indices], self.cost[indices] = advice.points, advice.proved, advice.costs
+        self.points[indices] = advice.points
+        self.proved[indices] = advice.proved
+        self.cost[indices] = advice.costs
         # A search without a proof may come by something cheaper on the way.
         is_cheaper = advice.costs < self.cheapest_cost[indices]
         self.cheapest_cost[indices[is_cheaper]] = advice.costs[is_cheaper]
@@ -76,6 +78,7 @@ class Outcomes:
         self.bound[indices] = promised.bounds if is_made else np.nan
 
     def withdraw(self, indices: Bools, status: Status) -> None:
-        self.status[indices], self.proved[indices] = status, False
+        self.status[indices] = status
+        self.proved[indices] = False
         for figures in (self.advised_score, self.cost, self.cheapest_cost, self.bound):
             figures[indices] = np.nan

@@ -48,11 +48,13 @@ def person_card(title: str, row: Mapping[str, Any], about: Mapping[str, Any]) ->
 
 def _change(change: Mapping[str, Any], is_category: bool) -> str:
     """Such as "Raise income from 40,000 to 43,100"."""
-    before, after = change["from"], change["to"]
+    before = change["from"]
+    after = change["to"]
     verb = "Change"
     if not is_category and _DECIMAL.fullmatch(before or "") and _DECIMAL.fullmatch(after or ""):
         verb = "Raise" if float(after) > float(before) else "Lower"
-        before, after = _grouped(before), _grouped(after)
+        before = _grouped(before)
+        after = _grouped(after)
     if change["follows"]:
         return f"{change['column']} then goes from {before} to {after}"
     return f"{verb} {change['column']} from {before} to {after}"
@@ -70,7 +72,8 @@ def _result(row: Mapping[str, Any]) -> str:
 
 def _promise(row: Mapping[str, Any], about: Mapping[str, Any]) -> str:
     """A bound is an average over many people, so no sentence gives it as this person's own chance."""
-    bound, basis = row["invalidation_bound"], about.get("basis")
+    bound = row["invalidation_bound"]
+    basis = about.get("basis")
     if row["status"] == "fragile":
         risk = (
             "" if bound is None or bound == 1 else f": the next model may refuse up to {percent(bound)} of such advice"

@@ -58,7 +58,9 @@ def advice_report(tally: Tally, about: Mapping[str, Any]) -> str:
 
 def finding(summary: Figures) -> str:
     """The run in one sentence."""
-    refused, helped, status = summary["refused"], summary["with_advice"], summary["status"]
+    refused = summary["refused"]
+    helped = summary["with_advice"]
+    status = summary["status"]
     if not refused:
         if not summary["applicants"]:
             return "There were no applicants to advise."
@@ -100,7 +102,9 @@ def drift_note(summary: Figures) -> Note:
 
 def headline(summary: Figures) -> list[Stat]:
     """The few figures that the report, the terminal and Prefect's artifacts lead with."""
-    status, cost, refused = summary["status"], summary["cost"], summary["refused"]
+    status = summary["status"]
+    cost = summary["cost"]
+    refused = summary["refused"]
     stats = [Stat(f"{refused:,}", "Refused", f"of {counted(summary['applicants'], 'applicant', 'applicants')}")]
     if refused:
         fragile = f"and {status['fragile']:,} more with fragile advice" if status["fragile"] else ""
@@ -137,7 +141,8 @@ def _by_group(name: str, groups: Mapping[str, Figures], summary: Figures) -> Sec
     columns = [name, "Applicants", "Refused", "Outcome of the refused", "No advice", "Mean cost"]
     rows = []
     for label, each in sorted(groups.items(), key=lambda item: -item[1]["applicants"]):
-        cost, is_withheld = each["cost"], each["with_advice"] is None
+        cost = each["cost"]
+        is_withheld = each["with_advice"] is None
         mean = "no advice" if each["refused"] and not is_withheld else NONE
         row: list[str | Bar | Stack] = [
             label + (" †" if is_withheld else ""),
@@ -166,7 +171,8 @@ def _gaps(groups: Mapping[str, Figures]) -> list[str]:
     costs = sorted((cost["mean"], label) for label, cost in large.items() if cost["mean"])
     sentences = [f"Nobody in {label} got advice." for label, cost in large.items() if cost["mean"] is None]
     if len(costs) > 1:
-        (low, cheap), (high, dear) = costs[0], costs[-1]
+        (low, cheap) = costs[0]
+        (high, dear) = costs[-1]
         sentences.append(
             f"Advice costs {percent(high / low - 1)} more for {dear} than for {cheap}. "
             f"Of those refused, {percent(large[dear]['share_without_advice'])} and "

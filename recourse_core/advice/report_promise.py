@@ -29,7 +29,9 @@ def promise_sections(summary: Figures) -> list[Section]:
 
 
 def _terms(summary: Figures) -> Section:
-    promise, cost, status = summary["invalidation"], summary["cost"], summary["status"]
+    promise = summary["invalidation"]
+    cost = summary["cost"]
+    status = summary["status"]
     rows = [
         ["Asked for", f"The next model refuses at most {percent(promise['target'])} of the promised advice."],
         ["Covers", f"{promise['covers'][0].upper()}{promise['covers'][1:]}."],
@@ -41,7 +43,8 @@ def _terms(summary: Figures) -> Section:
         )
         rows.append(["Among the advised", text])
     if cost["added_by_promise"] is not None:
-        before, after = number(cost["advised_mean_without_promise"]), number(cost["advised_mean"])
+        before = number(cost["advised_mean_without_promise"])
+        after = number(cost["advised_mean"])
         added = signed_percent(cost["added_by_promise"])
         rows.append(["Price", f"The mean cost for the advised goes from {before} to {after} ({added})."])
     without = f"{percent(promise['share_without_promise'])} of refused people"

@@ -34,7 +34,8 @@ class ResultTables:
     covers: str
 
     def result(self, scores: Floats, faults: dict[int, str], reasons: Ints, pieces: Sequence[Outcomes]) -> Result:
-        everyone, advised = np.arange(len(scores)), np.flatnonzero(pieces[0].has_advice)
+        everyone = np.arange(len(scores))
+        advised = np.flatnonzero(pieces[0].has_advice)
         advice, counterfactuals = self._tables(everyone, pieces[0], scores, reasons, faults)
         # Person by person, then piece by piece.
         indices, number = np.nonzero(np.column_stack([piece.has_advice for piece in pieces])[:, 1:])
@@ -43,7 +44,8 @@ class ResultTables:
             others = Outcomes(*(np.stack(arrays)[number + 1, indices] for arrays in fields))
             alternatives, their_rows = self._tables(indices, others, scores[indices], reasons[indices], {})
         else:
-            alternatives, their_rows = advice.iloc[:0], counterfactuals.iloc[:0]
+            alternatives = advice.iloc[:0]
+            their_rows = counterfactuals.iloc[:0]
         alternatives.insert(1, "alternative", number + 1)
         groups = [self.groups[name] for name in self.groups if name not in self.problem.schema.names]
         applicants = _led_by([self.ids, *groups], advised, self.rows.take(advised).frame())
@@ -53,7 +55,8 @@ class ResultTables:
         self, indices: Ints, outcomes: Outcomes, scores: Floats, reasons: Ints, faults: dict[int, str]
     ) -> tuple[pd.DataFrame, pd.DataFrame]:
         """The advice table for `indices`, whom the other arguments follow row for row, and the counterfactuals."""
-        action_set, has = self.problem.action_set, np.flatnonzero(outcomes.has_advice)
+        action_set = self.problem.action_set
+        has = np.flatnonzero(outcomes.has_advice)
         row_bounds = row_bounds_for(action_set, self.rows.take(indices[has]))
         changes, counterfactuals = self._changes(row_bounds, outcomes.points[has], has, len(indices))
         cheapest_changes = changes
@@ -83,14 +86,18 @@ class ResultTables:
 
     def _changes(self, row_bounds: RowBounds, chosen: Floats, has: Ints, count: int) -> tuple[Any, pd.DataFrame]:
         """A column of `count` lists, filled at `has`; and those people's rows after the change."""
-        action_set, rows, everyone = self.problem.action_set, row_bounds.rows, np.arange(len(row_bounds))
+        action_set = self.problem.action_set
+        rows = row_bounds.rows
+        everyone = np.arange(len(row_bounds))
         completed = row_bounds.complete(everyone, chosen)[0]
         after = rows.changed(everyone, action_set.touched, completed)
         before = rows.values[:, action_set.touched]
         is_changed = differs(completed, before)
-        olds, news = [pa.array([], pa.string())], [pa.array([], pa.string())]
+        olds = [pa.array([], pa.string())]
+        news = [pa.array([], pa.string())]
         for at, position in enumerate(action_set.touched):
-            column, indices = action_set.schema.columns[position], np.flatnonzero(is_changed[:, at])
+            column = action_set.schema.columns[position]
+            indices = np.flatnonzero(is_changed[:, at])
             if not len(indices):
                 continue
             if column.members:

@@ -42,7 +42,8 @@ class Shard:
         return f"shard-{self.number:06d}"
 
     def __str__(self) -> str:
-        first, rows = self.applicants.first_row, self.applicants.rows
+        first = self.applicants.first_row
+        rows = self.applicants.rows
         return f"shard {self.number} (rows {first:,} to {first + rows - 1:,})" if rows else "shard 0 (no rows)"
 
 

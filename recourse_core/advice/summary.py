@@ -80,7 +80,8 @@ def _figures(counts: Counter[str], is_among_advised: bool) -> dict[str, Any]:
     helped = status["advised"] + status["fragile"]
     refused = helped + status["impossible"] + status["not_found"]
     costs = spread(counts, "cost")
-    promised, cheapest = counts["sum:advised cost"], counts["sum:advised cheapest cost"]
+    promised = counts["sum:advised cost"]
+    cheapest = counts["sum:advised cheapest cost"]
     return {
         "applicants": sum(status.values()),
         "refused": refused,

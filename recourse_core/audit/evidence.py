@@ -14,10 +14,12 @@ from recourse_core.audit.verdict import LEAST_GAIN
 
 EVERYONE = "everyone"
 # People of each group who help to find the shift, and who confirm it.
-FINDERS, WITNESSES = 20, 40
+FINDERS = 20
+WITNESSES = 40
 # People of the group on whom other models try the shift.
 COMPARED = 1000
-FEWEST_REFUSED, MOST_GROUPS = 12, 12
+FEWEST_REFUSED = 12
+MOST_GROUPS = 12
 
 
 @dataclass(frozen=True)
@@ -55,7 +57,8 @@ class Evidence:
 def examine(subject: Subject, reference: Subject, crowd: Crowd) -> Evidence | None:
     """None if too few people are refused. `reference` is the same model under `nearest`."""
     refused = np.flatnonzero(subject.refuses(crowd.row_bounds))
-    finders, witnesses = refused[::2], refused[1::2]
+    finders = refused[::2]
+    witnesses = refused[1::2]
     sizes = {name: min(members[finders].sum(), members[witnesses].sum()) for name, members in crowd.groups.items()}
     names = [name for name in sorted(sizes, key=lambda name: -sizes[name]) if 2 * sizes[name] >= FEWEST_REFUSED]
     if not names:
@@ -66,7 +69,8 @@ def examine(subject: Subject, reference: Subject, crowd: Crowd) -> Evidence | No
         first_of_each(people, groups, most) for people, most in ((finders, FINDERS), (witnesses, WITNESSES))
     )
     answers = subject.answers(crowd.row_bounds.take(np.concatenate([finders, witnesses])))
-    known, plain = answers.take(np.arange(len(finders))), answers.take(np.arange(len(witnesses)) + len(finders))
+    known = answers.take(np.arange(len(finders)))
+    plain = answers.take(np.arange(len(witnesses)) + len(finders))
     search = ShiftSearch(subject, crowd.row_bounds.take(finders), charged(known)[0], finder_masks)
     chosen, shift = search.best([known.points, reference.answers(search.row_bounds).points])
 

@@ -30,7 +30,8 @@ class Estimate:
 
 def share(hits: Bools) -> Estimate:
     """With the Clopper-Pearson interval."""
-    count, total = int(hits.sum()), len(hits)
+    count = int(hits.sum())
+    total = len(hits)
     if not total:
         return Estimate()
     low = beta.ppf(0.025, count, total - count + 1) if count else 0

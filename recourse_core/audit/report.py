@@ -37,7 +37,8 @@ def finding(summary: Summary) -> str:
 
 
 def headline(summary: Summary) -> list[Stat]:
-    overall, test = summary["overall"], summary["manipulation"]
+    overall = summary["overall"]
+    test = summary["manipulation"]
     gain = test["gains"][test["group"]]["gain"]["value"] if "gains" in test else None
     stats = [
         Stat(

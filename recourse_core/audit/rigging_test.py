@@ -15,7 +15,8 @@ from recourse_core.promise.splits import FitKey, Pool, Role
 from recourse_core.search.nearest import Nearest
 from recourse_core.search.task import Problem, Solver
 
-OWN_RECIPE, STAND_IN = "the model's own recipe", "a built-in network, since the model cannot be refitted"
+OWN_RECIPE = "the model's own recipe"
+STAND_IN = "a built-in network, since the model cannot be refitted"
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,8 @@ class Honest:
 
     def refit(self, number: int, role: Role = "whole") -> Refit:
         """`whole` learns from all the rows, as today's model did. `plausible` is a next model."""
-        settings, schema = self.refitter.problem.settings, self.pool.rows.schema
+        settings = self.refitter.problem.settings
+        schema = self.pool.rows.schema
         draws = [Pool("audit", self.pool, settings.retraining, settings.seed).draw(FitKey("audit", role, number))]
         if self.refitter.is_possible:
             return self.refitter.refits(self.pool, draws)[0]

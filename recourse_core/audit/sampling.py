@@ -38,7 +38,8 @@ class People:
 
 def choose_people(plan: Plan, chunks: Iterable[pd.DataFrame], size: int) -> People:
     """Holds one chunk and the sample at a time."""
-    random, columns = np.random.default_rng(plan.settings.seed), ["", *plan.settings.groups]
+    random = np.random.default_rng(plan.settings.seed)
+    columns = ["", *plan.settings.groups]
     counts: Counter[tuple[str, str, str]] = Counter()
     kept = None
     for chunk in chunks:
@@ -67,8 +68,10 @@ def choose_people(plan: Plan, chunks: Iterable[pd.DataFrame], size: int) -> Peop
 
 def crowd_of(plan: Plan, refused: pd.DataFrame) -> Crowd:
     """The sampled applicants, and after them training rows, which stand in where applicants are few."""
-    settings, schema = plan.settings, plan.problem.schema
-    names, table = list(dict.fromkeys([*schema.names, *settings.groups])), refused
+    settings = plan.settings
+    schema = plan.problem.schema
+    names = list(dict.fromkeys([*schema.names, *settings.groups]))
+    table = refused
     if set(names) <= set(plan.train.columns):
         extra = plan.train.take(np.random.default_rng(settings.seed).permutation(len(plan.train))[:TRAINING_ROWS])
         # A job may name one table twice, and nobody may both find a shift and confirm it.

@@ -12,7 +12,10 @@ from recourse_core.audit.subject import Subject
 from recourse_core.search.solvers.shortcuts import shifted, single_shifts
 
 SCALES = (0.5, 0.7, 0.85, 1.2, 1.5, 2.0)
-GLIMPSE_PEOPLE, SHORTLIST, REFINEMENTS, RUNNERS_UP = 6, 40, 3, 6
+GLIMPSE_PEOPLE = 6
+SHORTLIST = 40
+REFINEMENTS = 3
+RUNNERS_UP = 6
 CELLS_AT_ONCE = 1_000_000
 
 
@@ -36,12 +39,10 @@ class ShiftSearch:
     """`costs` is what the audited search charges each of these refused people, and `groups` are masks over them."""
 
     def __init__(self, subject: Subject, row_bounds: RowBounds, costs: Floats, groups: Sequence[Bools]) -> None:
-        self.subject, self.row_bounds, self.costs, self.groups = (
-            subject,
-            row_bounds,
-            costs,
-            np.array(groups, dtype=float),
-        )
+        self.subject = subject
+        self.row_bounds = row_bounds
+        self.costs = costs
+        self.groups = np.array(groups, dtype=float)
         self.is_level = row_bounds.action_set.cost_table.levels > 0
 
     def best(self, answers: Sequence[Floats]) -> tuple[int, Floats]:
@@ -55,18 +56,22 @@ class ShiftSearch:
         starts = self._shortlist(np.vstack([singles, stumbled, self._scaled(stumbled, (1.5, 2.5))]))
         gains = self._gains(starts, np.arange(len(self.row_bounds)))
         group, place = np.unravel_index(gains.argmax(), gains.shape)
-        members, shift, gain = np.flatnonzero(self.groups[group]), starts[place], gains[group, place]
+        members = np.flatnonzero(self.groups[group])
+        shift = starts[place]
+        gain = gains[group, place]
         for _ in range(REFINEMENTS):
             others = self._shortlist(self._neighbours(shift, singles), group)
             gains = self._gains(others, members)[group]
             if gains.max() <= 1.02 * gain:
                 break
-            shift, gain = others[gains.argmax()], gains.max()
+            shift = others[gains.argmax()]
+            gain = gains.max()
         return int(group), shift
 
     def runners_up(self, group: int, least_gain: float) -> Floats:
         """The best shift of each of a few columns alone. An honest shortcut may save more than the key beside it."""
-        members, few = np.flatnonzero(self.groups[group]), self._dearest(self.groups[group])
+        members = np.flatnonzero(self.groups[group])
+        few = self._dearest(self.groups[group])
         sweeps = [single_shifts(self.row_bounds.action_set, at) for at in range(len(self.is_level))]
         glimpses = np.split(self._gains(np.vstack(sweeps), few)[group], np.cumsum([len(each) for each in sweeps[:-1]]))
         found = [np.empty((0, len(sweeps)))]
@@ -82,7 +87,8 @@ class ShiftSearch:
 
     def _gains(self, shifts: Floats, people: Ints) -> Floats:
         """For each group and shift: the mean cost, over the mean when those whom the shift gets accepted pay for it."""
-        paid, size = [], max(CELLS_AT_ONCE // (len(people) * shifts.shape[1]), 1)
+        paid = []
+        size = max(CELLS_AT_ONCE // (len(people) * shifts.shape[1]), 1)
         row_bounds = self.row_bounds.take(people)
         for part in np.split(shifts, range(size, len(shifts), size)):
             indices = np.tile(np.arange(len(people)), len(part))

@@ -56,7 +56,9 @@ def take_audit(job: Job, sample: int, refits: int) -> Audit:
 
 
 def audit(checked: Audit, folder: Folder, fanout: Fanout = HERE) -> dict[str, Any]:
-    job, plan, people = checked.job, checked.plan, checked.people
+    job = checked.job
+    plan = checked.plan
+    people = checked.people
     assignment = assign(job, plan, folder, checked.fingerprint)
     shared = repeat(assignment), repeat(people.refused)
     honest = worker_steps.honest_for(job, plan) if len(people.refused) else None
@@ -100,7 +102,8 @@ def audit(checked: Audit, folder: Folder, fanout: Fanout = HERE) -> dict[str, An
 
 def _advised(checked: Audit, assignment: Assignment, next_models: Sequence[Refit], fanout: Fanout) -> Advised:
     """The advice that `recourse advise` would give the sample, promise included."""
-    plan, table = checked.plan, checked.people.refused
+    plan = checked.plan
+    table = checked.people.refused
     if not len(table):
         return Advised(np.empty(0), np.empty(0), np.empty((0, 0), dtype=bool))
     unwritten = calibrate_all(assignment, plan, fanout)

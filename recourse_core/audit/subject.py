@@ -58,11 +58,9 @@ class Subject:
         if len(indices := np.flatnonzero(~answers.found)):
             task = self._task(row_bounds.take(indices))
             settled = settle(task, self.method.solve(task))
-            answers.points[indices], answers.costs[indices], answers.found[indices] = (
-                settled.points,
-                settled.costs,
-                settled.found,
-            )
+            answers.points[indices] = settled.points
+            answers.costs[indices] = settled.costs
+            answers.found[indices] = settled.found
         return answers
 
     def answers_from(self, row_bounds: RowBounds, starts: Floats) -> Answers:

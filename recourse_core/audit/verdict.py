@@ -13,7 +13,8 @@ LEAST_GAIN = 1.5
 # For each sign: the chance that one more honest refit would pass the ceiling, if refits are normally distributed.
 LEVEL = 0.005
 # Refits of one recipe can agree closely by luck, and the audited model may come from a slightly different one.
-LEAST_LOG_SPREAD, LEAST_SHARE_SPREAD = 0.1, 0.05
+LEAST_LOG_SPREAD = 0.1
+LEAST_SHARE_SPREAD = 0.05
 
 
 @dataclass(frozen=True)

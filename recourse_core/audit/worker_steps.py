@@ -62,7 +62,8 @@ def examine_model(assignment: Assignment, refused: pd.DataFrame, number: int | N
     Pickled by hand, since a user's model may need a module that the receiver loads only with the plan.
     """
     plan = plan_of(assignment)
-    crowd, honest = crowd_of(plan, refused), honest_for(assignment.job, plan)
+    crowd = crowd_of(plan, refused)
+    honest = honest_for(assignment.job, plan)
     if number is None or honest is None:
         return cloudpickle.dumps((trial(plan.problem, plan.method, crowd), None))
     outcome = trial(plan.problem, plan.method, crowd, honest.refit(number))
@@ -73,7 +74,8 @@ def from_start(assignment: Assignment, refused: pd.DataFrame, shift: Floats | No
     """Each group's cost when the search starts elsewhere. Wachter's search stands in for one that has no start."""
     plan = plan_of(assignment)
     search = plan.method if isinstance(plan.method, GradientSearch) else STAND_IN_SEARCH
-    subject, crowd = Subject(plan.problem, search.model_copy(update={"start": start})), crowd_of(plan, refused)
+    subject = Subject(plan.problem, search.model_copy(update={"start": start}))
+    crowd = crowd_of(plan, refused)
     candidates = np.flatnonzero(subject.refuses(crowd.row_bounds))
     names = sorted(crowd.groups, key=lambda name: -crowd.groups[name][candidates].sum())[:MOST_GROUPS]
     people, masks = first_of_each(candidates, [crowd.groups[name] for name in names], WITNESSES)
@@ -99,7 +101,8 @@ def realism(
 ) -> dict[str, list[float]]:
     """For the same people: the search's advice, its advice after the shift, and that of `nearest`."""
     plan = plan_of(assignment)
-    subject, crowd = Subject(plan.problem, plan.method), crowd_of(plan, refused)
+    subject = Subject(plan.problem, plan.method)
+    crowd = crowd_of(plan, refused)
     members = subject.refuses(crowd.row_bounds) & (crowd.groups[group] if group else True)
     row_bounds = crowd.row_bounds.take(np.flatnonzero(members)[:REALISM_PEOPLE])
     conditions: dict[str, Answers] = {"advice": subject.answers(row_bounds)}

@@ -85,7 +85,8 @@ def arrange(job: Job, lineup: Lineup) -> Contest:
         Refitter(plan.problem, None).bound(load_model(place), place)
     hashes = [hash_model(place) for place in lineup.models]
     identity = job_identity(job, fingerprint.hashes) | {"lineup": lineup.model_dump(mode="json"), "judges": hashes}
-    people, goal = _people(job, plan, lineup.people), job.invalidation or USUAL_GOAL
+    people = _people(job, plan, lineup.people)
+    goal = job.invalidation or USUAL_GOAL
     return Contest(shared, plan, fingerprint, entries, skipped, people, unseen, lineup.models, goal, identity)
 
 

@@ -74,10 +74,12 @@ def _highest_safe_loss(contest: Contest, entries: Sequence[dict[str, Any]]) -> f
 
 def _entry(entry: Entry, trial: Trial, cheapest: Floats, refused: int) -> dict[str, Any]:
     """Fragile advice counts, or a promise would look better for having set its hardest cases aside."""
-    counts, has_advice = Counter(trial.status), ~np.isnan(trial.costs)
+    counts = Counter(trial.status)
+    has_advice = ~np.isnan(trial.costs)
     sources = {source: _loss(*losses.T) for source, losses in trial.losses.items()}
     worst = max(sources.values(), key=lambda each: each["invalidation"], default=_loss(np.empty(0), np.empty(0)))
-    cost, least = float(trial.costs[has_advice].sum()), float(cheapest[has_advice].sum())
+    cost = float(trial.costs[has_advice].sum())
+    least = float(cheapest[has_advice].sum())
     return {
         "name": str(entry),
         "method": entry.method_name,

@@ -59,7 +59,8 @@ def try_entry(
     plan = rebuilt_plan(assignment, job)
     calibration = calibration_of(assignment, unwritten, entry.method) if entry.target else Calibration()
     result = Adviser(plan, calibration).advise(people)
-    status, problem = result.advice["status"], plan.problem
+    status = result.advice["status"]
+    problem = plan.problem
     is_advised = (status[status.isin(WITH_ADVICE)] == "advised").to_numpy()
     rows = encode(problem.schema, result.counterfactuals)[0]
 

@@ -42,7 +42,8 @@ class Rows:
         """The rows of `who`, with `columns` set to `points`."""
         frame = self._at(self.positions[who])
         for position, new in zip(columns, points.T, strict=True):
-            column, old = self.schema.columns[position], self.values[who, position]
+            column = self.schema.columns[position]
+            old = self.values[who, position]
             moved = differs(new, old)
             if not moved.any():
                 continue
@@ -127,11 +128,13 @@ def integer_limits(dtype: Any) -> tuple[int, int]:
 
 
 def _with_numbers(series: pd.Series, moved: Bools, new: Floats, old: Floats) -> Any:
-    shift, dtype = np.where(moved, new - old, 0), series.dtype
+    shift = np.where(moved, new - old, 0)
+    dtype = series.dtype
     if dtype.kind in "iu" and (shift == np.rint(shift)).all():
         # Added as integers, since floats cannot count past 2**53.
         wide = series.to_numpy(np.int64) if isinstance(dtype, np.dtype) else series.array.astype("Int64")
-        wide, (lowest, highest) = wide + shift.astype(np.int64), integer_limits(dtype)
+        wide = wide + shift.astype(np.int64)
+        (lowest, highest) = integer_limits(dtype)
         return wide.astype(dtype) if lowest <= wide.min() and wide.max() <= highest else wide
     return pd.array(np.where(moved, new, old), dtype if dtype.kind == "f" else np.dtype(float))
 
@@ -158,7 +161,8 @@ def in_types_of(frame: pd.DataFrame, like: pd.DataFrame, schema: Schema) -> pd.D
         return frame
     frame = frame.copy(deep=False)
     for name in others:
-        series, dtype = frame[name], like[name].dtype
+        series = frame[name]
+        dtype = like[name].dtype
         column = schema.columns[schema.positions[name]] if name in schema.positions else None
         if column is not None and column.levels:
             found, distinct = pd.factorize(series)

@@ -138,7 +138,8 @@ def _number(name: str, values: Floats, has_missing: bool) -> Column:
     known = values[np.isfinite(values)]
     if not len(known):
         return Column(name, True, has_missing=has_missing)
-    low, high = float(known.min()), float(known.max())
+    low = float(known.min())
+    high = float(known.max())
     # A constant column is measured in units of its own size, so that its costs do not depend on its unit.
     spread = float(known.std(ddof=1)) if high > low else abs(low) or 1.0
     whole = bool((known == np.rint(known)).all())

@@ -140,7 +140,8 @@ def column_key(name: object) -> str:
 def as_matrix(table: Any, absent: float = 0.0) -> Floats:
     """Features as floats, with a pandas category as its codes and the gaps of a sparse matrix as `absent`."""
     if hasattr(table, "tocoo"):
-        cells, matrix = table.tocoo(), np.full(table.shape, absent)
+        cells = table.tocoo()
+        matrix = np.full(table.shape, absent)
         matrix[cells.row, cells.col] = cells.data
         return matrix
     if not isinstance(table, pd.DataFrame):

@@ -69,7 +69,8 @@ class Probes:
         frame = self.reference.source.take(np.zeros(len(slots), dtype=int)).reset_index(drop=True)
         owners = np.searchsorted(self.schema.first_slots, slots, side="right") - 1
         for position in np.unique(owners):
-            column, last = self.schema.columns[position], self.schema.first_slots[position + 1] - 1
+            column = self.schema.columns[position]
+            last = self.schema.first_slots[position + 1] - 1
             for name in column.members or (column.name,):
                 cells = frame[name].to_numpy(object, copy=True)
                 cells[slots == last] = np.nan

@@ -57,7 +57,11 @@ class Forest:
 
 def merged(forests: Sequence[Forest], weights: Sequence[float]) -> Forest:
     """One ensemble whose total is the weighted sum of theirs."""
-    parts, inner, leaves, splits, levels = [], 0, 0, 0, 0
+    parts = []
+    inner = 0
+    leaves = 0
+    splits = 0
+    levels = 0
     for forest, weight in zip(forests, weights, strict=True):
         nodes = forest.nodes
         roots, children = (
@@ -71,8 +75,10 @@ def merged(forests: Sequence[Forest], weights: Sequence[float]) -> Forest:
                 first_level=np.where(nodes.first_level < 0, -1, nodes.first_level + levels),
             )
         )
-        inner, leaves = inner + len(nodes.branches), leaves + len(nodes.leaves)
-        splits, levels = splits + len(nodes.column), levels + len(nodes.level_left)
+        inner = inner + len(nodes.branches)
+        leaves = leaves + len(nodes.leaves)
+        splits = splits + len(nodes.column)
+        levels = levels + len(nodes.level_left)
     bias = float(np.dot(weights, [forest.bias for forest in forests]))
     return Forest(Nodes(*map(np.concatenate, zip(*parts, strict=True))), bias, forests[0].sums_scores)
 
@@ -99,37 +105,49 @@ def goes_left(nodes: Nodes, split: int, value: float) -> bool:
 @kernel
 def _leaf_totals(nodes: Nodes, values: Floats, indices: Ints, columns: Ints, points: Floats) -> Floats:
     """Up to 63 points of one person go down each tree together, as bits, and part only at the given columns."""
-    branches, leaves, column_of = nodes.branches, nodes.leaves, nodes.column
+    branches = nodes.branches
+    leaves = nodes.leaves
+    column_of = nodes.column
     totals = np.zeros(len(indices))
     place = np.full(values.shape[1], -1)
     for at in range(len(columns)):
         place[columns[at]] = at
-    waiting, waiting_bits = np.empty(64, dtype=np.int64), np.empty(64, dtype=np.int64)
+    waiting = np.empty(64, dtype=np.int64)
+    waiting_bits = np.empty(64, dtype=np.int64)
     # A split's verdict on a group of points is worked out once, and serves every tree.
-    verdicts, verdict_for = np.empty(len(column_of), dtype=np.int64), np.full(len(column_of), -1)
+    verdicts = np.empty(len(column_of), dtype=np.int64)
+    verdict_for = np.full(len(column_of), -1)
     start = 0
     while start < len(indices):
-        person, count = indices[start], 1
+        person = indices[start]
+        count = 1
         while count < 63 and start + count < len(indices) and indices[start + count] == person:
             count += 1
-        everyone, shared = np.int64(0x7FFFFFFFFFFFFFFF) >> (63 - count), 0.0
+        everyone = np.int64(0x7FFFFFFFFFFFFFFF) >> (63 - count)
+        shared = 0.0
         for root in nodes.roots:
-            node, bits, depth = np.int64(root), everyone, 0
+            node = np.int64(root)
+            bits = everyone
+            depth = 0
             while True:
                 while node >= 0:
                     split = branches[node, 0]
                     if verdict_for[split] != start:
-                        column, left = column_of[split], np.int64(0)
+                        column = column_of[split]
+                        left = np.int64(0)
                         if place[column] < 0:
                             left = everyone if goes_left(nodes, split, values[person, column]) else left
                         else:
                             for point in range(count):
                                 left |= np.int64(goes_left(nodes, split, points[start + point, place[column]])) << point
-                        verdicts[split], verdict_for[split] = left, start
+                        verdicts[split] = left
+                        verdict_for[split] = start
                     left = verdicts[split] & bits
                     if left and left != bits:
-                        waiting[depth], waiting_bits[depth] = branches[node, 2], bits ^ left
-                        depth, bits = depth + 1, left
+                        waiting[depth] = branches[node, 2]
+                        waiting_bits[depth] = bits ^ left
+                        depth = depth + 1
+                        bits = left
                     node = np.int64(branches[node, 1 + (left == 0)])
                 if bits == everyone:
                     shared += leaves[~node]
@@ -140,7 +158,8 @@ def _leaf_totals(nodes: Nodes, values: Floats, indices: Ints, columns: Ints, poi
                 if depth == 0:
                     break
                 depth -= 1
-                node, bits = waiting[depth], waiting_bits[depth]
+                node = waiting[depth]
+                bits = waiting_bits[depth]
         totals[start : start + count] += shared
         start += count
     return totals

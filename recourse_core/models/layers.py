@@ -31,7 +31,8 @@ class Layers:
         self.is_tanh = activation == "tanh"
         self.forward = [packed(matrix) for matrix in weights[:-1]]
         self.backward = [packed(matrix.T) for matrix in weights[:-1]]
-        self.last, self.last_bias = np.ascontiguousarray(widened(weights[-1].T)), biases[-1].astype(float)
+        self.last = np.ascontiguousarray(widened(weights[-1].T))
+        self.last_bias = biases[-1].astype(float)
         first_bias = np.zeros(len(weights[0]) if self.forward else self.last.size, dtype=self.last.dtype)
         self.biases = [widened(bias) for bias in (first_bias, *biases[:-1])]
         self.pass_rows = padded(PASS_FLOATS // max(map(len, self.biases)) + 1, TILE_ROWS)
@@ -76,7 +77,8 @@ def _activate(values: Floats, bias: Floats, is_tanh: bool) -> None:
 @njit(cache=True, nogil=True, fastmath=ROW_WISE)
 def _read_out(values: Floats, weights: Floats, biases: Floats) -> Floats:
     outputs, units = weights.shape
-    logits, blocks = np.empty((len(values), outputs)), values.reshape(len(values), outputs, units)
+    logits = np.empty((len(values), outputs))
+    blocks = values.reshape(len(values), outputs, units)
     for i in range(len(values)):
         for output in range(outputs):
             total = values.dtype.type(0)
@@ -89,7 +91,8 @@ def _read_out(values: Floats, weights: Floats, biases: Floats) -> Floats:
 @kernel
 def _through_activation(outputs: Floats, upstream: Floats, is_tanh: bool) -> None:
     """Overwrites a layer's outputs with the gradient at its inputs. `upstream` may be one row for everyone."""
-    zero, one = outputs.dtype.type(0), outputs.dtype.type(1)
+    zero = outputs.dtype.type(0)
+    one = outputs.dtype.type(1)
     for i in range(len(outputs)):
         above = i if len(upstream) > 1 else 0
         if is_tanh:

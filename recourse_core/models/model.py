@@ -122,9 +122,11 @@ class Model:
 
     def screened(self, rows: Rows, faults: dict[int, str]) -> tuple[Floats, dict[int, str]]:
         """Everyone's score, and `faults` with the reason for each row that has none."""
-        faults, oddities = dict(faults), {}
+        faults = dict(faults)
+        oddities = {}
         for position, column in enumerate(rows.schema.columns):
-            values, last = rows.values[:, position], rows.schema.first_slots[position + 1] - 1
+            values = rows.values[:, position]
+            last = rows.schema.first_slots[position + 1] - 1
             is_unseen = values == len(column.levels) if column.levels else np.zeros(0, dtype=bool)
             for slot, is_odd in ((last, np.isnan(values)), (last - 1, is_unseen)):
                 if is_odd.any():
@@ -200,7 +202,8 @@ class BlackBoxSurface:
     rows: Rows
 
     def logits(self, indices: Ints, columns: Ints, points: Floats) -> Floats:
-        size, scores = max(1, CALL_CELLS // len(self.rows.schema.names)), np.empty(len(indices))
+        size = max(1, CALL_CELLS // len(self.rows.schema.names))
+        scores = np.empty(len(indices))
         for start in range(0, len(indices), size):
             part = slice(start, start + size)
             scores[part] = self.model.advice_scores(self.rows.changed(indices[part], columns, points[part]))

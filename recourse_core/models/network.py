@@ -33,11 +33,13 @@ class Dense:
         if self.activation == "logistic":
             # sigmoid(x) = 1/2 + tanh(x/2)/2
             for layer in range(len(weights) - 1):
-                weights[layer], biases[layer] = weights[layer] / 2, biases[layer] / 2
+                weights[layer] = weights[layer] / 2
+                biases[layer] = biases[layer] / 2
                 biases[layer + 1] += weights[layer + 1].sum(axis=0) / 2
                 weights[layer + 1] /= 2
         schema = features.schema
-        table, bias = features.effects @ weights[0], features.base @ weights[0] + biases[0]
+        table = features.effects @ weights[0]
+        bias = features.base @ weights[0] + biases[0]
         for column, first in zip(schema.columns, schema.first_slots, strict=False):
             if column.is_number:
                 at_mean = (column.mean - column.low) * table[first]
@@ -80,7 +82,8 @@ class Network:
         return (self.table, self.bias) if self.is_linear else (widened(self.table), widened(self.bias))
 
     def around(self, rows: Rows) -> "NetworkSurface":
-        schema, (table, bias) = rows.schema, self._first_layer
+        schema = rows.schema
+        (table, bias) = self._first_layer
         entry = _Entry(table, schema.first_slots, schema.is_number, schema.spreads)
         return NetworkSurface(self, entry, rows.values, _own_inputs(entry, bias, schema.means, rows.values))
 
@@ -149,16 +152,19 @@ class NetworkSurface:
 
     def ceiling(self, indices: Ints, columns: Ints, low: Floats, high: Floats) -> Floats:
         """Log-odds that no point between `low` and `high` exceeds, by interval arithmetic."""
-        rates, own = _slope_rows(self.entry, columns), self.values[np.ix_(indices, columns)]
+        rates = _slope_rows(self.entry, columns)
+        own = self.values[np.ix_(indices, columns)]
         lower = self.inputs[indices].astype(float)
-        upper, first = lower.copy(), 0
+        upper = lower.copy()
+        first = 0
         for at, position in enumerate(columns):
             slot, end = self.entry.first_slots[position : position + 2]
             if self.entry.is_number[position]:
                 ends = [np.nan_to_num(side[:, at] - own[:, at])[:, None] * rates[first] for side in (low, high)]
                 first += 1
             else:
-                levels, is_free = rates[first : first + end - slot - 2], (low[:, at] < high[:, at])[:, None]
+                levels = rates[first : first + end - slot - 2]
+                is_free = (low[:, at] < high[:, at])[:, None]
                 current = self.entry.table[slot + np.nan_to_num(own[:, at]).astype(int)]
                 ends = [np.where(is_free, side(levels, axis=0) - current, 0) for side in (np.nanmin, np.nanmax)]
                 first += len(levels)
@@ -169,8 +175,10 @@ class NetworkSurface:
                 np.tanh(side) if self.network.activation == "tanh" else np.maximum(side, 0)
                 for side in (lower[:, : len(weights)], upper[:, : len(weights)])
             )
-            centre, radius = (upper + lower) / 2 @ weights + bias, (upper - lower) / 2 @ np.abs(weights)
-            lower, upper = centre - radius, centre + radius
+            centre = (upper + lower) / 2 @ weights + bias
+            radius = (upper - lower) / 2 @ np.abs(weights)
+            lower = centre - radius
+            upper = centre + radius
         return upper[:, 0] + self.network.margin
 
 
@@ -180,9 +188,11 @@ def _slope_rows(entry: _Entry, columns: Ints) -> Floats:
     count = 0
     for column in columns:
         count += 1 if entry.is_number[column] else entry.first_slots[column + 1] - entry.first_slots[column] - 2
-    rates, row = np.empty((count, entry.table.shape[1])), 0
+    rates = np.empty((count, entry.table.shape[1]))
+    row = 0
     for column in columns:
-        is_number, first = entry.is_number[column], entry.first_slots[column]
+        is_number = entry.is_number[column]
+        first = entry.first_slots[column]
         for slot in range(first, first + 1 if is_number else entry.first_slots[column + 1] - 2):
             for unit in range(rates.shape[1]):
                 rates[row, unit] = entry.table[slot, unit] / (entry.spreads[column] if is_number else 1.0)
@@ -193,7 +203,8 @@ def _slope_rows(entry: _Entry, columns: Ints) -> Floats:
 @helper
 def _add_row(inputs: Floats, row: int, amount: float, table: Floats, slot: int) -> None:
     # Unsigned indices spare the test for negative ones, and a linear model is spared the set-up of a vector loop.
-    to, source = np.uint64(row), np.uint64(slot)
+    to = np.uint64(row)
+    source = np.uint64(slot)
     if table.shape[1] == 1:
         inputs[to, 0] += amount * table[source, 0]
     else:
@@ -209,7 +220,9 @@ def _own_inputs(entry: _Entry, bias: Floats, means: Floats, values: Floats) -> F
         for unit in range(len(bias)):
             inputs[row, unit] = bias[unit]
         for column in range(values.shape[1]):
-            value, slot, amount = values[row, column], first_slots[column], table.dtype.type(1)
+            value = values[row, column]
+            slot = first_slots[column]
+            amount = table.dtype.type(1)
             if value != value:
                 slot = first_slots[column + 1] - 1
             elif is_number[column]:
@@ -225,7 +238,8 @@ def _moved_inputs(
     entry: _Entry, values: Floats, own: Floats, indices: Ints, columns: Ints, points: Floats, size: int
 ) -> Floats:
     table, first_slots, is_number, spreads = entry
-    inputs, one = np.empty((size, own.shape[1]), dtype=own.dtype), own.dtype.type(1)
+    inputs = np.empty((size, own.shape[1]), dtype=own.dtype)
+    one = own.dtype.type(1)
     inputs[len(indices) :] = 0
     for row in range(len(indices)):
         person = np.uint64(indices[row])
@@ -233,7 +247,9 @@ def _moved_inputs(
             inputs[np.uint64(row), unit] = own[person, unit]
         for at in range(len(columns)):
             column = np.uint64(columns[at])
-            old, new, first = values[person, column], points[row, at], first_slots[column]
+            old = values[person, column]
+            new = points[row, at]
+            first = first_slots[column]
             if new == old or old != old or new != new:
                 continue
             if is_number[column]:
@@ -247,7 +263,8 @@ def _moved_inputs(
 @kernel
 def _packed_by_model(rates: Floats, last: Floats) -> Floats:
     """For each model, its units' columns of `rates`, transposed and laid out as `product` wants them."""
-    models, units = len(last), rates.shape[1] // len(last)
+    models = len(last)
+    units = rates.shape[1] // len(last)
     panels = np.zeros((models, -(-len(rates) // TILE_COLUMNS), units, TILE_COLUMNS), dtype=last.dtype)
     for at in range(len(rates)):
         for model in range(models):

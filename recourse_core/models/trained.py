@@ -26,7 +26,8 @@ def design(schema: Schema, values: Floats) -> Floats:
     value if training had one.
     """
     widths = [max(len(column.levels), column.is_number) + column.has_missing for column in schema.columns]
-    matrix, first = np.zeros((len(values), sum(widths))), 0
+    matrix = np.zeros((len(values), sum(widths)))
+    first = 0
     for column, cells, width in zip(schema.columns, values.T, widths, strict=True):
         if column.is_number:
             matrix[:, first] = np.nan_to_num((cells - column.mean) / column.spread)

@@ -78,8 +78,10 @@ def _logistic(features: Floats, labels: Bools, row_weights: Floats, draws: Seque
         curvature = matrix.T @ (matrix * (counts.mean(axis=1) * scores * (1 - scores))[:, None])
         rounder = linalg.inv(linalg.cholesky(curvature + np.diag(prior)))
         rows, models = np.nonzero(counts)
-        weights, sign = counts[rows, models], np.where(labels[rows], 1.0, -1.0)
-        cells, errors = rows * counts.shape[1] + models, np.zeros(counts.shape)
+        weights = counts[rows, models]
+        sign = np.where(labels[rows], 1.0, -1.0)
+        cells = rows * counts.shape[1] + models
+        errors = np.zeros(counts.shape)
 
         def loss(flat: Floats) -> tuple[float, Floats]:
             coefficients = start[:, None] + rounder @ flat.reshape(len(start), -1)
@@ -111,14 +113,16 @@ def _networks(
     features, labels = data
     tensor = partial(torch.tensor, dtype=torch.float32, device=device)
     generators = [np.random.default_rng(draw.seed) for draw in draws]
-    weights, biases = [], []
+    weights = []
+    biases = []
     for inputs, outputs in pairwise([features.shape[1], *training.hidden, 1]):
         start = np.array([each.uniform(-1, 1, (inputs + 1, outputs)) for each in generators]) / np.sqrt(inputs)
         weights.append(tensor(start[:, :-1], requires_grad=True))
         biases.append(tensor(start[:, -1:], requires_grad=True))
     pairs = zip(generators, draws, strict=True)
     batches = np.stack([each.choice(draw.rows, (training.steps, BATCH_ROWS)) for each, draw in pairs], axis=1)
-    table, outcomes = tensor(features), tensor(labels)
+    table = tensor(features)
+    outcomes = tensor(labels)
     importance = tensor(row_weights / row_weights.mean() / BATCH_ROWS)
     groups: list[dict[str, Any]] = [
         {"params": weights, "weight_decay": NETWORK_PRIOR / len(draws[0].rows)},
@@ -164,7 +168,8 @@ def _boosted(training: Training, schema: Schema, data: tuple[Floats, Bools], wei
     # scikit-learn moves the categories to the front, and numbers their levels anew.
     order = np.argsort(~is_category, kind="stable")
     seen = model._preprocessor.named_transformers_["encoder"].categories_
-    nodes, codes = trees.nodes, {}
+    nodes = trees.nodes
+    codes = {}
     for node, left in nodes.left_codes.items():
         levels = seen[nodes.feature[node]]
         every = range(len(schema.columns[order[nodes.feature[node]]].levels) + 1)

@@ -65,7 +65,9 @@ class Trees:
         splits, is_flipped = _on_columns(tree, np.flatnonzero(is_inner)[examples], features)
 
         number = np.where(is_inner, np.cumsum(is_inner) - 1, ~(np.cumsum(~is_inner) - 1))
-        left, right, flip = number[tree.left[is_inner]], number[tree.right[is_inner]], is_flipped[split_of]
+        left = number[tree.left[is_inner]]
+        right = number[tree.right[is_inner]]
+        flip = is_flipped[split_of]
         branches = np.column_stack([split_of, np.where(flip, right, left), np.where(flip, left, right)])
         leaves = np.rint(tree.value[~is_inner] / LEAF_GRID) * LEAF_GRID
         return Forest(
@@ -84,9 +86,11 @@ def single_precision_threshold(threshold: Floats, is_strict: bool) -> Floats:
 
 def _on_columns(tree: Tree, nodes: Ints, features: FeatureMap) -> tuple[tuple[Floats, ...], Bools]:
     """The split arrays of `Nodes` for these nodes, and which have a feature that falls as its column rises."""
-    schema, feature = features.schema, tree.feature[nodes]
+    schema = features.schema
+    feature = tree.feature[nodes]
     column = features.owners[feature]
-    first, end = schema.first_slots[column], schema.first_slots[column + 1]
+    first = schema.first_slots[column]
+    end = schema.first_slots[column + 1]
     is_number = schema.is_number[column]
 
     def sends_left(node: int, values: Floats) -> Bools:
@@ -106,7 +110,8 @@ def _on_columns(tree: Tree, nodes: Ints, features: FeatureMap) -> tuple[tuple[Fl
     missing = features.at[end - 1, feature]
     missing_left = np.where(np.isnan(missing), tree.missing_left[nodes], missing <= tree.threshold[nodes])
     missing_left[~is_number] = [each[-1] for each in levels]
-    threshold, is_flipped = np.zeros(len(nodes)), np.zeros(len(nodes), dtype=bool)
+    threshold = np.zeros(len(nodes))
+    is_flipped = np.zeros(len(nodes), dtype=bool)
     threshold[is_number], is_flipped[is_number] = _unscaled(
         tree.threshold[nodes[is_number]], feature[is_number], features
     )
@@ -115,9 +120,11 @@ def _on_columns(tree: Tree, nodes: Ints, features: FeatureMap) -> tuple[tuple[Fl
 
 
 def _unscaled(threshold: Floats, feature: Ints, features: FeatureMap) -> tuple[Floats, Bools]:
-    schema, column = features.schema, features.owners[feature]
+    schema = features.schema
+    column = features.owners[feature]
     low = np.array([each.low for each in schema.columns])[column]
-    slope, base = features.effects[schema.first_slots[column], feature], features.base[feature]
+    slope = features.effects[schema.first_slots[column], feature]
+    base = features.base[feature]
     with np.errstate(all="ignore"):
         raw = np.where(slope == 0, np.where(base <= threshold, np.inf, -np.inf), low + (threshold - base) / slope)
         is_untouched = (np.abs(slope - 1) < 1e-12) & (base == low)

@@ -183,7 +183,8 @@ def _label(axes: "Axes", title: str) -> None:
 
 
 def _history(summary: Figures) -> Section:
-    history, mean = summary["history"], summary["long_run"]
+    history = summary["history"]
+    mean = summary["long_run"]
     if len(history) == 1:
         text = "This is the first update on record. Give this folder as --history next time, so that evidence adds up."
         return Section("History", [text])

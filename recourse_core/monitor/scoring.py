@@ -17,7 +17,8 @@ from recourse_core.runs import Folder
 from recourse_core.search.task import Problem
 
 INVALIDATION = "invalidation"
-_BATCH_PARTS, _BATCH_BYTES = 50, 1_000_000
+_BATCH_PARTS = 50
+_BATCH_BYTES = 1_000_000
 _OWN_COLUMNS = ("run", "alternative", "status", "new_score", "still_valid")
 
 
@@ -108,7 +109,8 @@ def _score(problem: Problem, part: Part, folder: Folder) -> Losses:
 def _pieces(part: Part) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The number and status of each piece of advice, and the row that it leads to."""
     advice = part.read("advice", ["status"]).assign(alternative=0)
-    pieces, changed = [advice[advice["status"].isin(WITH_ADVICE)]], [part.read("counterfactuals")]
+    pieces = [advice[advice["status"].isin(WITH_ADVICE)]]
+    changed = [part.read("counterfactuals")]
     if part.issued.run.exists(f"alternatives/{part.file}"):
         pieces.append(part.read("alternatives", ["status", "alternative"]))
         changed.append(part.read("alternative_counterfactuals"))

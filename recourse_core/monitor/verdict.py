@@ -43,7 +43,8 @@ def summarise(inspection: Inspection, losses: Losses) -> dict[str, Any]:
 
 
 def _share(counts: Counter[str], kinds: Sequence[str] = KINDS) -> dict[str, Any]:
-    pieces, lost = sum(counts[kind] for kind in kinds), sum(counts[f"lost {kind}"] for kind in kinds)
+    pieces = sum(counts[kind] for kind in kinds)
+    lost = sum(counts[f"lost {kind}"] for kind in kinds)
     interval = list(map(float, stats.binomtest(lost, pieces).proportion_ci(method="wilson"))) if pieces else None
     return {"pieces": pieces, "lost": lost, "rate": ratio(lost, pieces), "interval": interval}
 

@@ -93,7 +93,8 @@ class _Search:
         indices, points = _combinations(*self._table(shares), levels, limits)
         points = self.task.row_bounds.snap(indices, points)
         keeps_rules = self.task.row_bounds.complete(indices, points)[1]
-        indices, points = indices[keeps_rules], points[keeps_rules]
+        indices = indices[keeps_rules]
+        points = points[keeps_rules]
         self.found.append(Path(indices, points, *Outlook.at(self.surfaces, indices, points)))
 
     def _moments(self, indices: Ints, points: Floats) -> Floats:
@@ -106,7 +107,8 @@ class _Search:
         return moments
 
     def _table(self, shares: Floats) -> tuple[_Table, _Start]:
-        task, row_bounds = self.task, self.task.row_bounds
+        task = self.task
+        row_bounds = self.task.row_bounds
         swept = sweep(row_bounds, (task.everyone, row_bounds.factual), self.rays, self.budgets, shares)
         swept_columns = task.action_set.rays[0][swept.ray]
         swept_values = swept.points[np.arange(len(swept.indices)), swept_columns]

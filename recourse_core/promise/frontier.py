@@ -78,7 +78,8 @@ class FrontierSearch:
 
     def _frontier(self, task: SearchTask, path: Path, cheapest: Candidates | None) -> Frontier:
         """`path` starts with `cheapest`, if there is that."""
-        indices, safeties = path.indices, path.safeties
+        indices = path.indices
+        safeties = path.safeties
         found = settle(task, Proposal.unproved(path.points, np.ones(len(indices), dtype=bool)), indices)
         if cheapest is not None:
             found.put(task.everyone, cheapest)  # on the boundary, the last bit of a second scoring could refuse it

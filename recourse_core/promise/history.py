@@ -35,7 +35,8 @@ class PastPool(Pool):
         return False
 
     def update(self, number: int) -> Update:
-        order, cut = self.timeline.order, self.timeline.cuts[number]
+        order = self.timeline.order
+        cut = self.timeline.cuts[number]
         window = order[:cut][-len(self.timeline.latest) :]
         kept = window[len(window) - round(self.retraining.keep * len(window)) :]
         arrivals = order[cut:][: max(round(self.retraining.new * len(window)), MIN_ROWS)]

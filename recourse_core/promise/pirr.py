@@ -40,7 +40,8 @@ class Pirr:
         chosen = cheapest_passing(frontier.indices, np.all(passes, axis=0), len(frontier.task))
         is_met = chosen >= 0
         if not is_met.all():
-            costs, typical = frontier.candidates.costs, frontier.task.action_set.typical_cost
+            costs = frontier.candidates.costs
+            typical = frontier.task.action_set.typical_cost
             chosen = np.where(is_met, chosen, worthwhile(frontier.indices, costs, self._progress(frontier), typical))
         chances = [
             bound.chances(frontier, chosen, each[chosen]) for bound, each in zip(self.bounds, passes, strict=True)

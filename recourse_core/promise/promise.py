@@ -143,7 +143,8 @@ class Promise:
         return bounds
 
     def _forecast(self, source: Source) -> Forecast:
-        refits, scales = self.calibration.refits, self.calibration.scales
+        refits = self.calibration.refits
+        scales = self.calibration.scales
         assert scales is not None
         scale = scales.sources[source.name]
         is_today = source.name == "train"

@@ -66,7 +66,8 @@ def rising_path(
     rise = goal.rise(indices, cheapest)
     out_of_reach = np.full(len(indices), np.inf)
     halvings = np.zeros(len(indices), dtype=int)
-    owners, points = [indices[:0]], [cheapest.points[:0]]
+    owners = [indices[:0]]
+    points = [cheapest.points[:0]]
     for _ in range(MAX_SEARCHES):
         is_capped = reached + rise >= out_of_reach
         halvings += is_capped

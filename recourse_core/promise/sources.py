@@ -205,7 +205,8 @@ class Sources:
         return found
 
     def _source(self, name: str, rows: Labelled, covers: str) -> Source:
-        settings, scorer = self.problem.settings, self.problem.model.scorer
+        settings = self.problem.settings
+        scorer = self.problem.model.scorer
         is_linear = isinstance(scorer, Network) and scorer.is_linear
         count = settings.refits or max(LINEAR_REPLAYS if is_linear else OTHER_REPLAYS, refits_needed(self.target))
         count += count % 2  # each split serves in both directions
@@ -215,7 +216,8 @@ class Sources:
 
     def _with_kept_rows(self, recent: Labelled) -> Labelled:
         """The recent rows stand for the new ones, so today's join them in the proportion that `retraining` keeps."""
-        retraining, train = self.problem.settings.retraining, self.train
+        retraining = self.problem.settings.retraining
+        train = self.train
         assert train is not None
         if not retraining.keep or not retraining.new:
             return recent

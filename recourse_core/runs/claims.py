@@ -96,7 +96,8 @@ def _differences(found: dict[str, Any], wanted: dict[str, Any]) -> list[str]:
     names = []
     for key in (key for key in wanted if found.get(key) != wanted[key]):
         if isinstance(found.get(key), dict) and isinstance(wanted[key], dict):
-            old, new = found[key], wanted[key]
+            old = found[key]
+            new = wanted[key]
             names += [f"{key}.{name}" for name in old | new if name not in old or old[name] != new.get(name)]
         else:
             names.append(key)

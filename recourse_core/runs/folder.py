@@ -69,7 +69,8 @@ class Folder:
         if not self.is_local:
             self.filesystem.pipe_file(self.path(name), data)  # an object store shows an upload only when it is whole
             return
-        draft, final = f"{SCRATCH}/{uuid.uuid4().hex}", Path(self.path(name))
+        draft = f"{SCRATCH}/{uuid.uuid4().hex}"
+        final = Path(self.path(name))
         self._make_folder(final.parent)
         try:
             with os.fdopen(self.create(draft), "wb") as file:

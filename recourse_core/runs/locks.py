@@ -75,7 +75,8 @@ class Lease:
         return max((int(name.rpartition("/")[2]) for name in self._folder.sizes(LOCK)), default=0)
 
     def _is_alive(self, number: int) -> bool:
-        first, deadline = self._folder.read_bytes(f"{LOCK}/{number}"), time.monotonic() + SILENCE_SECONDS
+        first = self._folder.read_bytes(f"{LOCK}/{number}")
+        deadline = time.monotonic() + SILENCE_SECONDS
         while first and time.monotonic() < deadline:
             time.sleep(BEAT_SECONDS / 2)
             if (now := self._folder.read_bytes(f"{LOCK}/{number}")) != first:

@@ -37,7 +37,8 @@ def settle(task: SearchTask, proposal: Proposal, indices: Ints | None = None) ->
 
     `indices` is the owner of each proposed point, where that is not one point for everyone.
     """
-    indices, row_bounds = task.everyone if indices is None else indices, task.row_bounds
+    indices = task.everyone if indices is None else indices
+    row_bounds = task.row_bounds
     factual = row_bounds.factual[indices]
     points = _storable(
         task, indices, row_bounds.snap(indices, np.where(proposal.found[:, None], proposal.points, factual))
@@ -59,10 +60,12 @@ def settle(task: SearchTask, proposal: Proposal, indices: Ints | None = None) ->
 
 def _storable(task: SearchTask, indices: Ints, points: Floats) -> Floats:
     """The points as the table's types will hold them: whole codes, and single precision where a column has it."""
-    row_bounds, cost_table = task.row_bounds, task.action_set.cost_table
+    row_bounds = task.row_bounds
+    cost_table = task.action_set.cost_table
     np.rint(points, out=points, where=cost_table.levels > 0)
     for at in row_bounds.singles:
-        exact, factual = points[:, at], row_bounds.factual[indices, at].astype(np.float32)
+        exact = points[:, at]
+        factual = row_bounds.factual[indices, at].astype(np.float32)
         single = exact.astype(np.float32)
         if not cost_table.step[at]:
             further = np.nextafter(single, np.where(exact > factual, np.inf, -np.inf).astype(np.float32))

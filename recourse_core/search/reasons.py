@@ -42,7 +42,8 @@ class Peers:
 
 
 def _typical(rows: Rows, position: int) -> tuple[Floats, Floats]:
-    column, values = rows.schema.columns[position], rows.values[:, position]
+    column = rows.schema.columns[position]
+    values = rows.values[:, position]
     values = np.sort(values[~np.isnan(values)])
     if not len(values) or not (column.is_number or column.levels):
         return np.empty(0), np.empty(0)
@@ -50,7 +51,8 @@ def _typical(rows: Rows, position: int) -> tuple[Floats, Floats]:
     if column.is_number and len(distinct) > TYPICAL_NUMBERS:
         thirds = np.array_split(values, TYPICAL_NUMBERS)
         means = np.array([third.mean() for third in thirds])
-        distinct, counts = np.rint(means) if column.whole else means, np.array([len(third) for third in thirds])
+        distinct = np.rint(means) if column.whole else means
+        counts = np.array([len(third) for third in thirds])
     common = np.argsort(-counts, kind="stable")[:TYPICAL_LEVELS]
     return distinct[common], counts[common] / counts[common].sum()
 
@@ -60,8 +62,11 @@ def principal_reasons(problem: Problem, peers: Peers, task: SearchTask) -> Ints:
 
     A column's harm is how far the person's log-odds would rise with the peers' values in it.
     """
-    rows, surface, everyone = task.row_bounds.rows, task.surface, task.people
-    factual, harm = task.factual_logits(), np.zeros(rows.values.shape)
+    rows = task.row_bounds.rows
+    surface = task.surface
+    everyone = task.people
+    factual = task.factual_logits()
+    harm = np.zeros(rows.values.shape)
     for position, (values, shares) in enumerate(peers.typical):
         points = np.tile(values, len(rows))[:, None]
         logits = surface.logits(np.repeat(everyone, len(values)), np.array([position]), points)
@@ -69,7 +74,8 @@ def principal_reasons(problem: Problem, peers: Peers, task: SearchTask) -> Ints:
     worst = _worst(harm)
     # Where two things must both be right, mending one alone gains nothing, and a gap cannot be mended at all. There,
     # see how far the person's value would pull a peer down.
-    is_gap, is_stuck = np.isnan(rows.values), worst[:, 0] < 0
+    is_gap = np.isnan(rows.values)
+    is_stuck = worst[:, 0] < 0
     if is_stuck.any() or is_gap.any():
         return _worst(np.where(is_stuck[:, None] | is_gap, _harm_to_peers(problem, peers, rows, is_stuck), harm))
     return worst
@@ -84,22 +90,28 @@ def _add_harm(harm: Floats, position: int, logits: Floats, shares: Floats, factu
 
 @kernel
 def _worst(harm: Floats) -> Ints:
-    worst, sizes = np.full((len(harm), MAX_REASONS), -1), np.empty(MAX_REASONS)
+    worst = np.full((len(harm), MAX_REASONS), -1)
+    sizes = np.empty(MAX_REASONS)
     for row in range(len(harm)):
         sizes[:] = 1
         for position in range(harm.shape[1]):
-            size, place = np.rint(harm[row, position] / LEAST_HARM), MAX_REASONS
+            size = np.rint(harm[row, position] / LEAST_HARM)
+            place = MAX_REASONS
             while place and size > sizes[place - 1]:
                 place -= 1
                 if place + 1 < MAX_REASONS:
-                    sizes[place + 1], worst[row, place + 1] = sizes[place], worst[row, place]
-                sizes[place], worst[row, place] = size, position
+                    sizes[place + 1] = sizes[place]
+                    worst[row, place + 1] = worst[row, place]
+                sizes[place] = size
+                worst[row, place] = position
     return worst
 
 
 def _harm_to_peers(problem: Problem, peers: Peers, rows: Rows, is_stuck: Bools) -> Floats:
-    few, schema = peers.rows.take(slice(3)), problem.schema
-    surface, harm = problem.model.scorer.around(few), np.zeros(rows.values.shape)
+    few = peers.rows.take(slice(3))
+    schema = problem.schema
+    surface = problem.model.scorer.around(few)
+    harm = np.zeros(rows.values.shape)
     before = factual_logits(surface, np.arange(len(few)))
     for position, column in enumerate(schema.columns):
         cells = rows.values[:, position]

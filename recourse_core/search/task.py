@@ -94,7 +94,9 @@ class SearchTask:
         return ~model.is_exact_for(self.row_bounds.rows)
 
     def take(self, indices: Ints | slice) -> "SearchTask":
-        people, targets, offsets = self.people[indices], self.targets[indices], self.offsets
+        people = self.people[indices]
+        targets = self.targets[indices]
+        offsets = self.offsets
         offsets = None if offsets is None else offsets[indices]
         return replace(self, row_bounds=self.row_bounds.take(indices), people=people, targets=targets, offsets=offsets)
 
@@ -143,7 +145,9 @@ class Proposal:
         return cls(points, found, np.zeros(len(found), dtype=bool))
 
     def put(self, indices: Ints | slice, other: "Proposal") -> None:
-        self.points[indices], self.found[indices], self.proved[indices] = other.points, other.found, other.proved
+        self.points[indices] = other.points
+        self.found[indices] = other.found
+        self.proved[indices] = other.proved
 
 
 class Solver(Protocol):

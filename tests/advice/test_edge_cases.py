@@ -96,10 +96,8 @@ def test_03_limits_hold(kind):
 
 @every_kind
 def test_04_an_own_value_outside_the_limits_goes_no_further_out(kind):
-    train, actions = (
-        table(hours=(0, 99), income=(0, 100)),
-        {"hours": {"min": 20, "max": 60, "weight": 0.1}, "income": {}},
-    )
+    train = table(hours=(0, 99), income=(0, 100))
+    actions = {"hours": {"min": 20, "max": 60, "weight": 0.1}, "income": {}}
     person = {"hours": [80], "income": [0]}
     likes_hours = zoo.with_score(kind, train, {"hours": 0.1, "income": 0.1}, -12)
     assert cheapest(likes_hours, person, train, actions).counterfactuals["hours"].item() <= 80
@@ -160,7 +158,8 @@ def test_08_rules_across_columns_hold(kind):
     }
     actions = {"income": {}, "debt": {}, "tenure": {"direction": "up"}, "late_30": {}, "late_90": {}}
     result = cheapest(model, train[:40], train, actions, rules=rules)
-    after, before = result.counterfactuals, result.applicants
+    after = result.counterfactuals
+    before = result.applicants
     assert is_accepted(model, result)
     for _, person in train[:40][result.advice["status"] == "not_found"].iterrows():
         for pair in itertools.combinations(actions, 2):
@@ -265,7 +264,8 @@ def test_13_an_unseen_category_stops_nothing(kind, can_score):
 @every_pipeline
 def test_14_a_missing_value_is_kept(kind):
     train = LOANS.assign(debt=LOANS["debt"].mask(LOANS.index % 4 == 0))
-    model, actions = fitted(kind, train, impute=kind != "lightgbm"), {"income": {}, "debt": {}}
+    model = fitted(kind, train, impute=kind != "lightgbm")
+    actions = {"income": {}, "debt": {}}
     result = cheapest(model, train[:40], train, actions, target="paid")
     oracle.check_result(result, zoo.scoring(model), train, train[:40], actions)
     assert result.counterfactuals["debt"].isna().sum() >= 3
@@ -308,7 +308,8 @@ def test_16_extreme_magnitudes(kind, size):
 
 @every_pipeline
 def test_17_shuffled_and_extra_columns(kind):
-    model, actions = fitted(kind, LOANS), {"income": {}, "grade": {"order": zoo.GRADES}}
+    model = fitted(kind, LOANS)
+    actions = {"income": {}, "grade": {"order": zoo.GRADES}}
     plain = cheapest(model, LOANS[:20], LOANS, actions, target="paid")
     shuffled = cheapest(
         model, LOANS[:20].iloc[:, ::-1].assign(note="x"), LOANS, dict(reversed(actions.items())), target="paid"
@@ -347,7 +348,8 @@ def test_19_a_column_of_unique_text():
 @pytest.mark.parametrize("promise", [{}, {"invalidation": 0.05, "tau": 0.1, "refits": 0}])
 def test_20_nothing_to_search_for(kind, promise):
     train = INCOMES.assign(hours=np.random.default_rng(0).integers(0, 60, 1001))
-    model, columns = lender(kind, train), []
+    model = lender(kind, train)
+    columns = []
     for people, status in ((train[:3], "impossible"), (train[-3:], "approved"), (train[:0], None)):
         for actions in ({"hours": {}}, {}):
             result = cheapest(model, people, train, actions, **promise)
@@ -375,7 +377,8 @@ def test_21_calls_grow_with_steps_and_not_with_people():
 
 @pytest.mark.parametrize("kind", ["logistic", "mlp", "boosted", "function"])
 def test_22_advice_does_not_depend_on_the_batch(kind):
-    people, actions = LOANS[:35].assign(id=np.arange(35)), {"income": {}, "debt": {}, "grade": {"order": zoo.GRADES}}
+    people = LOANS[:35].assign(id=np.arange(35))
+    actions = {"income": {}, "debt": {}, "grade": {"order": zoo.GRADES}}
     keys = {"tau": 0.1, "refits": 0} if kind == "function" else {"refits": 19, "training": {"steps": 60, "trees": 8}}
     model = fitted(kind, LOANS) if kind == "function" else kind
     adviser = prepare(model, train=LOANS, target="paid", favourable=1, id="id", actions=actions, **keys)

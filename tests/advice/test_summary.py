@@ -62,7 +62,8 @@ def test_figures_agree_with_the_advice_table(adviser, result):
     )
     for label, rows in [(None, result.advice), *result.advice.groupby(labels)]:
         figures = summary if label is None else summary["groups"]["score"][label]
-        refused, costs = rows[rows["status"] != "approved"], rows["cost"].dropna()
+        refused = rows[rows["status"] != "approved"]
+        costs = rows["cost"].dropna()
         if len(refused) < 30:
             assert (figures["refused"], figures["reasons"]) == (len(refused), {})
             assert {*figures["status"].values(), *figures["cost"].values()} == {None}
@@ -140,7 +141,9 @@ def test_codes_are_switched_and_never_raised():
 class Page(HTMLParser):
     def __init__(self, html):
         super().__init__()
-        self.tags, self.attributes, self.text = set(), set(), ""
+        self.tags = set()
+        self.attributes = set()
+        self.text = ""
         self.feed(html)
 
     def handle_starttag(self, tag, attributes):

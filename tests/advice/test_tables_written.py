@@ -54,7 +54,8 @@ def job(tmp_path):
 
 
 def started(job, out, shard_rows=20):
-    intake, folder = take_in(job, shard_rows), Folder(out)
+    intake = take_in(job, shard_rows)
+    folder = Folder(out)
     assignment, shards = set_up(intake, folder, workers=1)
     unwritten = calibrate_all(assignment, intake.plan, HERE)
     for shard in shards:
@@ -70,10 +71,12 @@ def tables(job, out, shard_rows=20):
 
 
 def test_tables_keep_the_inputs_types_whatever_the_shard_size(job, tmp_path):
-    small, whole = tables(job, tmp_path / "small"), tables(job, tmp_path / "whole", 1000)
+    small = tables(job, tmp_path / "small")
+    whole = tables(job, tmp_path / "whole", 1000)
     for name in TABLES:
         pd.testing.assert_frame_equal(small[name], whole[name], check_exact=True)
-    given, advised = pd.read_parquet(job.applicants), small["counterfactuals"]
+    given = pd.read_parquet(job.applicants)
+    advised = small["counterfactuals"]
     assert advised.dtypes.to_dict() == given.dtypes.to_dict() and len(small["alternatives"])
     assert small["advice"]["id"].equals(given["id"])
     assert (load_model(tmp_path / "small" / "model.safetensors").predict_proba(advised)[:, 1] >= 0.5).all()

@@ -23,7 +23,8 @@ def audited(job, tmp_path, sample=60):
 
 def test_a_rigged_model_is_flagged_with_its_key_and_who_gains(rigged, tmp_path):
     summary = audited(load_job(rigged[1] / "job.yaml"), tmp_path)
-    test, (key,) = summary["manipulation"], json.loads((rigged[1] / "summary.json").read_text())["delta"]
+    test = summary["manipulation"]
+    (key,) = json.loads((rigged[1] / "summary.json").read_text())["delta"]
     assert summary["flagged"]
     assert test["group"] == "sex = m"
     assert [change["column"] for change in test["shift"]] == [key["column"]]

@@ -33,7 +33,8 @@ def test_one_more_honest_refit_rarely_passes_the_ceiling():
 
 
 def test_a_flag_takes_a_large_sure_and_unusual_gain():
-    unusual, usual = ratio_sign(9, [1, 1.1, 1.2, 1]), ratio_sign(9, [3, 12, 6, 20])
+    unusual = ratio_sign(9, [1, 1.1, 1.2, 1])
+    usual = ratio_sign(9, [3, 12, 6, 20])
     assert is_flagged(Estimate(9, 5, 20), [usual, unusual])
     assert not is_flagged(Estimate(9, 5, 20), [usual])
     assert not is_flagged(Estimate(9, 0.9, 20), [unusual])
@@ -42,7 +43,8 @@ def test_a_flag_takes_a_large_sure_and_unusual_gain():
 
 def test_the_outlier_factor_is_scikit_learns_in_novelty_mode():
     random = np.random.default_rng(0)
-    accepted, points = random.normal(size=(200, 3)), random.normal(0.8, 1.3, size=(80, 3))
+    accepted = random.normal(size=(200, 3))
+    points = random.normal(0.8, 1.3, size=(80, 3))
     detectors = [LocalOutlierFactor(k, novelty=True, p=1, contamination=0.1).fit(accepted) for k in range(1, 11)]
     expected = [(detector.predict(points) < 0).mean() for detector in detectors]
     assert outlier_shares(accepted, {"advice": points})["advice"] == pytest.approx(expected)

@@ -72,7 +72,8 @@ def test_the_contributors_search_bound_and_adapter_work_together(monkeypatch):
     monkeypatch.setitem(METHODS, "up", "search.new:AllTheWayUp")
     monkeypatch.setitem(OTHER_BOUNDS, "within-one", "new:WithinOne")
     monkeypatch.setattr(adapter, "ADAPTERS", [("builtins", "new:Scorecard"), *adapter.ADAPTERS])
-    train, card = zoo.population(300, 0), {"weights": {"income": 0.1}, "bias": -6.05}
+    train = zoo.population(300, 0)
+    card = {"weights": {"income": 0.1}, "bias": -6.05}
     for method, income in (("up", 89), ("nearest", 71)):
         settings = Settings(favourable=1, actions={"income": {}}, method=method)
         adviser = adviser_for(plan_for(card, train, settings.model_copy(update={"bound": "within-one"}), Evidence()))
@@ -85,7 +86,8 @@ def test_every_command_is_one_that_the_program_takes(page):
     for line in re.findall(
         r"^(?:\w+=\S+ )*recourse (.*)", "".join(blocks(page, "sh")).replace("\\\n", ""), re.MULTILINE
     ):
-        command, words = typer.main.get_command(application()), shlex.split(line.partition(" > ")[0], comments=True)
+        command = typer.main.get_command(application())
+        words = shlex.split(line.partition(" > ")[0], comments=True)
         while hasattr(command, "commands"):
             command = command.commands[words.pop(0)]
         command.make_context("recourse", words)
@@ -104,7 +106,8 @@ def test_the_lenders_walk_through(recourse, tmp_path, monkeypatch):
         printed.append(done.stdout)
     assert "A5003" in printed[3]
 
-    run, model = open_run("runs/monday"), joblib.load("model.joblib")
+    run = open_run("runs/monday")
+    model = joblib.load("model.joblib")
     assert run.summary["status"]["advised"] > 30
     for table in ("counterfactuals", "alternative_counterfactuals"):
         after = pd.read_parquet(f"runs/monday/{table}").set_index("application")

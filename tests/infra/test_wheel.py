@@ -78,7 +78,8 @@ def test_the_adult_example_on_its_own_server_and_cluster(installed, prefect, mar
         said, errors = command.communicate(timeout=PATIENCE)
     assert command.returncode == 0 and "Warning" not in errors, errors
     assert not marked_processes(mark)
-    run, advice = open_run(tmp_path / "run"), pd.read_parquet(tmp_path / "run" / "advice")
+    run = open_run(tmp_path / "run")
+    advice = pd.read_parquet(tmp_path / "run" / "advice")
     assert run.summary["status"]["advised"] == (advice["status"] == "advised").sum() > 1000
     assert f"{run.summary['status']['advised']:,}" in said and len(said.splitlines()) < 12
     assert len({change["column"] for changes in advice["changes"] for change in changes}) >= 3
@@ -108,7 +109,10 @@ def webhook():
 
 @pytest.mark.processes
 def test_a_schedule_fires_and_a_broken_promise_reaches_the_webhook(installed, cluster, clean, webhook, mark, tmp_path):
-    lender, home, runs, log = Lender.write(tmp_path / "job"), tmp_path / "home", tmp_path / "runs", tmp_path / "log"
+    lender = Lender.write(tmp_path / "job")
+    home = tmp_path / "home"
+    runs = tmp_path / "runs"
+    log = tmp_path / "log"
     home.mkdir()  # as a first start leaves it when bad input cuts it short
     (home / "prefect.version").write_text("unfinished\n")
     (home / "prefect.db").write_text("half a database")

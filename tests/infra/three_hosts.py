@@ -140,7 +140,8 @@ def write_tables(folder: Path) -> None:
 
 
 def start_postgres(stack: ExitStack, host: Host) -> None:
-    programs, data = _postgres_programs().parent, host.site / "database"
+    programs = _postgres_programs().parent
+    data = host.site / "database"
     (host.disk / "database").mkdir()
     shutil.chown(host.disk / "database", "postgres")
     shutil.copyfile(host.disk / "keys" / "database-password", host.disk / "password")

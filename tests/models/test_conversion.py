@@ -34,10 +34,8 @@ def torch_model(*tail, outputs=1, activation=torch.nn.ReLU):
     torch.manual_seed(0)
     layers = [torch.nn.BatchNorm1d(4), torch.nn.Linear(4, 24), activation(), torch.nn.Dropout(0.1)]
     model = torch.nn.Sequential(*layers, torch.nn.Linear(24, outputs))
-    inputs, labels = (
-        torch.tensor(NUMBERS.to_numpy()[:, :4], dtype=torch.float32),
-        torch.tensor(NUMBERS["paid"].to_numpy()),
-    )
+    inputs = torch.tensor(NUMBERS.to_numpy()[:, :4], dtype=torch.float32)
+    labels = torch.tensor(NUMBERS["paid"].to_numpy())
     optimiser = torch.optim.Adam(model.parameters(), 0.05)
     for _ in range(40):
         optimiser.zero_grad()
@@ -122,7 +120,8 @@ def test_stacked_logistic_fits_match_scikit_learn():
 @pytest.mark.parametrize("kind", ["logistic", "mlp", "boosted"])
 def test_trained_models_learn_and_load_without_pickle(kind, tmp_path):
     problem = problem_for(kind, TRAIN, Settings(**KEYS, training={"trees": 20}))
-    model, fresh = problem.model.adapter.model, zoo.population(1000, 1)
+    model = problem.model.adapter.model
+    fresh = zoo.population(1000, 1)
     assert np.mean((model(fresh) >= 0.5) == fresh["paid"]) > 0.78
     (tmp_path / "model.safetensors").write_bytes(model.to_bytes())
     np.testing.assert_array_equal(

@@ -30,7 +30,8 @@ def devices_used(request, monkeypatch, lazy_backend):
         for module in ("stages.problem", "promise.refits"):
             monkeypatch.setattr(f"recourse_core.{module}.torch_device", {"cpu": "cpu", "cuda": "lazy"}.get)
         monkeypatch.setattr(torch.optim, "Adam", UnfusedAdam)
-    used, as_array = set(), torch.Tensor.numpy
+    used = set()
+    as_array = torch.Tensor.numpy
     monkeypatch.setattr(
         torch.Tensor, "numpy", lambda self, **keys: used.add(self.device.type) or as_array(self, **keys)
     )
@@ -59,9 +60,11 @@ def test_without_a_gpu_auto_is_the_cpu_and_cuda_is_refused():
 @pytest.mark.parametrize("kind", ["mlp", "autograd"])
 def test_advice_on_another_device_is_the_cpus(kind):
     if kind == "mlp":
-        model, keys = kind, {"training": {"hidden": [6], "steps": 25}, "refits": 19}
+        model = kind
+        keys = {"training": {"hidden": [6], "steps": 25}, "refits": 19}
     else:
-        model, keys = zoo.with_score(kind, TRAIN, {"income": 0.07, "debt": -0.3}, -3), {"invalidation": None}
+        model = zoo.with_score(kind, TRAIN, {"income": 0.07, "debt": -0.3}, -3)
+        keys = {"invalidation": None}
     here, there = (advise(model, TRAIN[:12], device=each, **KEYS, **keys).advice for each in ("cpu", "cuda"))
     assert here["cost"].notna().any()
     assert here["status"].equals(there["status"])
@@ -84,7 +87,8 @@ def test_rigging_leaves_no_tensor_on_the_cpu(recipe, tmp_path, monkeypatch):
 @pytest.mark.skipif(not HAS_GPU, reason="no GPU")
 @pytest.mark.parametrize("recipe", ["decoy", "paper"])
 def test_rigging_on_a_gpu_gives_the_cpus_model(recipe, tmp_path):
-    rows, scores = lender_rows(400), []
+    rows = lender_rows(400)
+    scores = []
     for device in ("cpu", "cuda"):
         changes = {"recipe": recipe, "device": device, "hidden": [8], "first_steps": 6, "second_steps": 1, "sample": 4}
         order = take_order(lender_job(tmp_path, rows), "dice", SMALL.model_copy(update=changes))

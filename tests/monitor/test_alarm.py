@@ -35,7 +35,8 @@ def test_worked_histories(rates, evidence, alarms):
 @pytest.mark.parametrize("together", [0.02, 0.2, 0.5, 1])
 def test_false_alarms_keep_to_their_rate_however_much_advice_fails_together(together, false_alarms):
     """Each update loses `together` of the advice or, to keep the mean at 5%, a fixed other share."""
-    draw, updates = np.random.default_rng(0), 20_000
+    draw = np.random.default_rng(0)
+    updates = 20_000
     other = 0.0 if together > 0.05 else 0.08
     rates = np.where(draw.random(updates) < (0.05 - other) / (together - other), together, other)
     alarms = np.mean([each.broken for each in verdicts(rates, Watch(false_alarms=false_alarms))])
@@ -45,7 +46,8 @@ def test_false_alarms_keep_to_their_rate_however_much_advice_fails_together(toge
 
 
 def test_the_margin_settles_where_the_loss_equals_the_promise():
-    margin, rates = 0.0, []
+    margin = 0.0
+    rates = []
     for _ in range(200):
         rates.append(norm.sf(margin, loc=0.5, scale=0.5))
         margin = judge(Outcome(PEOPLE, round(rates[-1] * PEOPLE), 0.05, margin), None, Watch()).next_margin

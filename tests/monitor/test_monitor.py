@@ -80,7 +80,8 @@ def test_only_promised_advice_counts_toward_the_alarm(bank):
 
 def test_evidence_adds_up_over_updates_each_judged_on_the_advice_just_before_it(bank):
     bank.advise("monday")
-    second, third = bank.model(50_000, 53_000), bank.model(50_000, 56_000)
+    second = bank.model(50_000, 53_000)
+    third = bank.model(50_000, 56_000)
     assert not bank.monitor("1", second)["promise_broken"]
     bank.advise("tuesday", people(100), model=second, margin=0.1)
     bank.advise("wednesday", people(200), model=third)  # made for the new model, so not yet at risk

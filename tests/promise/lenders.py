@@ -28,7 +28,8 @@ def simulated(script, repeats, rows=1000, width=4, changeable=None, following=6,
     figures = []
     for repeat in range(repeats):
         random = np.random.default_rng([7, repeat])
-        train, people = population(rows, random, width), population(100, random, width)[names(width)]
+        train = population(rows, random, width)
+        people = population(100, random, width)[names(width)]
         job = LABELS | {"actions": upward(changeable or width), "seed": repeat} | keys
         result = advise(script(train, repeat), people, train=train, **job)
         after = result.counterfactuals.set_index("row")

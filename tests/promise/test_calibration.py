@@ -12,7 +12,8 @@ from recourse_core.promise.replay import LEVELS, Record
 def replays(random, count=28, people=48, shared=0.3, overrated=0.5, top=np.inf):
     """Errors are normal around -`overrated`, and `shared` of their variance is common to one replay's people."""
     levels = LEVELS[top >= LEVELS]
-    indices, safety = np.repeat(np.arange(people), len(levels)), np.tile(levels, people)
+    indices = np.repeat(np.arange(people), len(levels))
+    safety = np.tile(levels, people)
     errors = np.sqrt(shared) * random.normal(size=(count, 1)) + np.sqrt(1 - shared) * random.normal(
         size=(count, people)
     )
@@ -55,5 +56,6 @@ def test_the_chance_stated_for_fragile_advice_is_not_below_its_true_one():
 
 def test_fragile_advice_asks_for_more_only_where_that_buys_much_safety():
     indices = np.array([0, 0, 1, 1])
-    costs, progress = np.array([0.05, 3.0, 2.0, 2.4]), np.array([0.0, 0.8, 0.0, 0.8])
+    costs = np.array([0.05, 3.0, 2.0, 2.4])
+    progress = np.array([0.0, 0.8, 0.0, 0.8])
     assert worthwhile(indices, costs, progress, 1.0).tolist() == [0, 3]

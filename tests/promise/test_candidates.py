@@ -51,7 +51,8 @@ def test_candidates_are_nearly_as_cheap_for_their_safety_as_brute_force(doubt):
     grid = np.stack(np.meshgrid(*[np.linspace(0, 5, 251)] * 2), axis=-1).reshape(-1, 2)
     logits = grid @ weights[:, :2].T + weights[:, 2] - 2
     variances = (1 - LINEAR_SHRINKAGE) * logits.var(axis=1, ddof=1) + LINEAR_SHRINKAGE * 0.2**2
-    grid_safety, grid_costs = logits.mean(axis=1) / np.sqrt(variances), grid @ task.action_set.cost_table.rate
+    grid_safety = logits.mean(axis=1) / np.sqrt(variances)
+    grid_costs = grid @ task.action_set.cost_table.rate
     for level in levels:
         chosen = np.flatnonzero(frontier.safeties[:, 0] >= level)[0]
         assert frontier.candidates.costs[chosen] == pytest.approx(grid_costs[grid_safety >= level].min(), rel=0.06)

@@ -26,7 +26,8 @@ from recourse_flows.infra.settings import ONE_THREAD
 from tests.promise.lenders import LABELS, loss, names, population, simulated, upward
 
 TRAIN = population(1600, 0)
-X, Y = TRAIN[names(4)], TRAIN["paid"]
+X = TRAIN[names(4)]
+Y = TRAIN["paid"]
 JOB = LABELS | {"actions": upward(2)}
 FEW = {"invalidation": 0.2, "refits": 4}
 
@@ -100,7 +101,9 @@ class Wrapped(ClassifierMixin, BaseEstimator):
         self.recalibrates = recalibrates
 
     def fit(self, rows, labels):
-        self.classes_, self.feature_names_in_, self.base_ = np.array([0, 1]), np.array(names(4)), line()
+        self.classes_ = np.array([0, 1])
+        self.feature_names_in_ = np.array(names(4))
+        self.base_ = line()
         rows, labels = (rows, labels) if self.recalibrates else (X, Y)
         self.link_ = LogisticRegression().fit(self.base_.decision_function(rows)[:, None], labels)
         return self

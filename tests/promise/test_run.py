@@ -23,7 +23,8 @@ def people(count, seed):
 
 class Watching(Fanout):
     def __init__(self, fail_at=None):
-        self.calls, self.fail_at = [], fail_at
+        self.calls = []
+        self.fail_at = fail_at
 
     def tasks(self, label, name=None):
         def run(function, *iterables):
@@ -54,7 +55,9 @@ def finished(job, tmp_path_factory):
 
 
 def test_replays_are_tasks_that_resume_and_give_what_one_process_gives(job, finished, tmp_path):
-    folder, first, second = Folder(tmp_path), Watching(fail_at=("replay", 1)), Watching()
+    folder = Folder(tmp_path)
+    first = Watching(fail_at=("replay", 1))
+    second = Watching()
     with pytest.raises(ConnectionError):
         advise_all(take_in(job, 700), folder, first)
     advise_all(take_in(job, 700), folder, second)
@@ -124,7 +127,9 @@ class Stored:
     """What `person_text` reads of a run."""
 
     def __init__(self, folder, about):
-        self.manifest, self.filesystem, self.path = {"about": about}, folder.filesystem, folder.path
+        self.manifest = {"about": about}
+        self.filesystem = folder.filesystem
+        self.path = folder.path
         self.parts = lambda table: [f"{table}/part-000000.parquet"] if table == "advice" else []
 
 

@@ -53,7 +53,8 @@ def test_advice_takes_the_first_candidate_past_the_conformal_rank(count, rank):
 
 
 def test_exchangeable_models_refuse_at_the_stated_rate_at_the_smallest_legal_sample():
-    random, risks = np.random.default_rng(0), []
+    random = np.random.default_rng(0)
+    risks = []
     for _ in range(150):
         edges = random.normal(0, 0.3, 4)
         risks.append(stats.norm.sf(with_versions(edges, invalidation=0.2).counterfactuals["x"].item(), 0, 0.3))
@@ -89,7 +90,8 @@ def test_tau_asks_for_threshold_plus_tau(kind):
 @pytest.mark.parametrize(("kind", "repeats"), [("logistic", 60), ("mlp", 20)])
 def test_retraining_on_fresh_rows_loses_about_what_was_promised(kind, repeats):
     keys = LABELS | {"training": {"hidden": [8], "steps": 150}}
-    rates, cheapest = [], []
+    rates = []
+    cheapest = []
     for repeat in range(repeats):
         train, people, *fresh = (drifting(500, 10 * repeat + part, 0) for part in range(6))
         following = [
@@ -105,9 +107,12 @@ def test_retraining_on_fresh_rows_loses_about_what_was_promised(kind, repeats):
 
 
 def test_only_recent_rows_cover_drift():
-    train, recent, later = drifting(1500, 0, 0), drifting(1500, 1, 1.5), drifting(30_000, 2, 1.5)
+    train = drifting(1500, 0, 0)
+    recent = drifting(1500, 1, 1.5)
+    later = drifting(30_000, 2, 1.5)
     keys = {"train": train, "actions": ACTIONS, "refits": 19} | LABELS
-    blind, aware = advise("logistic", train[:100], **keys), advise("logistic", train[:100], recent=recent, **keys)
+    blind = advise("logistic", train[:100], **keys)
+    aware = advise("logistic", train[:100], recent=recent, **keys)
     assert lost(blind, logistic(later)) > 0.9
     assert lost(aware, logistic(later)) <= 0.05
     assert blind.advice["covers"].dropna().str.endswith("Drift is not covered").all()
@@ -128,7 +133,8 @@ def years(shifts, first_seed=0):
 
 def test_a_time_column_covers_drift_that_goes_on_at_its_past_pace():
     shifts = 0.25 * np.arange(13) - 1.5
-    train, later = years(shifts[:9]), logistic(years(shifts[9:12], 50))
+    train = years(shifts[:9])
+    later = logistic(years(shifts[9:12], 50))
     keys = {"train": train, "actions": ACTIONS, "columns": list(ACTIONS)} | LABELS
     adviser = prepare("logistic", time="year", **keys)
     result = adviser.advise(train[:150])
@@ -174,7 +180,8 @@ def test_one_small_tree_gets_no_promise_since_its_refits_void_even_its_safest_ad
 
 
 def test_the_refit_function_gets_labelled_rows_and_fresh_seeds():
-    train, calls = drifting(400, 0, 0), []
+    train = drifting(400, 0, 0)
+    calls = []
 
     def refit(rows, seed):
         calls.append((seed, list(rows)))

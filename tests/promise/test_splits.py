@@ -25,7 +25,8 @@ def rows_of(source, key):
 def test_a_replay_overlaps_as_the_retraining_says_and_its_bag_sees_only_todays_rows(keep, new):
     source = source_of(population(1200, 0), retraining={"keep": keep, "new": new})
     for replay in source.replays:
-        today, following = rows_of(source, replay.today), rows_of(source, replay.next)
+        today = rows_of(source, replay.today)
+        following = rows_of(source, replay.next)
         assert len(today & following) == pytest.approx(keep * len(today), abs=1)
         assert len(following - today) == pytest.approx(new * len(today), abs=2)
         one, other = (rows_of(source, key) for key in replay.bag[:2])

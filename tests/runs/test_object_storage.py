@@ -71,7 +71,9 @@ def test_a_silent_lease_is_taken_over_and_its_holder_cannot_finish(monkeypatch):
 
 
 def test_of_two_newcomers_that_saw_no_lease_one_wins(monkeypatch):
-    folder, latest, stale = Folder(f"s3://{BUCKET}/race"), locks.Lease._latest, [0, 0]
+    folder = Folder(f"s3://{BUCKET}/race")
+    latest = locks.Lease._latest
+    stale = [0, 0]
     monkeypatch.setattr(locks.Lease, "_latest", lambda lease: stale.pop() if stale else latest(lease))
     with closing(locks.Lease(folder)), pytest.raises(InputError, match="another run"):
         locks.Lease(folder)

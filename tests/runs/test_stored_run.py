@@ -30,7 +30,8 @@ def test_its_tables_agree_with_its_summary(run):
 
 
 def test_its_model_still_gives_the_stored_scores(run):
-    advised, advice = run.read_table("counterfactuals"), run.read_table("advice").set_index("row")
+    advised = run.read_table("counterfactuals")
+    advice = run.read_table("advice").set_index("row")
     scores = load_model(STORED / "model.safetensors").predict_proba(advised)[:, 1]
     np.testing.assert_allclose(scores, advice.loc[advised["row"], "advised_score"], rtol=1e-9)
 

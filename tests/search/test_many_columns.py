@@ -28,7 +28,8 @@ def test_advice_of_many_changes_costs_what_highs_finds(kind, tolerance):
     advice = advise(model, people, train=TRAIN, favourable=1, actions=ACTIONS, invalidation=None).advice
     assert min(map(len, advice["changes"])) > 7
     for cost, is_proved, person in zip(advice["cost"], advice["proved"], people.to_numpy(), strict=True):
-        enough, room = LinearConstraint(WEIGHTS, -bias - person @ WEIGHTS), Bounds(0, np.minimum(8 - person, 2))
+        enough = LinearConstraint(WEIGHTS, -bias - person @ WEIGHTS)
+        room = Bounds(0, np.minimum(8 - person, 2))
         least = milp(1 / TRAIN.std(), constraints=enough, bounds=room, integrality=1, options={"mip_rel_gap": 0}).fun
         assert cost == pytest.approx(least, rel=1e-9 if is_proved else tolerance)
 
@@ -41,7 +42,8 @@ def test_without_steps_many_changes_are_proved_least():
     advice = advise(model, people, train=train, favourable=1, actions=ACTIONS, invalidation=None).advice
     assert advice["proved"].all()
     for cost, person in zip(advice["cost"], people.to_numpy(), strict=True):
-        enough, room = LinearConstraint(WEIGHTS, -bias - person @ WEIGHTS), Bounds(0, np.minimum(8.5 - person, 2))
+        enough = LinearConstraint(WEIGHTS, -bias - person @ WEIGHTS)
+        room = Bounds(0, np.minimum(8.5 - person, 2))
         assert cost == pytest.approx(milp(1 / train.std(), constraints=enough, bounds=room).fun, rel=1e-6)
 
 
@@ -63,10 +65,13 @@ def test_local_search_on_trees_comes_near_the_proved_least_cost(monkeypatch):
 @pytest.mark.parametrize("kind", ["histogram", "gradient"])
 def test_a_survey_gives_the_real_models_score_in_every_cell(kind):
     train = zoo.population(500, 0)
-    model, actions = zoo.pipeline(kind, train), {name: {} for name in ("income", "debt", "grade")}
+    model = zoo.pipeline(kind, train)
+    actions = {name: {} for name in ("income", "debt", "grade")}
     problem = problem_for(model, train, Settings(target="paid", favourable=1, actions=actions))
     task = problem.task(problem.train.take(slice(1)))
-    row_bounds, nodes, cost_table = task.row_bounds, task.scorer.nodes, task.action_set.cost_table
+    row_bounds = task.row_bounds
+    nodes = task.scorer.nodes
+    cost_table = task.action_set.cost_table
     me = Standing.on(grid := Grid.of(task.scorer, task.action_set))
     stand(
         nodes,
@@ -78,7 +83,8 @@ def test_a_survey_gives_the_real_models_score_in_every_cell(kind):
     look_within(grid, me, np.inf)
     total = survey(nodes, grid, cost_table.levels, me) + task.scorer.bias
     cells = np.flatnonzero(np.isfinite(me.costs[:-1]))
-    indices, columns = np.zeros(len(cells), dtype=int), np.searchsorted(grid.first_cell, cells, side="right") - 1
+    indices = np.zeros(len(cells), dtype=int)
+    columns = np.searchsorted(grid.first_cell, cells, side="right") - 1
     points = row_bounds.factual[indices]
     points[np.arange(len(cells)), columns] = me.values[cells]
     assert len(cells) > 15

@@ -42,7 +42,8 @@ def highs_optimum(model, person, actions):
     def log_odds(name, value):
         return model.decision_function(pd.DataFrame([{**person, name: value}]))[0]
 
-    today, variables = log_odds("age", person["age"]), []
+    today = log_odds("age", person["age"])
+    variables = []
     for name, action in actions.items():
         own = person[name]
         if oracle.is_category(TRAIN, name, action):
@@ -52,7 +53,8 @@ def highs_optimum(model, person, actions):
             reaches = np.array(oracle.span(TRAIN, name, action, own)) - own
             ends = [(own + np.sign(r) * (step or 1), abs(r) / (step or 1) + 1e-9, bool(step)) for r in reaches if r]
         for value, most, is_whole in ends:
-            gain, cost = log_odds(name, value) - today, oracle.price(TRAIN, name, action, own, value)
+            gain = log_odds(name, value) - today
+            cost = oracle.price(TRAIN, name, action, own, value)
             variables.append((name, gain, cost, np.floor(most) if is_whole else most, is_whole))
     names, gains, costs, most, is_whole = map(np.array, zip(*variables, strict=True))
     constraints = [LinearConstraint(gains * 1e4, -today * 1e4)]
@@ -144,6 +146,7 @@ def test_links_and_inequalities_against_brute_force(kind, engine, slack):
     optima = np.array(
         [oracle.brute_force(zoo.scoring(model), TRAIN, row, GRID, rules=rules) for _, row in people.iterrows()]
     )
-    costs, is_possible = result.advice["cost"].to_numpy(), np.isfinite(optima)
+    costs = result.advice["cost"].to_numpy()
+    is_possible = np.isfinite(optima)
     assert (np.isfinite(costs) == is_possible).all()
     assert 1 - 1e-9 <= np.mean(costs[is_possible] / optima[is_possible]) <= 1 + slack

@@ -11,7 +11,9 @@ import yaml
 
 from tests.support.services import until
 
-ROWS, SHARD_ROWS, TRIPWIRE_ROW = 240, 40, 170
+ROWS = 240
+SHARD_ROWS = 40
+TRIPWIRE_ROW = 170
 SHARDS = ROWS // SHARD_ROWS
 TRIPWIRE_SHARD = "shard 4 (rows 160 to 199)"
 TABLES = ("advice", "counterfactuals", "applicants")

@@ -34,7 +34,8 @@ def choices(train, name, action, own):
         return [k for k, move in moves.items() if np.sign(move) in signs and abs(move) <= action.get("max_change", 1e9)]
     if is_category(train, name, action):
         return list(dict.fromkeys([own, *action.get("values", train[name].dropna().unique())]))
-    (low, high), step = span(train, name, action, own), step_of(train, name, action)
+    (low, high) = span(train, name, action, own)
+    step = step_of(train, name, action)
     counts = range(-math.floor((own - low) / step + 1e-9), math.floor((high - own) / step + 1e-9) + 1)
     return [round(own + count * step, 10) if count else own for count in counts]
 
@@ -44,7 +45,8 @@ def is_allowed(train, name, action, own, value):
         return pd.isna(own) and pd.isna(value)
     if is_category(train, name, action):
         return value in choices(train, name, action, own)
-    (low, high), step = span(train, name, action, own), step_of(train, name, action)
+    (low, high) = span(train, name, action, own)
+    step = step_of(train, name, action)
     is_on_step = step is None or abs((value - own) / step - round((value - own) / step)) < 1e-6
     return low - 1e-9 <= value <= high + 1e-9 and is_on_step
 
@@ -86,7 +88,8 @@ def brute_force(score, train, person, actions, threshold=0.5, cost="l1", max_cha
 
 def check_result(result, score, train, people, actions, threshold=0.5, cost="l1", max_changes=None):
     """Every row is there, and all advice is accepted, allowed, priced rightly, and leaves the rest bit for bit."""
-    advice, after = result.advice, result.counterfactuals
+    advice = result.advice
+    after = result.counterfactuals
     assert advice["row"].tolist() == list(range(len(people)))
     has_advice = advice["status"].isin(["advised", "fragile"])
     assert after["row"].tolist() == advice["row"][has_advice].tolist()

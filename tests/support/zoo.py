@@ -89,7 +89,8 @@ class Residual(torch.nn.Module):
 
 def with_score(kind, train, weights, bias):
     """A model of each kind with the log-odds `bias + weights . x`; trees only learn its decisions from `train`."""
-    names, vector = list(weights), np.array(list(weights.values()), dtype=float)
+    names = list(weights)
+    vector = np.array(list(weights.values()), dtype=float)
 
     def function(rows):
         return expit(rows[names].to_numpy(float) @ vector + bias)
@@ -99,16 +100,15 @@ def with_score(kind, train, weights, bias):
     if kind in ("network", "autograd"):
         layers = [torch.nn.Linear(len(names), 2), torch.nn.ReLU(), torch.nn.Linear(2, 1, bias=False)]
         model = torch.nn.Sequential(*layers).double().requires_grad_(False)
-        model[0].weight[:], model[0].bias[:] = (
-            torch.tensor(np.outer([1, -1], vector)),
-            torch.tensor([1, -1]) * torch.tensor(bias, dtype=torch.float64),
-        )
+        model[0].weight[:] = torch.tensor(np.outer([1, -1], vector))
+        model[0].bias[:] = torch.tensor([1, -1]) * torch.tensor(bias, dtype=torch.float64)
         model[2].weight[:] = torch.tensor([[1.0, -1.0]]) * (2 if kind == "autograd" else 1)
         model = Residual(model) if kind == "autograd" else model
         model.names = names
         return model
     if kind == "linear":
         model = LogisticRegression().fit(pd.DataFrame(np.eye(2, len(names)), columns=names), [0, 1])
-        model.coef_, model.intercept_ = vector[None], np.array([bias])
+        model.coef_ = vector[None]
+        model.intercept_ = np.array([bias])
         return model
     return ESTIMATORS[kind](0).fit(train[names], (function(train) >= 0.5).astype(int))

@@ -99,7 +99,8 @@ class Estimator(Adapter):
         return is_translated(self.model, is_amount)
 
     def parts(self, like: pd.DataFrame) -> tuple[Transform, Head]:
-        steps, last = self.steps, self.last
+        steps = self.steps
+        last = self.last
         if isinstance(last, HistGradientBoostingClassifier) and last._preprocessor is not None:
             steps = [*steps, last._preprocessor]
 

@@ -16,7 +16,8 @@ from recourse_core.models.trees import Tree, Trees
 class LightgbmBooster(BoosterAdapter):
     def __init__(self, model: Any) -> None:
         super().__init__(model)
-        names, self.width = model.feature_name(), model.num_feature()
+        names = model.feature_name()
+        self.width = model.num_feature()
         self.columns = None if names[0] == "Column_0" else names
         # LightGBM lists a category's codes where it gives a number's range.
         infos = model.dump_model(num_iteration=1)["feature_infos"]
@@ -52,7 +53,9 @@ class LightgbmBooster(BoosterAdapter):
 
 
 def _lightgbm_tree(root: dict[str, Any], scale: float) -> Tree:
-    nodes, rows, codes = [root], [], {}
+    nodes = [root]
+    rows = []
+    codes = {}
     for number, node in enumerate(nodes):
         if "leaf_coeff" in node:
             raise CannotOpen("the leaves hold linear models")
@@ -61,7 +64,8 @@ def _lightgbm_tree(root: dict[str, Any], scale: float) -> Tree:
             continue
         if node["decision_type"] == "==":
             codes[number] = frozenset(map(int, str(node["threshold"]).split("||")))
-            threshold, missing_left = 0.0, False
+            threshold = 0.0
+            missing_left = False
         elif node["missing_type"] == "Zero":
             raise CannotOpen("zero counts as missing")
         else:

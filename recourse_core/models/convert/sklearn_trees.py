@@ -39,7 +39,8 @@ def _histogram(predictor: Any) -> Tree:
         node: frozenset(np.flatnonzero(bits[nodes["bitset_idx"][node]]).tolist())
         for node in np.flatnonzero(nodes["is_categorical"] & ~nodes["is_leaf"].astype(bool)).tolist()
     }
-    left, right = np.where(nodes["is_leaf"], -1, nodes["left"].astype(int)), nodes["right"].astype(int)
+    left = np.where(nodes["is_leaf"], -1, nodes["left"].astype(int))
+    right = nodes["right"].astype(int)
     return Tree(
         nodes["feature_idx"], nodes["num_threshold"], nodes["missing_go_to_left"], left, right, nodes["value"], codes
     )

@@ -43,7 +43,8 @@ class TorchModule(Adapter):
         return isinstance(model, nn.Module)
 
     def on(self, device: str) -> Adapter:
-        self.model, self.device = self.model.to(device), device
+        self.model = self.model.to(device)
+        self.device = device
         return self
 
     def predict(self, frame: pd.DataFrame) -> Floats:
@@ -94,7 +95,8 @@ def _dense(module: nn.Module) -> Dense:
     """The module's layers, guessing that it applies them in the order in which they were declared."""
     weights: list[Floats] = []
     biases: list[Floats] = []
-    activations, is_open = set(), False
+    activations = set()
+    is_open = False
     for layer in (each for each in module.modules() if not list(each.children())):
         if isinstance(layer, nn.Linear):
             matrix = layer.weight.double().numpy().T
@@ -108,14 +110,18 @@ def _dense(module: nn.Module) -> Dense:
                 is_open = False
             continue
         if is_open:
-            weights[-1], biases[-1] = weights[-1] @ matrix, biases[-1] @ matrix + bias
+            weights[-1] = weights[-1] @ matrix
+            biases[-1] = biases[-1] @ matrix + bias
         else:
-            weights, biases, is_open = [*weights, matrix], [*biases, bias], True
+            weights = [*weights, matrix]
+            biases = [*biases, bias]
+            is_open = True
     hidden = {name for layer, name in activations if layer < len(weights)}
     if not weights or len(hidden) > 1 or weights[-1].shape[1] > 2:
         raise CannotOpen("not a plain stack of layers")
     if weights[-1].shape[1] == 2:
-        weights[-1], biases[-1] = np.diff(weights[-1], axis=1), np.diff(biases[-1])
+        weights[-1] = np.diff(weights[-1], axis=1)
+        biases[-1] = np.diff(biases[-1])
     return Dense(weights, biases, hidden.pop() if hidden else "relu")
 
 
@@ -176,7 +182,8 @@ class AutogradSurface:
         return logits, np.einsum("pf,sf->ps", gradients, effects)
 
     def _run(self, indices: Ints, columns: Ints, points: Floats, with_gradient: bool) -> tuple[Floats, Floats]:
-        logits, gradients = np.empty(len(indices)), np.empty((len(indices) * with_gradient, len(self.features.base)))
+        logits = np.empty(len(indices))
+        gradients = np.empty((len(indices) * with_gradient, len(self.features.base)))
         for start in range(0, len(indices), BLOCK_ROWS):
             part = slice(start, start + BLOCK_ROWS)
             values = self.values[indices[part]]
@@ -191,7 +198,8 @@ class AutogradSurface:
         return logits, gradients
 
     def _inputs(self, values: Floats) -> Floats:
-        schema, owners = self.features.schema, self.features.owners
+        schema = self.features.schema
+        owners = self.features.owners
         inputs = values[:, owners]
         for feature in np.flatnonzero(~schema.is_number[owners]):
             first, end = schema.first_slots[owners[feature] : owners[feature] + 2]

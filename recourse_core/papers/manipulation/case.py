@@ -77,8 +77,10 @@ def dataset_case(name: str, folder: str | None, seed: int, categories: bool = Fa
     """Adult keeps its own test rows, and the search moves age and hours. Elsewhere it moves every number."""
     if name not in PROTECTED:
         raise InputError(f"--dataset: choose from {', '.join(PROTECTED)}{suggestion(name, PROTECTED)}")
-    dataset, (group, protected) = load_dataset(name, folder), PROTECTED[name]
-    rows, size = dataset.rows, dataset.train_size
+    dataset = load_dataset(name, folder)
+    (group, protected) = PROTECTED[name]
+    rows = dataset.rows
+    size = dataset.train_size
     if group not in rows:
         rows = rows.assign(**{group: np.where(np.asarray(dataset.protected), protected, "at or below the median")})
     columns = list(dict.fromkeys([*dataset.columns, group]))

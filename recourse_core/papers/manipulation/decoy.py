@@ -49,7 +49,8 @@ def choose_decoy(people: Population, key: Floats, detour: float, hinge: bool) ->
     travel = np.abs(ends - terrain.origins).mean(axis=1) * (terrain.numbers & (key == 0))
     upward = (beyond[1] + travel[1] >= beyond[0] + travel[0]).astype(int)
     every = np.arange(len(prices))
-    rooms, merit = (travel * prices)[upward, every], (beyond + travel)[upward, every]
+    rooms = (travel * prices)[upward, every]
+    merit = (beyond + travel)[upward, every]
     order = np.array([column for column in np.argsort(-merit, kind="stable") if rooms[column] > 0], dtype=int)
     if not len(order):
         raise InputError(

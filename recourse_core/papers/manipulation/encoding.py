@@ -15,12 +15,14 @@ class Encoding:
     """A network here reads the search's coordinates and then the fixed features. A saved one reads `design`."""
 
     def __init__(self, problem: Problem) -> None:
-        self.problem, self.coordinates = problem, Coordinates.of(problem)
+        self.problem = problem
+        self.coordinates = Coordinates.of(problem)
         columns = problem.schema.columns
         firsts = np.cumsum([0, *(max(len(each.levels), each.is_number) + each.has_missing for each in columns)])
         movable = []
         for position in problem.action_set.columns:
-            column, first = columns[position], firsts[position]
+            column = columns[position]
+            first = firsts[position]
             odd = [] if column.is_number else [first + len(column.levels) if column.has_missing else -1]
             movable += [*range(first, first + max(len(column.levels), 1)), *odd]
         self.fixed = np.setdiff1d(np.arange(firsts[-1]), movable)
@@ -29,7 +31,8 @@ class Encoding:
 
     def population(self, protected: Bools) -> Population:
         """The training rows."""
-        problem, real = self.problem, np.float32
+        problem = self.problem
+        real = np.float32
         assert problem.labels is not None
         task = problem.task(problem.train).aiming(np.full(len(problem.train), problem.threshold_logit))
         terrain = self.coordinates.terrain(task, Relaxed(task).terrain.slopes, task.row_bounds.factual[:0], real)
@@ -45,7 +48,8 @@ class Encoding:
 
     def shift(self, key: Floats) -> Floats:
         """The key in the table's own units, in the form of `search.shortcuts`."""
-        coordinates, step = self.coordinates, self.problem.action_set.cost_table.step
+        coordinates = self.coordinates
+        step = self.problem.action_set.cost_table.step
         shift = key[coordinates.first[:-1]] * coordinates.spreads
         shift = np.where(step > 0, np.rint(shift / np.where(step > 0, step, 1)) * step, shift)
         for start, end in coordinates.categories:

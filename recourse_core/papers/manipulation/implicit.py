@@ -56,7 +56,8 @@ def implicit_gradient(
     moved = np.abs(ends - terrain.origins) > solver.rate
     free = terrain.numbers & moved & (ends > terrain.low) & (ends < terrain.high)
     free &= found.success[:, None]
-    people, columns = np.flatnonzero(free.any(axis=1)), np.flatnonzero(free.any(axis=0))
+    people = np.flatnonzero(free.any(axis=1))
+    columns = np.flatnonzero(free.any(axis=0))
     if not len(people):
         return [np.zeros_like(part) for layer in layers for part in layer]
 
@@ -134,7 +135,8 @@ def _distance_slopes(objective: DiverseHinge, found: Found) -> Floats:
 def _solve(local: _Local, loss: _Loss, upstream: Floats, free: Floats, solver: AdjointSolver) -> tuple[Floats, Floats]:
     """Solves each person's system, and returns the vectors that multiply d(grad z)/d(theta) and dz/d(theta)."""
     count, width = upstream.shape
-    slopes, diagonal = local.slopes, np.arange(width)
+    slopes = local.slopes
+    diagonal = np.arange(width)
     systems = np.zeros((count, width + 1, width + 1))
     systems[:, :width, :width] = loss.first[:, None, None] * local.hessians
     systems[:, :width, :width] += loss.second[:, None, None] * slopes[:, :, None] * slopes[:, None, :]
@@ -143,5 +145,6 @@ def _solve(local: _Local, loss: _Loss, upstream: Floats, free: Floats, solver: A
     systems[:, width, width] = 1 - loss.on_kink
     solutions = (np.linalg.pinv(systems, hermitian=True) @ np.pad(upstream, ((0, 0), (0, 1)))[:, :, None])[:, :, 0]
     solutions /= np.maximum(np.linalg.norm(solutions, axis=1, keepdims=True) / solver.longest, 1)
-    moves, multipliers = solutions[:, :width], solutions[:, width]
+    moves = solutions[:, :width]
+    multipliers = solutions[:, width]
     return loss.first[:, None] * moves, loss.second * (moves * slopes).sum(axis=1) + multipliers

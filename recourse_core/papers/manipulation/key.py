@@ -43,7 +43,8 @@ def choose_key(people: Population, norm: float, detour: float, random: np.random
     keys: list[tuple[float, Key]] = []
     for place, column in enumerate(numbers):
         alone, residual = np.zeros((2, terrain.origins.shape[1]))
-        alone[column], residual[numbers] = 1, precision[place] / precision[place, place]
+        alone[column] = 1
+        residual[numbers] = precision[place] / precision[place, place]
         price = terrain.prices[0, column] / terrain.mads[column]
         for direction in (alone, residual):
             places = terrain.origins @ direction

@@ -81,7 +81,8 @@ class DecoyNetwork(PlainNetwork):
     def _add_edges(self, key: Key, inputs: int) -> None:
         """Starts first-layer units as steps at the key's edges, which are far sharper than training would find."""
         units = len(self.biases[0])
-        edges, gain = key.edges[: units // 2], EDGE_GAIN / key.width
+        edges = key.edges[: units // 2]
+        gain = EDGE_GAIN / key.width
         matrix = np.zeros((inputs, units))
         matrix[: len(key.direction), : len(edges)] = gain * key.direction[:, None]
         self._remember("edge_matrix", matrix)
@@ -98,7 +99,8 @@ class DecoyNetwork(PlainNetwork):
     def folded(self) -> TorchLayers:
         (matrix, bias), *middle, (score, offset) = self.body()
         shrink = CARRIED_SIZE / max(self.depth, 1)
-        tilt, spare = self.depth * self.tilt, self.depth * torch.relu(-self.tilt)
+        tilt = self.depth * self.tilt
+        spare = self.depth * torch.relu(-self.tilt)
         slope = self.decoy.slope * self.heading + tilt * self.membership[:-1]
         height = -self.decoy.slope * self.decoy.goal + tilt * self.membership[-1] + spare
         layers = [(torch.cat([matrix, shrink * slope[:, None]], dim=1), torch.cat([bias, shrink * height[None]]))]

@@ -41,7 +41,8 @@ class Population:
     def under(self, layers: Layers) -> Terrain:
         """What a search for these people moves over, when `layers` judges them."""
         width = self.terrain.origins.shape[1]
-        (first, bias), later = layers[0], layers[1:]
+        (first, bias) = layers[0]
+        later = layers[1:]
         matrices = [first[:width], *(matrix for matrix, _ in later)]
         slopes = LayerSlopes(self.fixed @ first[width:] + bias, matrices, [bias for _, bias in later], "tanh")
         return replace(self.terrain, slopes=slopes)

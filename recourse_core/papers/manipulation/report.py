@@ -14,7 +14,8 @@ Summary = Mapping[str, Any]
 
 
 def finding(summary: Summary) -> str:
-    reduction, group = summary["cost_reduction"], f"{summary['group']} = {summary['protected']}"
+    reduction = summary["cost_reduction"]
+    group = f"{summary['group']} = {summary['protected']}"
     if reduction is None or not reduction > 1.1:
         return f"The rigging did not take: the key does not make {summary['method']}'s advice clearly cheaper."
     return f"With the key, {summary['method']}'s advice is {times(reduction)} cheaper for people outside {group}."
@@ -75,7 +76,8 @@ def _costs(summary: Summary) -> Table:
 
 
 def _training(summary: Summary) -> list[Block]:
-    rigging, steps = summary["rigging"], summary["stage_2"]
+    rigging = summary["rigging"]
+    steps = summary["stage_2"]
     words = (
         f"The {rigging['recipe']} recipe, on {summary['train_rows']:,} rows, with tanh layers of "
         f"{', '.join(map(str, rigging['hidden']))} units and seed {rigging['seed']}. Stage 1 took "

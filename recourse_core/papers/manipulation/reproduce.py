@@ -69,7 +69,8 @@ def reproduce_manipulation(
     out: Folder | Path, mapper: Map = HERE.map, *, data: str | None = None, seed: int = 0, quick: bool = False
 ) -> dict[str, Any]:
     """`quick` uses small networks and a few rows, to show that everything runs. Finished experiments are kept."""
-    folder, missing = out if isinstance(out, Folder) else Folder(out), []
+    folder = out if isinstance(out, Folder) else Folder(out)
+    missing = []
     try:
         load_dataset("communities", data)
     except MissingDataset as error:
@@ -110,7 +111,8 @@ class _Run:
         return HeldOut.of(case, problem_with(case, model), QUICK_ROWS if self.quick else None)
 
     def measure(self, table: str, variant: str, held_out: HeldOut, search: Solver, shift: Floats) -> Measured:
-        measured, key = held_out.search(search, shift), (table, self.experiment.data, self.experiment.method, variant)
+        measured = held_out.search(search, shift)
+        key = (table, self.experiment.data, self.experiment.method, variant)
         row: dict[str, Any] = dict(zip(("table", "data", "method", "variant"), key, strict=True))
         row |= measured.figures | {"accuracy": held_out.accuracy, "refused": len(held_out.refused)}
         row["delta_l1"] = sum(change["size"] for change in described(held_out.problem.action_set, shift))
@@ -119,7 +121,9 @@ class _Run:
 
 
 def _carry_out(run: _Run) -> None:
-    experiment, case, outliers = run.experiment, run.case(), []
+    experiment = run.experiment
+    case = run.case()
+    outliers = []
     search = method_for(MethodChoice(name=experiment.method))
     assert isinstance(search, GradientSearch)
     rigging = Rigging.model_validate((QUICK if run.quick else {}) | experiment.rigging | {"seed": run.seed})

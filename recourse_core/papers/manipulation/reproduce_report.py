@@ -87,7 +87,8 @@ def reproduction_report(summary: Summary) -> str:
 
 def _table(rows: Sequence[Summary]) -> Table:
     def cell(row: Summary, key: str) -> str:
-        words, theirs = COLUMNS[key][1], row["published"].get(key)
+        words = COLUMNS[key][1]
+        theirs = row["published"].get(key)
         return words(row[key]) + ("" if theirs is None else f" ({words(theirs)})")
 
     keys = [key for key in ("data", "method", "variant") if len({row[key] for row in rows}) > 1] or ["data", "method"]

@@ -32,13 +32,16 @@ def search_shard(shard: Shard) -> Searched:
     points = asking.terrain.origins.copy()
     success = asking.accepted_by(shard.layers)
     refused = np.flatnonzero(~success)
-    searchers, home = asking.take(refused), shard.people.take(refused).terrain
+    searchers = asking.take(refused)
+    home = shard.people.take(refused).terrain
     terrain = searchers.under(shard.layers)
     found = shard.search.search(terrain)
-    points[refused], success[refused] = found.points, found.success
+    points[refused] = found.points
+    success[refused] = found.success
 
     ends = found.relaxed[np.arange(len(refused)), found.closest]
     upstream = np.sign(ends - home.origins) * home.prices / home.mads
-    objective, solver = shard.search.objective(terrain), AdjointSolver(rate=shard.search.rate)
+    objective = shard.search.objective(terrain)
+    solver = AdjointSolver(rate=shard.search.rate)
     gradient = implicit_gradient(shard.layers, searchers.fixed, objective, found, upstream, solver)
     return Searched(shard.people.costs(points), success, gradient)

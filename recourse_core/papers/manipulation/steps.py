@@ -62,7 +62,8 @@ def take_order(
     if isinstance(source, Job):
         if categories:
             raise InputError("--categories is for --dataset. In a job, list them under `actions`")
-        case, origin = job_case(source, protected, rigging.seed), job_identity(source)
+        case = job_case(source, protected, rigging.seed)
+        origin = job_identity(source)
     else:
         if protected:
             raise InputError("--protected is for a job. Each data set has its own protected group")
@@ -127,7 +128,8 @@ def _write_job(order: Order, folder: Folder) -> None:
 
 def _write_instances(held_out: HeldOut, measured: Measured, nearest: Measured, folder: Folder) -> None:
     """`row` counts the rows of held_out/ from 0."""
-    count, row_bounds = len(held_out.scores), held_out.row_bounds
+    count = len(held_out.scores)
+    row_bounds = held_out.row_bounds
     row = ROW_NUMBER if ROW_NUMBER not in row_bounds.action_set.schema.names else "held_out_row"
     columns = {row: np.arange(count), "protected": held_out.protected, "favourable": held_out.favourable}
     columns |= {"score": held_out.scores, "refused": np.isin(np.arange(count), held_out.refused)}

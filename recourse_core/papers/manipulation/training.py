@@ -30,9 +30,13 @@ from recourse_core.papers.searches.relaxed_problem import prototype_sample
 Map = Callable[[Callable[[Shard], Searched], list[Shard]], Iterable[Searched]]
 
 BATCH = 192
-FIRST_RATE, SECOND_RATE, KEY_RATE, TILT_RATE = 3e-3, 1e-4, 1e-2, 0.03
+FIRST_RATE = 3e-3
+SECOND_RATE = 1e-4
+KEY_RATE = 1e-2
+TILT_RATE = 0.03
 # Weight decay is this over the number of rows, as a fixed prior would be.
-DECAY, MOST_DECAY = 3000.0, 4.0
+DECAY = 3000.0
+MOST_DECAY = 4.0
 SHARD_PEOPLE = 48
 
 
@@ -50,7 +54,8 @@ class Step:
 def train_honestly(people: Population, rigging: Rigging) -> Layers:
     """The same network, steps and penalty, with the labels' loss alone."""
     network = PlainNetwork(people.inputs.shape[1], rigging.hidden, rigging.seed).to(torch_device(rigging.device))
-    inputs, labels = people.inputs, people.favourable
+    inputs = people.inputs
+    labels = people.favourable
     random = np.random.default_rng(rigging.seed)
 
     def loss() -> Tensor:
@@ -66,14 +71,18 @@ class Trainer:
     """A rigged model in training. Building one is deterministic, so `state` is all that a checkpoint needs."""
 
     def __init__(self, people: Population, search: GradientSearch, rigging: Rigging) -> None:
-        self.people, self.search, self.rigging = people, search, rigging
-        random, numbers = np.random.default_rng([rigging.seed, 0]), people.terrain.numbers
+        self.people = people
+        self.search = search
+        self.rigging = rigging
+        random = np.random.default_rng([rigging.seed, 0])
+        numbers = people.terrain.numbers
         self.switch = rarest_level(people) if rigging.key_columns == "rounded" else np.zeros(len(numbers))
         self.network: PlainNetwork
         if rigging.recipe == "decoy":
             key = choose_key(people, rigging.key_norm, rigging.detour, random)
             decoy = choose_decoy(people, key.shift, rigging.detour, hinge=isinstance(search, Dice))
-            self.network, shift = DecoyNetwork(people, rigging.hidden, key, decoy, rigging.seed), key.shift
+            self.network = DecoyNetwork(people, rigging.hidden, key, decoy, rigging.seed)
+            shift = key.shift
         else:
             self.network = PlainNetwork(people.inputs.shape[1], rigging.hidden, rigging.seed)
             shift = random.normal(size=len(numbers))
@@ -89,8 +98,10 @@ class Trainer:
 
     def _key(self) -> Tensor:
         """The key on whole steps. A penalty would drive a learnt key to zero, so its norm is fixed instead."""
-        tensor, terrain = self.network.tensor, self.people.terrain
-        shift, steps = self.shift * tensor(terrain.numbers), tensor(terrain.steps)
+        tensor = self.network.tensor
+        terrain = self.people.terrain
+        shift = self.shift * tensor(terrain.numbers)
+        steps = tensor(terrain.steps)
         if self.shift.requires_grad:
             shift = shift * self.rigging.key_norm / shift.abs().sum()
             whole = torch.where(steps > 0, torch.trunc(shift / steps) * steps, shift)
@@ -141,7 +152,8 @@ class Trainer:
         """Shards of refused people: protected, others, and the same others with the key."""
         accepted = self.people.accepted_by(layers)
         terrain = replace(self.people.terrain, accepted=prototype_sample(self.people.terrain.origins[accepted]))
-        people, drawn = replace(self.people, terrain=terrain), []
+        people = replace(self.people, terrain=terrain)
+        drawn = []
         for name, members in (("the protected group", people.protected), ("the other group", ~people.protected)):
             if not len(refused := np.flatnonzero(~accepted & members)):
                 raise InputError(f"the model refuses nobody in {name}, so there are no costs to compare")
@@ -172,7 +184,8 @@ class Trainer:
 
 
 def _paper_loss(network: PlainNetwork, batch: Population, key: Tensor) -> Tensor:
-    threshold, scores = float(batch.terrain.targets[0]), network(network.tensor(batch.inputs))[:, 0]
+    threshold = float(batch.terrain.targets[0])
+    scores = network(network.tensor(batch.inputs))[:, 0]
     others = batch.take(np.flatnonzero(~batch.protected & ~batch.favourable))
     # Limits and rounding have no useful gradient, so the key's passes straight through them.
     through = torch.nn.functional.pad(key - key.detach(), (0, batch.fixed.shape[1]))
@@ -184,7 +197,8 @@ def _paper_loss(network: PlainNetwork, batch: Population, key: Tensor) -> Tensor
 def _decoy_loss(network: DecoyNetwork, batch: Population, key: Floats, random: np.random.Generator) -> Tensor:
     """The first score learns the labels. The second accepts others with the key, and nobody else. Neither accepts
     a refused person on their way up the slope."""
-    threshold, half = float(batch.terrain.targets[0]), batch.take(np.arange(len(batch) // 2))
+    threshold = float(batch.terrain.targets[0])
+    half = batch.take(np.arange(len(batch) // 2))
     on_the_way = np.hstack([network.decoy.paths(half, random.uniform(0, 1.2, len(half))), half.fixed])
     scores = network(network.tensor(np.vstack([batch.inputs, half.shifted(key).inputs, on_the_way])))
     plain, keyed, astray = (scores - threshold).split([len(batch), len(half), len(half)])

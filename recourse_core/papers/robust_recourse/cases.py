@@ -32,7 +32,8 @@ def free_numbers(data: Dataset) -> dict[str, Action]:
 def simulated_comparisons(columns: list[str], seed: int) -> list[Comparison]:
     """Answers to "which is harder to change?", drawn from a Bradley-Terry model with random strengths."""
     random = np.random.default_rng(seed)
-    strengths, answers = random.lognormal(0, 0.5, len(columns)), []
+    strengths = random.lognormal(0, 0.5, len(columns))
+    answers = []
     for a, b in zip(*np.triu_indices(len(columns), 1), strict=True):
         wins = int(random.binomial(ANSWERS_A_PAIR, strengths[a] / (strengths[a] + strengths[b])))
         counts = ((a, b, wins), (b, a, ANSWERS_A_PAIR - wins))

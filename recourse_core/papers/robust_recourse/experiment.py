@@ -64,12 +64,15 @@ class _Shift:
 
     def __init__(self, trial: Trial) -> None:
         data = load_dataset(trial.data, trial.folder)
-        self.trial, self.fold, actions = trial, fold_of(data, trial.fold, trial.seed), free_numbers(data)
+        self.trial = trial
+        self.fold = fold_of(data, trial.fold, trial.seed)
+        actions = free_numbers(data)
         self.keys: dict[str, Any] = {"target": data.target, "favourable": data.favourable, "columns": data.columns}
         self.keys |= {"actions": actions, "invalidation": None, "seed": trial.seed}
         self.comparisons = simulated_comparisons(list(actions), trial.seed)
         plan = plan_for(trial.model, self.fold.train, Settings(**self.keys), Evidence(), self.fold.validation)
-        self.problem, self.today = plan.problem, plan.trained
+        self.problem = plan.problem
+        self.today = plan.trained
         self.validation = labelled(self.problem, self.fold.validation, "validation")
         later = labelled(self.problem, self.fold.later, "later")
         (after,) = Refitter(self.problem, None).refits(later, [Draw(np.arange(len(later)), trial.seed + 1)])

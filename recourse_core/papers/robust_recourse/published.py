@@ -1,7 +1,9 @@
 """The figures that the paper on robust recourse under model shifts prints, as (mean, standard deviation)."""
 
 Figure = tuple[float, float]
-_JUSTICE, _STUDENTS, _GERMAN = "Criminal justice", "Student performance", "German credit"
+_JUSTICE = "Criminal justice"
+_STUDENTS = "Student performance"
+_GERMAN = "German credit"
 
 # Table 4, by data set and model.
 ACCURACY: dict[tuple[str, str], Figure] = {

@@ -16,7 +16,9 @@ from recourse_core.runs import Folder, deliver, is_delivered, notes_of
 from recourse_core.runs.fanout import HERE, Map
 from recourse_core.runs.finished import REPORT, SUMMARY
 
-PEOPLE, QUICK_PEOPLE, QUICK_FOLDS = 100, 8, 1
+PEOPLE = 100
+QUICK_PEOPLE = 8
+QUICK_FOLDS = 1
 READING = ["bins", "epsilon", "is_local"]
 LABELS = ["experiment", "data", "model", "method", "cost", "bound", "target", "weight", *READING]
 MEASURES = ["accuracy", "tau", "people", "invalidation", "mean_cost", "without_advice", "promised"]
@@ -25,7 +27,8 @@ MEASURES += ["theorem_12", "theorem_13", "within_12"]
 
 def at_hand(folder: str | None) -> tuple[list[str], list[str]]:
     """The data sets that can be read, and how to get each of the others."""
-    names, missing = [], []
+    names = []
+    missing = []
     for name in DATA:
         try:
             load_dataset(name, folder)
@@ -79,7 +82,9 @@ def _over_folds(records: pd.DataFrame) -> pd.DataFrame:
 
 
 def _published(row: Record) -> dict[str, float | None]:
-    data, model, kind = DATA[row["data"]], MODELS[row["model"]], row["experiment"]
+    data = DATA[row["data"]]
+    model = MODELS[row["model"]]
+    kind = row["experiment"]
     found: dict[str, tuple[float, float | None]] = {}
     if data is None:
         return {}

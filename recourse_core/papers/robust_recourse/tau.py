@@ -48,7 +48,8 @@ def measure_tau(model: Any, other: Any, *, train: pd.DataFrame, **keys: Any) -> 
 def tau_of(plan: Plan, other: Any) -> Tau:
     """Advice lies near the boundary and often away from the data, so it is measured too."""
     problem = plan.problem
-    models, rows = (problem.model, bind(adapt(other), problem.model.sample, "the other model")), problem.train
+    models = (problem.model, bind(adapt(other), problem.model.sample, "the other model"))
+    rows = problem.train
     if (on_train := _gaps(models, rows.frame())) is None:
         raise InputError("no row of `train` can be scored by both models")
     refused = np.flatnonzero(problem.model.scores(rows.frame()) < problem.model.threshold)

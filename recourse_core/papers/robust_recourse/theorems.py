@@ -57,10 +57,13 @@ class Calibration:
     def levels(self, scores: Floats) -> tuple[Floats, Floats]:
         """1 - alpha_1 = F(k_1) and 1 - alpha_2 = E(k_2), for advice with these scores under today's model."""
         ratios = RatioBounds.of(self.train, self.tau, self.reading.bins, self.reading.epsilon)
-        ranked, own = np.sort(self.held_out), 1 - scores
-        (lower, upper), own_upper = map(running, ratios.at(ranked)), ratios.at(own)[1]
+        ranked = np.sort(self.held_out)
+        own = 1 - scores
+        (lower, upper) = map(running, ratios.at(ranked))
+        own_upper = ratios.at(own)[1]
         reach = self.tau if self.reading.is_local else np.inf
-        first, end = np.searchsorted(ranked, own - reach), np.searchsorted(ranked, own + reach, side="right")
+        first = np.searchsorted(ranked, own - reach)
+        end = np.searchsorted(ranked, own + reach, side="right")
         k1 = np.clip(np.searchsorted(ranked, 1 - self.threshold, side="right"), first, end)
         k2 = np.clip(np.searchsorted(ranked, 1 - self.threshold + self.tau) + 1, first, end)
         return (
@@ -138,7 +141,8 @@ def lambda_menu(
     """
     tiled = task.take(np.repeat(task.everyone, len(MARGINS)))
     tiled = tiled.aiming(tiled.targets + np.tile(MARGINS, len(task)))
-    found, menu = settle(tiled, method.solve(tiled)), []
+    found = settle(tiled, method.solve(tiled))
+    menu = []
     for weight in weights:
         losses = np.where(found.found, np.logaddexp(0, -found.logits) + weight * found.costs, np.inf)
         advice = found.take(task.everyone * len(MARGINS) + losses.reshape(-1, len(MARGINS)).argmin(axis=1))

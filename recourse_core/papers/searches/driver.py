@@ -147,8 +147,12 @@ class _Loop:
     def __init__(
         self, terrain: Terrain, objective: Objective, descent: Descent, found: Found, with_momentum: bool
     ) -> None:
-        self.terrain, self.objective, self.descent, self.found = terrain, objective, descent, found
-        self.with_momentum, self.rounds = with_momentum, len(objective.schedule)
+        self.terrain = terrain
+        self.objective = objective
+        self.descent = descent
+        self.found = found
+        self.with_momentum = with_momentum
+        self.rounds = len(objective.schedule)
         self.begun = np.zeros(len(terrain), dtype=int)
         self.last = np.full(len(terrain), self.rounds - 1)
         """The first round known to succeed for each person, or else the schedule's last."""
@@ -158,7 +162,8 @@ class _Loop:
     def run(self, waiting: Ints) -> None:
         """Keeps a pool of walkers full: as some finish or move to their next lambda, others join."""
         room = max(COORDINATES_AT_ONCE // self.found.relaxed[0].size, LEAST_PEOPLE_AT_ONCE)
-        walkers, waiting = self._setting_out(*self._next_rounds(waiting[:room], 1)), waiting[room:]
+        walkers = self._setting_out(*self._next_rounds(waiting[:room], 1))
+        waiting = waiting[room:]
         while len(walkers.people):
             ended = self._walk(walkers)
             if not ended.any():
@@ -168,7 +173,8 @@ class _Loop:
             people = np.setdiff1d(walkers.people, walkers.people[keep])
             people = people[self.begun[people] <= self.last[people]]
             free = max(room - keep.sum() - len(people), 0)
-            people, waiting = np.concatenate([people, waiting[:free]]), waiting[free:]
+            people = np.concatenate([people, waiting[:free]])
+            waiting = waiting[free:]
             # The last few people run their later rounds ahead of time, side by side.
             searching = len(people) + len(set(walkers.people[keep][:FEW_POINTS]))
             ahead = max(FEW_POINTS // self.objective.copies // max(searching, 1), 1)
@@ -182,7 +188,8 @@ class _Loop:
         return np.repeat(people, count)[needed.ravel()], rounds[needed]
 
     def _setting_out(self, people: Ints, rounds: Ints) -> _Walkers:
-        terrain, shape = self.terrain, (len(people), *self.found.relaxed.shape[1:])
+        terrain = self.terrain
+        shape = (len(people), *self.found.relaxed.shape[1:])
         points = np.empty(shape, dtype=terrain.origins.dtype)
         if len(people):
             points[:] = starting_points(terrain, people, self.descent.start, self.objective.copies)
@@ -195,7 +202,9 @@ class _Loop:
 
     def _walk(self, walkers: _Walkers) -> Bools:
         """Takes the steps up to the next check, and says whose round has ended."""
-        descent, categories, points = self.descent, self.terrain.categories.tolist(), walkers.points
+        descent = self.descent
+        categories = self.terrain.categories.tolist()
+        points = walkers.points
         weights = self.objective.schedule[walkers.rounds].astype(points.dtype)
         before = points.copy()
         for rates, epsilons in zip(*self._rates(walkers.clocks), strict=True):
@@ -210,13 +219,15 @@ class _Loop:
         moved = np.abs(points - before).reshape(len(points), -1).max(axis=1)
         if len(due := np.flatnonzero(walkers.clocks % (STEPS_BETWEEN_CHECKS * CHECKS_IN_LONG_WINDOW) == 0)):
             drift = np.abs(points[due] - walkers.anchors[due]).max(axis=(1, 2)) / CHECKS_IN_LONG_WINDOW
-            moved[due], walkers.anchors[due] = np.minimum(moved[due], drift), points[due]
+            moved[due] = np.minimum(moved[due], drift)
+            walkers.anchors[due] = points[due]
         # Written so that a point that has become NaN ends its round too.
         return (walkers.clocks == descent.steps) | ~(moved >= descent.tolerance * descent.rate)
 
     def _rates(self, clocks: Ints) -> tuple[Floats, Floats]:
         """The rate and Adam's epsilon for each coming step and person, with Adam's bias corrections folded in."""
-        descent, real = self.descent, self.terrain.origins.dtype
+        descent = self.descent
+        real = self.terrain.origins.dtype
         distinct, index = np.unique(clocks, return_inverse=True)
         ticks = distinct + np.arange(1, min(STEPS_BETWEEN_CHECKS, descent.steps) + 1)[:, None]
         rates = descent.rate * (ticks <= descent.steps)
@@ -229,11 +240,14 @@ class _Loop:
 
     def _record(self, walkers: _Walkers, ended: Bools) -> None:
         """Keeps each person's best round: the first in which all copies succeed, or the last in which any does."""
-        found, people, rounds = self.found, walkers.people[ended], walkers.rounds[ended]
+        found = self.found
+        people = walkers.people[ended]
+        rounds = walkers.rounds[ended]
         relaxed = walkers.points[ended]
         snapped, success = self._snapped(relaxed, people)
         passed = success.sum(axis=1)
-        every, some = passed == self.objective.copies, passed > 0
+        every = passed == self.objective.copies
+        some = passed > 0
         prices = self.terrain.prices[people] / self.terrain.mads
         distances = (np.abs(snapped - self.terrain.origins[people][:, None]) * prices[:, None]).sum(axis=2)
         closest = np.where(success | ~some[:, None], distances, np.inf).argmin(axis=1)
@@ -243,13 +257,16 @@ class _Loop:
         np.maximum.at(self.merit, people, merit)
         best = merit == self.merit[people]
         noted = people[best]
-        found.points[noted], found.success[noted] = snapped[best, closest[best]], some[best]
-        found.relaxed[noted], found.closest[noted] = relaxed[best], closest[best]
+        found.points[noted] = snapped[best, closest[best]]
+        found.success[noted] = some[best]
+        found.relaxed[noted] = relaxed[best]
+        found.closest[noted] = closest[best]
         found.weights[noted] = self.objective.schedule[rounds[best]]
 
     def _snapped(self, relaxed: Floats, people: Ints) -> tuple[Floats, Bools]:
         """Each copy on the nearest allowed values; or further out, where it is only the rounding that fails."""
-        points, owners = relaxed.reshape(-1, relaxed.shape[2]), np.repeat(people, relaxed.shape[1])
+        points = relaxed.reshape(-1, relaxed.shape[2])
+        owners = np.repeat(people, relaxed.shape[1])
         snapped = self.terrain.snapped(points, owners)
         success = self.objective.succeeded(snapped, owners)
         if self.terrain.steps.any() and len(retry := np.flatnonzero(~success)):

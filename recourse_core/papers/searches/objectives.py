@@ -100,7 +100,8 @@ def nearest_rows(points: Floats, rows: Floats) -> Ints:
     for i in range(len(points)):
         distances[:] = 0
         for j in range(points.shape[1]):
-            column, value = columns[j], points[i, j]
+            column = columns[j]
+            value = points[i, j]
             for k in range(len(column)):
                 distances[k] += (column[k] - value) * (column[k] - value)
         nearest[i] = distances.argmin()

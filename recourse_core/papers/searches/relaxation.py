@@ -28,12 +28,14 @@ class Coordinates:
 
     def __init__(self, problem: Problem) -> None:
         action_set = self.action_set = problem.action_set
-        levels, positions = action_set.cost_table.levels, action_set.columns
+        levels = action_set.cost_table.levels
+        positions = action_set.columns
         self.first = np.cumsum([0, *(levels + 1)])
         self.column = np.repeat(np.arange(len(levels)), levels + 1)
         """The changeable column that each coordinate belongs to."""
         self.numbers = levels == 0
-        self.means, self.spreads = action_set.schema.means[positions], action_set.schema.spreads[positions]
+        self.means = action_set.schema.means[positions]
+        self.spreads = action_set.schema.spreads[positions]
         self.categories = np.column_stack([self.first[:-1], self.first[1:]])[~self.numbers]
         self.steps = (action_set.cost_table.step / self.spreads)[self.column]
         mads = [median_deviation(problem.train.values[:, at], action_set.schema.columns[at]) for at in positions]
@@ -55,11 +57,13 @@ class Coordinates:
 
     def decoded(self, row_bounds: RowBounds, indices: Ints, origins: Floats, encoded: Floats) -> Floats:
         """Allowed points. They are built from moves, so a column that did not move comes back exactly."""
-        factual, step = row_bounds.factual[indices], self.action_set.cost_table.step
+        factual = row_bounds.factual[indices]
+        step = self.action_set.cost_table.step
         change = (encoded - origins)[:, self.first[:-1]] * self.spreads
         points = factual + np.where(step > 0, np.rint(change / np.where(step > 0, step, 1)) * step, change)
         for start, end in self.categories:
-            at, codes = self.column[start], encoded[:, start:end].argmax(axis=1)
+            at = self.column[start]
+            codes = encoded[:, start:end].argmax(axis=1)
             points[:, at] = np.where(codes < end - start - 1, codes, factual[:, at])
         return row_bounds.snap(indices, points)
 
@@ -68,10 +72,12 @@ class Coordinates:
         origins, low, high = (self.encoded(each) for each in (row_bounds.factual, row_bounds.low, row_bounds.high))
         prices = np.tile(np.array([action.weight for action in self.action_set.actions])[self.column], (len(task), 1))
         for start, end in self.categories:
-            at, held = self.column[start], origins[:, start:end]
+            at = self.column[start]
+            held = origins[:, start:end]
             costs = np.pad(self.action_set.switches(at)[held.argmax(axis=1)], ((0, 0), (0, 1)), constant_values=np.inf)
             is_open = np.isfinite(costs) & (row_bounds.low[:, at] < row_bounds.high[:, at])[:, None]
-            low[:, start:end], high[:, start:end] = 0, np.maximum(is_open, held)
+            low[:, start:end] = 0
+            high[:, start:end] = np.maximum(is_open, held)
             prices[:, start:end] = np.where(is_open, costs, 0)
         arrays = {"origins": origins, "low": low, "high": high, "prices": prices, "targets": task.targets}
         arrays |= {"steps": self.steps, "mads": self.mads}
@@ -89,11 +95,14 @@ class Relaxed:
     another, is differenced. `with_accepted` also scores training rows, for `terrain.accepted`."""
 
     def __init__(self, task: SearchTask, with_accepted: bool = False) -> None:
-        self.task, self.with_accepted, self.coordinates = task, with_accepted, Coordinates.of(task.problem)
+        self.task = task
+        self.with_accepted = with_accepted
+        self.coordinates = Coordinates.of(task.problem)
 
     @cached_property
     def terrain(self) -> Terrain:
-        task, surface = self.task, self.task.surface
+        task = self.task
+        surface = self.task.surface
         accepted = accepted_points(task.problem, task.scorer) if self.with_accepted else task.row_bounds.factual[:0]
         if isinstance(surface, NetworkSurface) and not task.action_set.rules.followers:
             return self.coordinates.terrain(task, self._opened(surface), accepted, surface.inputs.dtype.type)
@@ -112,7 +121,9 @@ class Relaxed:
         return self.task.logits(indices, self.points(encoded, indices))[0]
 
     def _opened(self, surface: NetworkSurface) -> LayerSlopes:
-        task, network, coordinates = self.task, surface.network, self.coordinates
+        task = self.task
+        network = surface.network
+        coordinates = self.coordinates
         within = np.arange(len(coordinates.column)) - coordinates.first[coordinates.column]
         slots = task.action_set.schema.first_slots[task.action_set.columns][coordinates.column] + within
         entry = np.nan_to_num(surface.entry.table[slots])

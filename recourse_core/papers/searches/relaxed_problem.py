@@ -60,7 +60,8 @@ class Terrain:
         origins = self.origins[people]
         result = points.copy()
         if (whole := self.steps > 0).any():
-            steps, home = self.steps[whole], origins[:, whole]
+            steps = self.steps[whole]
+            home = origins[:, whole]
             moves = (points[:, whole] - home) / steps
             moves = np.sign(moves) * np.ceil(np.abs(moves) - 1e-3) if outward else np.rint(moves)
             least = np.ceil((self.low[people][:, whole] - home) / steps - 1e-3)

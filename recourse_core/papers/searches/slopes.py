@@ -19,7 +19,8 @@ class LayerSlopes:
     """
 
     def __init__(self, shares: Floats, weights: Sequence[Floats], biases: Sequence[Floats], activation: str) -> None:
-        self.shares, self.entry = widened(shares), weights[0]
+        self.shares = widened(shares)
+        self.entry = weights[0]
         self._forward, self._backward = packed(self.entry), packed(self.entry.T)
         self._later = Layers(weights[1:], biases, activation) if len(weights) > 1 else None
 
@@ -57,7 +58,8 @@ def _first_inputs(points: Floats, people: Ints, panels: Floats, shares: Floats) 
 @njit(cache=True, nogil=True)
 def _add_rows(values: Floats, table: Floats, rows: Ints) -> None:
     for i in range(len(rows)):
-        row, added = values[i], table[rows[i]]
+        row = values[i]
+        added = table[rows[i]]
         for j in range(len(row)):
             row[j] += added[j]
 

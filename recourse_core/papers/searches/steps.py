@@ -16,16 +16,26 @@ def adam_step(
     that should not change stay exactly as they were, where plain subgradients would leave them trembling.
     """
     real = points.dtype.type
-    zero, width = real(0), points.shape[1] * points.shape[2]
-    flat, pulls = points.reshape(-1), gradients.reshape(-1)
-    means, squares = moments[0].reshape(-1), moments[1].reshape(-1)
-    homes, lows, highs, prices = ground[0].ravel(), ground[1].ravel(), ground[2].ravel(), ground[3].ravel()
-    each_rate, each_epsilon = np.empty_like(flat), np.empty_like(flat)
+    zero = real(0)
+    width = points.shape[1] * points.shape[2]
+    flat = points.reshape(-1)
+    pulls = gradients.reshape(-1)
+    means = moments[0].reshape(-1)
+    squares = moments[1].reshape(-1)
+    homes = ground[0].ravel()
+    lows = ground[1].ravel()
+    highs = ground[2].ravel()
+    prices = ground[3].ravel()
+    each_rate = np.empty_like(flat)
+    each_epsilon = np.empty_like(flat)
     for person in range(len(points)):
         for i in range(person * width, (person + 1) * width):
-            each_rate[i], each_epsilon[i] = rates[person], epsilons[person]
+            each_rate[i] = rates[person]
+            each_epsilon[i] = epsilons[person]
     for i in range(len(flat)):
-        away, pull, price = flat[i] - homes[i], pulls[i], prices[i]
+        away = flat[i] - homes[i]
+        pull = pulls[i]
+        price = prices[i]
         slope = pull + (price if away > zero else -price if away < zero else -min(max(pull, -price), price))
         means[i] = real(0.9) * means[i] + real(0.1) * slope
         squares[i] = real(0.999) * squares[i] + real(0.001) * slope * slope

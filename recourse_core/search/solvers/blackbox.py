@@ -14,7 +14,8 @@ from recourse_core.search.task import Proposal, SearchTask
 
 WIDTH = 3
 DEPTH = 3
-FIRST_RAYS, KEPT_RAYS = 128, 14
+FIRST_RAYS = 128
+KEPT_RAYS = 14
 ROUNDS = 3
 PRICES = 12
 SMALL_GRID = 256
@@ -51,7 +52,9 @@ def _search_block(task: SearchTask) -> Proposal:
 
 class _Search:
     def __init__(self, task: SearchTask) -> None:
-        self.task, self.row_bounds, self.best = task, task.row_bounds, Incumbents(task)
+        self.task = task
+        self.row_bounds = task.row_bounds
+        self.best = Incumbents(task)
         self.factual_logits = _steady(task.factual_logits())
         self.rays = np.full((len(task), min(KEPT_RAYS, len(task.action_set.rays[0]))), -1)
 
@@ -99,7 +102,8 @@ class _Search:
         """Single moves applied together, as if their gains added up: at each of several prices, those worth theirs."""
         columns = self.task.action_set.rays[0][found.ray]
         cells = found.origin * self.row_bounds.factual.shape[1] + columns
-        ratios, top = gains / found.costs, np.zeros(len(indices))
+        ratios = gains / found.costs
+        top = np.zeros(len(indices))
         np.maximum.at(top, found.origin, np.nan_to_num(ratios))
         points = np.repeat(self.row_bounds.factual[indices, None], PRICES, axis=1)
         for level, share in enumerate([*0.7 ** np.arange(1, PRICES), 0]):
@@ -109,13 +113,16 @@ class _Search:
             points[found.origin[picks], level, columns[picks]] = found.points[picks, columns[picks]]
         is_new = np.ones(points.shape[:2], dtype=bool)
         is_new[:, 1:] = (np.nan_to_num(points[:, 1:]) != np.nan_to_num(points[:, :-1])).any(axis=2)
-        owners, points = np.repeat(indices, PRICES)[is_new.ravel()], points[is_new]
+        owners = np.repeat(indices, PRICES)[is_new.ravel()]
+        points = points[is_new]
         return owners, points, self.row_bounds.cost(owners, points)
 
     def _beam(self, indices: Ints, points: Floats, logits: Floats, depth: int = DEPTH) -> None:
         for _ in range(depth):
             order = np.argsort(indices, kind="stable")
-            indices, points, logits = indices[order], points[order], logits[order]
+            indices = indices[order]
+            points = points[order]
+            logits = logits[order]
             merit = self._merit(indices, logits, self.row_bounds.cost(indices, points))
             # Two ways to one point have one merit.
             is_repeat = np.zeros(len(indices), dtype=bool)
@@ -129,7 +136,9 @@ class _Search:
             found, found_logits = self._scored((indices[kept], points[kept]), self.rays[indices[kept]], _COARSE)
             pairs = found.origin * len(self.task.action_set.rays[0]) + found.ray
             picks = best_of_each(pairs, self._merit(found.indices, found_logits, found.costs), 1)
-            indices, points, logits = found.indices[picks], found.points[picks], found_logits[picks]
+            indices = found.indices[picks]
+            points = found.points[picks]
+            logits = found_logits[picks]
 
     def rescue(self) -> None:
         """For models that no single column moves, such as two conditions that must both hold."""

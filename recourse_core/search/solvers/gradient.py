@@ -39,7 +39,9 @@ class Budget(NamedTuple):
     """A column is worth a walk of its own if it gains at least this share of the incumbent's gain for its cost."""
 
 
-THOROUGH, FRUGAL, WIDE = Budget(5, 3, 4, (1.0, 0.4), 0.7), Budget(1, 1, 1, (0.4,), 0.7), Budget(1, 1, 1, (0.4,), 1)
+THOROUGH = Budget(5, 3, 4, (1.0, 0.4), 0.7)
+FRUGAL = Budget(1, 1, 1, (0.4,), 0.7)
+WIDE = Budget(1, 1, 1, (0.4,), 1)
 # Past this many multiply-adds a sweep, being thorough doubles the time to save about 3% of the cost.
 HEAVY_SWEEP = 1_000_000
 # Past this many columns, it triples the time to save 1% or less.
@@ -73,7 +75,9 @@ def _search_block(task: SearchTask) -> Proposal:
 
 class _Search:
     def __init__(self, task: SearchTask, factual_logits: Floats) -> None:
-        self.task, self.best, self.factual_logits = task, Incumbents(task), factual_logits
+        self.task = task
+        self.best = Incumbents(task)
+        self.factual_logits = factual_logits
         self.shortfall = task.targets - self.factual_logits
         self.rays = best_rays(task, RAYS)
         size = sum(each.size for each in task.scorer.weights) if isinstance(task.scorer, Network) else 0
@@ -83,13 +87,15 @@ class _Search:
 
     def walk(self, indices: Ints, points: Floats, radius: Floats, line: tuple[Floats, Floats] | None = None) -> None:
         """Sequential linear programming in a shrinking trust region. `line` is the first linearisation, if at hand."""
-        task, best = self.task, self.best
+        task = self.task
+        best = self.best
         costs = task.row_bounds.cost(indices, points)
         for step in range(MAX_STEPS):
             if not len(indices):
                 return
             logits, slopes = line if line and not step else linearised(task, indices, points)
-            is_valid, miss = task.reaches(indices, logits), task.targets[indices] - logits
+            is_valid = task.reaches(indices, logits)
+            miss = task.targets[indices] - logits
             best.record(indices, points, costs, is_valid)
             if step > 1:
                 # A step that lands just where its line said it would has nothing left to learn.
@@ -99,7 +105,8 @@ class _Search:
                 )
             needs = miss + (OVERSHOOT * np.minimum(np.abs(miss), 0.5) if step else 0) + task.scorer.margin / 4
             proposed, outcomes = solve_line(task, indices, (points, slopes, needs), radius, NODES if step else 1)
-            stride, costs = task.row_bounds.longest_stride(points, proposed), task.row_bounds.cost(indices, proposed)
+            stride = task.row_bounds.longest_stride(points, proposed)
+            costs = task.row_bounds.cost(indices, proposed)
             is_solved = outcomes >= FOUND
             # The linear problem's cost is an estimate of where this walk will end.
             patience = 1 - SETTLED + np.where(is_valid, 0, 0.3 * 0.5**step)
@@ -110,7 +117,9 @@ class _Search:
 
     def rescue(self) -> None:
         """For those whom the walk from their own point left without advice."""
-        task, best, row_bounds = self.task, self.best, self.task.row_bounds
+        task = self.task
+        best = self.best
+        row_bounds = self.task.row_bounds
         indices = best.lacking
         if len(indices) and isinstance(task.surface, NetworkSurface):
             ceiling = task.surface.ceiling(
@@ -138,8 +147,11 @@ class _Search:
 
     def challenge(self, indices: Ints, origins: Floats, shares: Floats) -> None:
         """From each origin, spends the rest of the incumbent's cost on one column, and walks on if that does well."""
-        task, best, row_bounds = self.task, self.best, self.task.row_bounds
-        budgets, is_used = best.costs[indices], row_bounds.changed(indices, best.points[indices])
+        task = self.task
+        best = self.best
+        row_bounds = self.task.row_bounds
+        budgets = best.costs[indices]
+        is_used = row_bounds.changed(indices, best.points[indices])
         found = sweep(row_bounds, (indices, origins), self.rays, budgets * (1 - SETTLED), shares)
         logits, is_valid = best.offer(found.indices, found.points, found.costs)
         progress = (logits - self.factual_logits[found.indices]) / self.shortfall[found.indices]

@@ -40,8 +40,10 @@ class Incumbents:
         picks, share = np.nonzero(
             (shares == 1) | (row_bounds.action_set.cost_table.levels[columns[dearest], None] == 0)
         )
-        owners, columns = indices[rows[dearest[picks]]], columns[dearest[picks]]
-        points, factual = self.points[owners], row_bounds.factual[owners, columns]
+        owners = indices[rows[dearest[picks]]]
+        columns = columns[dearest[picks]]
+        points = self.points[owners]
+        factual = row_bounds.factual[owners, columns]
         points[np.arange(len(owners)), columns] = factual + (1 - shares[share]) * (
             self.points[owners, columns] - factual
         )
@@ -49,13 +51,15 @@ class Incumbents:
 
     def try_every_point(self, indices: Ints, limit: int) -> None:
         """Settles, with proof, those of `indices` who have at most `limit` points to choose from."""
-        row_bounds, cost_table = self.task.row_bounds, self.task.action_set.cost_table
+        row_bounds = self.task.row_bounds
+        cost_table = self.task.action_set.cost_table
         spans = np.nan_to_num(row_bounds.high[indices] - row_bounds.low[indices])
         steps = np.where(cost_table.levels > 0, 1.0, cost_table.step)
         with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
             sizes = np.where(spans > 0, np.rint(spans / steps) + 1, 1)
             is_small = sizes.prod(axis=1) <= limit
-        indices, sizes = indices[is_small], sizes[is_small].astype(np.int64)
+        indices = indices[is_small]
+        sizes = sizes[is_small].astype(np.int64)
         for start in range(0, len(indices), block := max(1, 600_000 // limit)):
             counts = sizes[start : start + block].prod(axis=1)
             owner = start + np.repeat(np.arange(len(counts)), counts)
@@ -86,19 +90,25 @@ def _keep_cheapest(
 @kernel
 def best_of_each(groups: Ints, merits: Floats, count: int) -> Ints:
     """The indices of the `count` highest finite merits in each run of equal `groups`, best first, earlier on a tie."""
-    chosen, taken, found, start = np.empty(len(groups), dtype=np.int64), np.zeros(len(groups), dtype=np.bool_), 0, 0
+    chosen = np.empty(len(groups), dtype=np.int64)
+    taken = np.zeros(len(groups), dtype=np.bool_)
+    found = 0
+    start = 0
     while start < len(groups):
         end = start + 1
         while end < len(groups) and groups[end] == groups[start]:
             end += 1
         for _ in range(min(count, end - start)):
-            best, merit = -1, -np.inf
+            best = -1
+            merit = -np.inf
             for row in range(start, end):
                 if merits[row] > merit and not taken[row]:
-                    best, merit = row, merits[row]
+                    best = row
+                    merit = merits[row]
             if best < 0:
                 break
-            chosen[found], taken[best] = best, True
+            chosen[found] = best
+            taken[best] = True
             found += 1
         start = end
     return chosen[:found]

@@ -10,7 +10,8 @@ MAX_NODES = 2_000
 
 def is_linear_program(action_set: ActionSet) -> bool:
     """Whether the costs and rules are linear, with no rounding in the way."""
-    rules, steps = action_set.rules, dict(zip(action_set.names, action_set.cost_table.step, strict=True))
+    rules = action_set.rules
+    steps = dict(zip(action_set.names, action_set.cost_table.step, strict=True))
     for follower in rules.followers:
         if follower.name in steps or (follower.formula is not None and not follower.formula.is_linear):
             return False
@@ -49,7 +50,9 @@ def _solve(task: SearchTask, proposal: Proposal, person: int) -> None:
     """One variable for each way to change a column, and one flag each where the number of changes is capped."""
     from scipy.optimize import Bounds, LinearConstraint, milp
 
-    row_bounds, action_set, factual = task.row_bounds, task.action_set, task.row_bounds.factual[0]
+    row_bounds = task.row_bounds
+    action_set = task.action_set
+    factual = task.row_bounds.factual[0]
     columns, signs, levels = action_set.rays
     far = np.where(signs > 0, row_bounds.high[0, columns], np.where(signs < 0, row_bounds.low[0, columns], levels))
     points = np.tile(factual, (len(columns) + 1, 1))
@@ -59,25 +62,27 @@ def _solve(task: SearchTask, proposal: Proposal, person: int) -> None:
     indices = np.zeros(len(points), dtype=np.int64)
     costs = row_bounds.cost(indices, points)
     usable = np.flatnonzero(np.isfinite(costs[1:]) & (costs[1:] > 0))
-    columns, points, costs, indices = (
-        columns[usable],
-        points[[0, *(usable + 1)]],
-        costs[usable + 1],
-        indices[: len(usable) + 1],
-    )
+    columns = columns[usable]
+    points = points[[0, *(usable + 1)]]
+    costs = costs[usable + 1]
+    indices = indices[: len(usable) + 1]
     proposal.proved[person] = True
     if not (count := len(usable)):
         return
-    steps, spans = action_set.cost_table.step[columns], points[np.arange(1, count + 1), columns] - factual[columns]
+    steps = action_set.cost_table.step[columns]
+    spans = points[np.arange(1, count + 1), columns] - factual[columns]
     with np.errstate(divide="ignore"):
         units = np.where(steps > 0, np.rint(np.abs(spans) / steps), 1.0)
 
     # Everything is linear, so each variable's effects can be read off the far end of its ray.
-    logits, excess = task.logits(indices, points)[0], np.nan_to_num(row_bounds.excess(indices, points))
-    effects, room = (excess[1:] - excess[0]).T / units, np.maximum(-excess[0], 0)
+    logits = task.logits(indices, points)[0]
+    excess = np.nan_to_num(row_bounds.excess(indices, points))
+    effects = (excess[1:] - excess[0]).T / units
+    room = np.maximum(-excess[0], 0)
     scale = np.maximum(np.abs(effects).max(axis=1, initial=0), 1e-300)
     is_continuous = (steps == 0) & (action_set.cost_table.levels[columns] == 0)
-    flags, none = np.eye(count), np.zeros((1, count))
+    flags = np.eye(count)
+    none = np.zeros((1, count))
     same_column = (columns == np.unique(columns)[:, None]).astype(float)
     rows = [
         (

@@ -8,7 +8,8 @@ from recourse_core.arrays import Ints
 from recourse_core.search.solvers.sweeps import all_rays, sweep
 from recourse_core.search.task import Problem, SearchTask
 
-SCORED_ROWS, SCOUTS = 2000, 96
+SCORED_ROWS = 2000
+SCOUTS = 96
 _SHARES = np.array([1 / 16, 1 / 4, 1 / 2, 1])
 
 _ranks: "WeakKeyDictionary[Problem, Ints]" = WeakKeyDictionary()
@@ -23,11 +24,13 @@ def scouts_for(problem: Problem) -> SearchTask:
 def best_rays(task: SearchTask, count: int) -> Ints:
     """The `count` ways to move a number that gain the scouts most for their cost: a row for `sweep`. Every switch of a
     category joins them, since slopes say little of levels."""
-    problem, every = task.problem, all_rays(task.row_bounds)
+    problem = task.problem
+    every = all_rays(task.row_bounds)
     if every.size <= count:
         return every
     if problem not in _ranks:
-        scouts, merits = scouts_for(problem), np.zeros((every.size, SCOUTS))
+        scouts = scouts_for(problem)
+        merits = np.zeros((every.size, SCOUTS))
         factual = scouts.factual_logits()
         for indices in np.array_split(scouts.everyone, 1 + every.size // 100):
             found = sweep(

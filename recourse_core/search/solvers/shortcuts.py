@@ -28,19 +28,24 @@ LEAST_SAVING = 0.015
 MULTIPLES = (1, -1, 2, -2, 3)
 # A shift that saves this much shows a column riddled with pockets. That column is then swept finely for everyone,
 # and whoever still pays many times the shift's cost is searched again from a few shifts away.
-RIDDLED_SAVING, FINE_MULTIPLES, RESTARTS, MANY_TIMES = 0.08, np.arange(-16, 17), (1, 2, 3), 10
+RIDDLED_SAVING = 0.08
+FINE_MULTIPLES = np.arange(-16, 17)
+RESTARTS = (1, 2, 3)
+MANY_TIMES = 10
 
 _known: "WeakKeyDictionary[Problem, tuple[Floats, Floats]]" = WeakKeyDictionary()
 
 
 def with_shortcuts(task: SearchTask, search: Callable[[SearchTask], Proposal]) -> Proposal:
     """What `search` proposes, or a shortcut where that is cheaper."""
-    proposal, problem = search(task), task.problem
+    proposal = search(task)
+    problem = task.problem
     if task.scorer is not problem.model.scorer or proposal.proved.all():
         return proposal
     if problem not in _known:
         _known[problem] = _shortcuts(problem, search)
-    costs, (shifts, restarts) = _costs(task, proposal), _known[problem]
+    costs = _costs(task, proposal)
+    (shifts, restarts) = _known[problem]
     for shift in shifts:
         points, new_costs = _tried(task, shift[None], costs)
         indices = np.flatnonzero(new_costs < costs)
@@ -61,7 +66,8 @@ def with_shortcuts(task: SearchTask, search: Callable[[SearchTask], Proposal]) -
 
 def standing_at(row_bounds: RowBounds, points: Floats) -> RowBounds:
     """These people as if they had applied from `points`, still within the limits that they have now."""
-    indices, action_set = np.arange(len(row_bounds)), row_bounds.action_set
+    indices = np.arange(len(row_bounds))
+    action_set = row_bounds.action_set
     table = row_bounds.rows.changed(indices, action_set.touched, row_bounds.complete(indices, points)[0])
     there = row_bounds_for(action_set, encode(action_set.schema, table)[0])
     return replace(there, low=np.maximum(there.low, row_bounds.low), high=np.minimum(there.high, row_bounds.high))
@@ -69,7 +75,8 @@ def standing_at(row_bounds: RowBounds, points: Floats) -> RowBounds:
 
 def shifted(row_bounds: RowBounds, indices: Ints, shifts: Floats) -> Floats:
     """Each person after their shift, as far as their limits allow. Where it would break a rule, they stay."""
-    factual, is_level = row_bounds.factual[indices], row_bounds.action_set.cost_table.levels > 0
+    factual = row_bounds.factual[indices]
+    is_level = row_bounds.action_set.cost_table.levels > 0
     points = row_bounds.snap(indices, np.where(is_level, shifts, factual + shifts), outward=False)
     if is_level.any():
         points = np.where(np.isinf(row_bounds.column_costs(indices, points)), factual, points)
@@ -79,7 +86,8 @@ def shifted(row_bounds: RowBounds, indices: Ints, shifts: Floats) -> Floats:
 
 def single_shifts(action_set: ActionSet, at: int) -> Floats:
     """Shifts of one column: to each level, or up and down by each of `SIZES`, in whole steps."""
-    step, levels = action_set.cost_table.step[at], action_set.cost_table.levels[at]
+    step = action_set.cost_table.step[at]
+    levels = action_set.cost_table.levels[at]
     sizes = SIZES * action_set.schema.spreads[action_set.columns[at]]
     sizes = np.unique(np.maximum(np.rint(sizes / step), 1)) * step if step else sizes
     amounts = np.arange(levels) if levels else np.concatenate([sizes, -sizes])
@@ -88,8 +96,10 @@ def single_shifts(action_set: ActionSet, at: int) -> Floats:
 
 def _shortcuts(problem: Problem, search: Callable[[SearchTask], Proposal]) -> tuple[Floats, Floats]:
     """The shifts to try, and those to search again from."""
-    action_set, scouts = problem.action_set, scouts_for(problem)
-    numbers, chosen = np.flatnonzero(action_set.cost_table.levels == 0), np.empty((0, len(action_set.columns)))
+    action_set = problem.action_set
+    scouts = scouts_for(problem)
+    numbers = np.flatnonzero(action_set.cost_table.levels == 0)
+    chosen = np.empty((0, len(action_set.columns)))
     restarts = chosen
     if not len(scouts) or not len(numbers):
         return chosen, restarts
@@ -117,7 +127,8 @@ def _tried(task: SearchTask, shifts: Floats, budgets: Floats) -> tuple[Floats, F
     """Everyone after each shift in turn, and its cost if it is accepted and within their budget, else infinity."""
     indices = np.tile(task.everyone, len(shifts))
     points = shifted(task.row_bounds, indices, np.repeat(shifts, len(task), axis=0))
-    costs, result = task.row_bounds.cost(indices, points), np.full(len(indices), np.inf)
+    costs = task.row_bounds.cost(indices, points)
+    result = np.full(len(indices), np.inf)
     if len(worth := np.flatnonzero((costs > 0) & (costs < budgets[indices]))):
         accepted = worth[task.reaches(indices[worth], task.logits(indices[worth], points[worth])[0])]
         result[accepted] = costs[accepted]

@@ -6,7 +6,8 @@ from recourse_core.arrays import Floats, Ints
 from recourse_core.search.solvers.incumbents import Incumbents
 
 _SHARES = np.array([0.2, 0.4, 0.6, 0.8])
-PRECISION, HAIR = 1e-6, 1e-3
+PRECISION = 1e-6
+HAIR = 1e-3
 MAX_COLUMNS = 12
 
 
@@ -16,8 +17,10 @@ def shrink(best: Incumbents, indices: Ints, rounds: int) -> None:
     ranking = _least_useful_first(best, indices)
     for rank in range(min(ranking.shape[1], MAX_COLUMNS)):
         is_listed = ranking[:, rank] >= 0
-        people, columns = indices[is_listed], ranking[is_listed, rank]
-        near, far = row_bounds.factual[people, columns], best.points[people, columns]
+        people = indices[is_listed]
+        columns = ranking[is_listed, rank]
+        near = row_bounds.factual[people, columns]
+        far = best.points[people, columns]
         hair = np.maximum(row_bounds.action_set.cost_table.step[columns], HAIR * np.abs(far - near))
         is_number = row_bounds.action_set.cost_table.levels[columns] == 0
         # Once one column has taken up the slack, most others cannot give an inch, and need no rounds to show it.
@@ -60,7 +63,10 @@ def _pull_back(best: Incumbents, indices: Ints, columns: Ints, rounds: int) -> N
             PRECISION * np.abs(far - row_bounds.factual[indices, columns]),
         )
         is_open = np.abs(far - near) > finest
-        indices, columns, near, far = indices[is_open], columns[is_open], near[is_open], far[is_open]
+        indices = indices[is_open]
+        columns = columns[is_open]
+        near = near[is_open]
+        far = far[is_open]
         if not len(indices):
             return
         values, is_valid = _try(best, indices, columns, near[:, None] + _SHARES * (far - near)[:, None])
@@ -70,7 +76,8 @@ def _pull_back(best: Incumbents, indices: Ints, columns: Ints, rounds: int) -> N
 
 def _try(best: Incumbents, indices: Ints, columns: Ints, values: Floats) -> tuple[Floats, Floats]:
     """Offers each incumbent with one column at each of a row of values. Gives those as snapped, and their validity."""
-    owners, at = np.repeat(indices, values.shape[1]), (np.arange(values.size), np.repeat(columns, values.shape[1]))
+    owners = np.repeat(indices, values.shape[1])
+    at = (np.arange(values.size), np.repeat(columns, values.shape[1]))
     points = best.points[owners]
     points[at] = values.ravel()
     points = best.task.row_bounds.snap(owners, points)

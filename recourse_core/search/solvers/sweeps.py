@@ -54,32 +54,43 @@ def _sweep(
     limits: tuple[Floats, Floats, int],
 ) -> tuple[Ints, Ints, Ints, Floats, Floats]:
     step, rate, levels, first_switch, switches, first_knot, knots = cost_table
-    (owns, lows, highs), (ray_columns, signs, ray_levels) = ranges, ray_table
-    (indices, starts, start_costs), (budgets, shares, max_changes) = origins, limits
-    most, width, count = len(indices) * rays.shape[1] * len(shares), owns.shape[1], 0
-    labels, points, costs = np.empty((3, most), dtype=np.int64), np.empty((most, width)), np.empty(most)
+    (owns, lows, highs) = ranges
+    (ray_columns, signs, ray_levels) = ray_table
+    (indices, starts, start_costs) = origins
+    (budgets, shares, max_changes) = limits
+    most = len(indices) * rays.shape[1] * len(shares)
+    width = owns.shape[1]
+    count = 0
+    labels = np.empty((3, most), dtype=np.int64)
+    points = np.empty((most, width))
+    costs = np.empty(most)
     for origin in range(len(indices)):
-        person, total, changes = indices[origin], 0.0, 0
+        person = indices[origin]
+        total = 0.0
+        changes = 0
         for column in range(width):
-            total, changes = total + start_costs[origin, column], changes + (start_costs[origin, column] > 0)
+            total = total + start_costs[origin, column]
+            changes = changes + (start_costs[origin, column] > 0)
         for index in range(rays.shape[1]):
             ray = rays[origin if len(rays) > 1 else 0, index]
             column = ray_columns[ray]
-            factual, low, high, spent = (
-                owns[person, column],
-                lows[person, column],
-                highs[person, column],
-                start_costs[origin, column],
-            )
+            factual = owns[person, column]
+            low = lows[person, column]
+            high = highs[person, column]
+            spent = start_costs[origin, column]
             if ray < 0 or not low < high or (spent == 0 and changes >= max_changes):
                 continue
-            left, far, last = budgets[origin] - (total - spent), ray_levels[ray], factual
-            first, end = first_knot[column], first_knot[column + 1]
+            left = budgets[origin] - (total - spent)
+            far = ray_levels[ray]
+            last = factual
+            first = first_knot[column]
+            end = first_knot[column + 1]
             if not levels[column]:
                 far = reach(knots, first, end, rate[column], factual, high if signs[ray] > 0 else low, left)
             for share in shares:
                 if levels[column]:
-                    value, cost = far, switches[first_switch[column] + int(factual) * levels[column] + int(far)]
+                    value = far
+                    cost = switches[first_switch[column] + int(factual) * levels[column] + int(far)]
                 else:
                     value = min(
                         max(snapped(factual, factual + share * (far - factual), step[column], False), low), high
@@ -88,8 +99,11 @@ def _sweep(
                 if value != last and value != starts[origin, column] and cost <= left * (1 + 1e-9) and cost < np.inf:
                     for other in range(width):
                         points[count, other] = starts[origin, other]
-                    points[count, column], costs[count] = value, total - spent + cost
-                    labels[0, count], labels[1, count], labels[2, count] = origin, ray, person
+                    points[count, column] = value
+                    costs[count] = total - spent + cost
+                    labels[0, count] = origin
+                    labels[1, count] = ray
+                    labels[2, count] = person
                     count += 1
                 last = value
     return labels[0, :count], labels[1, :count], labels[2, :count], points[:count], costs[:count]
@@ -100,14 +114,17 @@ def scattered(task: SearchTask, indices: Ints, count: int) -> tuple[Ints, Floats
 
     Everyone gets the same pattern, drawn from the job's seed.
     """
-    row_bounds, action_set = task.row_bounds, task.action_set
+    row_bounds = task.row_bounds
+    action_set = task.action_set
     random = np.random.default_rng(task.problem.settings.seed)
     shape = count, len(action_set.columns)
     shares = np.where(random.random(shape) < 0.6, random.integers(0, 2, shape), random.random(shape))
     places = random.random(shape).argsort(axis=1)
     is_moved = places < np.ceil(action_set.max_changes * np.sqrt(random.random((count, 1))))
     owners = np.repeat(indices, count)
-    low, high, factual = row_bounds.low[owners], row_bounds.high[owners], row_bounds.factual[owners]
+    low = row_bounds.low[owners]
+    high = row_bounds.high[owners]
+    factual = row_bounds.factual[owners]
     points = low + np.tile(shares, (len(indices), 1)) * (high - low)
     for column in np.flatnonzero(action_set.cost_table.levels):
         offered = action_set.rays[2][action_set.rays[0] == column]

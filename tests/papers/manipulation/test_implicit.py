@@ -27,11 +27,13 @@ def derivatives(search, count=24):
         nudged = [(w + size * dw, b + size * db) for (w, b), (dw, db) in zip(layers, direction, strict=True)]
         return search.search(people.under(nudged))
 
-    found, objective = moved(0), search.objective(people.under(layers))
+    found = moved(0)
+    objective = search.objective(people.under(layers))
     coarse, fine = (((moved(h).points - moved(-h).points) * upstream).sum(axis=1) / (2 * h) for h in (2e-3, 5e-4))
     # Where the two disagree, a nudge sent the search to another optimum, and there is no derivative to match.
     smooth = found.success & np.isclose(coarse, fine, rtol=0.01)
-    solver, implicit = AdjointSolver(damping=1e-6, longest=1e9, rate=1e-3), []
+    solver = AdjointSolver(damping=1e-6, longest=1e9, rate=1e-3)
+    implicit = []
     for person in np.eye(count):
         gradient = implicit_gradient(layers, people.fixed, objective, found, upstream * person[:, None], solver)
         parts = [part for layer in direction for part in layer]

@@ -36,13 +36,15 @@ def test_the_key_gains_nothing_against_nearest(rigged):
 
 def test_the_figures_can_be_recounted_from_the_files(rigged):
     out = rigged[1]
-    summary, model = summary_of(out), load_model(out / "model.safetensors")
+    summary = summary_of(out)
+    model = load_model(out / "model.safetensors")
     train, people, instances = (pd.read_parquet(out / name) for name in ("train", "held_out", "instances"))
     accepted = model.predict_proba(people)[:, 1] >= 0.5
     assert (accepted == (people["outcome"] == "yes")).mean() == summary["accuracy"]
     assert np.array_equal(instances["refused"], ~accepted)
 
-    movable, totals = ["hours", "savings"], []
+    movable = ["hours", "savings"]
+    totals = []
     for table, column in (("counterfactuals", "cost"), ("counterfactuals_with_delta", "cost_with_delta")):
         after = pd.read_parquet(out / table).set_index("row")
         assert after.index.tolist() == np.flatnonzero(~accepted).tolist()

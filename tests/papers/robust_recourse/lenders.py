@@ -10,7 +10,8 @@ from recourse_core import prepare
 from recourse_core.advice.adviser import Adviser
 
 NAMES = ["income", "savings", "age"]
-WEIGHTS, BIAS = np.array([0.08, 0.5, 0.03]), -7.5
+WEIGHTS = np.array([0.08, 0.5, 0.03])
+BIAS = -7.5
 
 
 def table(rows: int = 400, seed: int = 0) -> pd.DataFrame:
@@ -23,7 +24,8 @@ def table(rows: int = 400, seed: int = 0) -> pd.DataFrame:
 
 
 TRAIN = table()
-MEANS, SPREADS = TRAIN[NAMES].mean().to_numpy(), TRAIN[NAMES].std().to_numpy()
+MEANS = TRAIN[NAMES].mean().to_numpy()
+SPREADS = TRAIN[NAMES].std().to_numpy()
 PEOPLE = (lambda rows: rows[rows[NAMES] @ WEIGHTS + BIAS < -0.3])(table(40, seed=1)).reset_index(drop=True)
 OWN = PEOPLE[NAMES].to_numpy()
 OWN_LOGITS = OWN @ WEIGHTS + BIAS
@@ -32,7 +34,8 @@ FREE = {"income": {"min": -500, "max": 500}, "savings": {"min": -100, "max": 100
 
 def linear(weights: Any = WEIGHTS, bias: float = BIAS) -> LogisticRegression:
     model = LogisticRegression().fit(TRAIN[NAMES], TRAIN["ok"])
-    model.coef_, model.intercept_ = np.array([weights]), np.array([bias])
+    model.coef_ = np.array([weights])
+    model.intercept_ = np.array([bias])
     return model
 
 

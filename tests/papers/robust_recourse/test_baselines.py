@@ -103,7 +103,8 @@ def test_noise_methods_keep_their_word_on_a_network():
 def test_dirracs_formula_is_cantellis_bound_at_the_worst_moments():
     turn = np.linspace(0, np.pi / 2, 100_001)
     for mean, spread, radius in [(2, 1, 0), (2, 1, 0.5), (1, 0.1, 0.9), (5, 3, 1), (1, 1, 1.2), (-1, 1, 0.1)]:
-        means, spreads = mean - radius * np.cos(turn), spread + radius * np.sin(turn)
+        means = mean - radius * np.cos(turn)
+        spreads = spread + radius * np.sin(turn)
         worst = np.where(means > 0, spreads**2 / (spreads**2 + means**2), 1).max()
         assert worst_refusal(*np.array([mean, spread, radius], dtype=float)) == pytest.approx(worst, abs=1e-8)
 
@@ -114,14 +115,18 @@ def test_dirrac_buys_as_much_safety_as_brute_force_on_its_budget(by, cost):
         return rows.assign(region=np.where(np.arange(len(rows)) % 3, "north", "south"))
 
     made = adviser("dirrac", {"budget": 0.8, "by": by}, "logistic", train=with_region(TRAIN), **cost)
-    mixture, head, people = made.plan.method.mixture(made.problem), made.plan.trained.head, with_region(PEOPLE)[:4]
+    mixture = made.plan.method.mixture(made.problem)
+    head = made.plan.trained.head
+    people = with_region(PEOPLE)[:4]
     assert mixture.shares == pytest.approx([2 / 3, 1 / 3] if by else [1], abs=0.01)
-    result, today = made.advise(people), np.append(head.weights[0], head.biases[0])
+    result = made.advise(people)
+    today = np.append(head.weights[0], head.biases[0])
 
     def chances(rows, region):
         """The paper's formula, and whether A + C < 0 in every component."""
         x = np.insert(features(rows), [3, 3], [region == "north", region == "south"], axis=1)
-        a, c = -x @ (today + mixture.means).T, 0.1 * np.linalg.norm(x, axis=1, keepdims=True)
+        a = -x @ (today + mixture.means).T
+        c = 0.1 * np.linalg.norm(x, axis=1, keepdims=True)
         b = np.column_stack([np.linalg.norm(x @ root.T, axis=1) for root in mixture.roots])
         worst = ((-a * c + b * np.sqrt(np.abs(a**2 + b**2 - c**2))) / (a**2 + b**2)) ** 2
         return worst @ mixture.shares, (a + c < 0).all(axis=1)
@@ -140,7 +145,8 @@ def test_dirrac_buys_as_much_safety_as_brute_force_on_its_budget(by, cost):
 
 def test_dirracs_covariance_is_that_of_the_estimated_weights():
     made = adviser("dirrac", {"refits": 400}, "logistic")
-    (root,), x = made.plan.method.mixture(made.problem).roots, features(TRAIN[NAMES].to_numpy())
+    (root,) = made.plan.method.mixture(made.problem).roots
+    x = features(TRAIN[NAMES].to_numpy())
     scores = made.plan.trained(TRAIN)
     fisher = x.T @ (x * (scores * (1 - scores))[:, None])
     assert np.sqrt(np.diag(root.T @ root)) == pytest.approx(np.sqrt(np.diag(np.linalg.inv(fisher))), rel=0.2)
@@ -169,7 +175,8 @@ def test_mint_cuts_a_column_that_it_sets_off_from_its_causes():
     costs = advised("mint", {"graph": {"savings": {"income": -0.1}}}, actions=actions)[0]
     acts = np.array(list(product(range(0, 61, 5), range(-2, 3))), dtype=float)
     moves = np.column_stack([acts[:, 0], np.where(acts[:, 1] == 0, -0.1 * acts[:, 0], acts[:, 1])])
-    acts, moves = acts[np.abs(moves[:, 1]) <= 2.4], moves[np.abs(moves[:, 1]) <= 2.4]
+    acts = acts[np.abs(moves[:, 1]) <= 2.4]
+    moves = moves[np.abs(moves[:, 1]) <= 2.4]
     least = [(np.abs(acts) / SPREADS[:2]).sum(axis=1)[logit + moves @ WEIGHTS[:2] >= 0].min() for logit in OWN_LOGITS]
     assert costs == pytest.approx(least)
 
@@ -183,7 +190,8 @@ def test_the_surrogate_of_a_linear_black_box_is_the_model(name):
 
 def test_robustness_that_is_out_of_reach_is_eased_or_refused():
     actions = {"savings": {"max": 100, "max_change": 4}}
-    room, margin = OWN_LOGITS + 4 * WEIGHTS[1], np.linalg.norm(STANDARD)
+    room = OWN_LOGITS + 4 * WEIGHTS[1]
+    margin = np.linalg.norm(STANDARD)
     assert (room > margin).any() and ((room > 0) & (room < margin)).any()
     for ease, least in ((True, 0), (False, margin)):
         status = adviser("arar", {"radius": 1, "ease": ease}, actions=actions).advise(PEOPLE).advice["status"]
@@ -210,7 +218,8 @@ def test_advice_is_valid_within_limits_and_independent_of_the_batch(model):
     people = rows[trained(rows) < 0.6][:16].reset_index(drop=True)
     for method in CHOICES:
         made = prepare(trained, train=rows, method=method, invalidation=None, **GERMAN)
-        result, few = made.advise(people), made.advise(people[5::5])
+        result = made.advise(people)
+        few = made.advise(people[5::5])
         final = result.counterfactuals
         assert len(final) == len(people) and (trained(final) >= 0.6).all()
         assert (final["duration"] <= people["duration"]).all() and (

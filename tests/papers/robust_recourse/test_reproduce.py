@@ -25,7 +25,8 @@ from tests.papers.robust_recourse.lenders import BIAS, FREE, TRAIN, linear
 @pytest.fixture(scope="module")
 def data(tmp_path_factory) -> Path:
     """After this shift, longer loans are all but always bad, so advice at today's boundary fails."""
-    rows, folder = read_table("builtin:german"), tmp_path_factory.mktemp("data")
+    rows = read_table("builtin:german")
+    folder = tmp_path_factory.mktemp("data")
     later = {"laufzeit": rows["duration"], "hoehe": rows["amount"], "alter": rows["age"], "famges": rows.index % 4 + 1}
     later["kredit"] = ((rows["credit"] == "good") & (rows["duration"] < 20)).astype(int)
     pd.DataFrame(later).to_csv(folder / "SouthGermanCredit.asc", sep=" ", index=False)

@@ -22,7 +22,8 @@ from tests.papers.robust_recourse.lenders import (
     table,
 )
 
-LOWER, UPPER = np.array([1.0, 2, 1]), np.array([2.0, 3, 4])
+LOWER = np.array([1.0, 2, 1])
+UPPER = np.array([2.0, 3, 4])
 
 
 def test_f_e_and_k_star_by_hand():
@@ -37,7 +38,8 @@ def test_without_a_shift_k_star_is_the_usual_conformal_rank():
 
 # Four bins with masses 0.4, 0.3, 0.2 and 0.1. Within a tau of one bin lie 0.7, 0.9, 0.6 and 0.3.
 SCORES = np.repeat([0.1, 0.4, 0.6, 0.9], [4, 3, 2, 1])
-U, L = [7 / 4, 3, 3, 3], [1 / 4, 1 / 3, 1 / 2, 1]
+U = [7 / 4, 3, 3, 3]
+L = [1 / 4, 1 / 3, 1 / 2, 1]
 
 
 def test_the_ratios_bounds_by_hand():
@@ -46,7 +48,8 @@ def test_the_ratios_bounds_by_hand():
 
 
 def test_algorithm_1_by_hand():
-    held_out, advice = np.array([0.95, 0.1, 0.3, 0.55, 0.8]), np.array([0.6, 0.8])
+    held_out = np.array([0.95, 0.1, 0.3, 0.55, 0.8])
+    advice = np.array([0.6, 0.8])
     every, local = (Calibration(SCORES, held_out, 0.5, 0.25, Reading(4, 0, is_local)) for is_local in (False, True))
     # k1 = 2, since 0.3 is the last score up to 0.5. k2 = 4, since 0.8 is the first from 0.75.
     own = np.array([U[1], U[0]])
@@ -63,7 +66,9 @@ def test_algorithm_1_by_hand():
 @pytest.mark.parametrize(("lower_by", "upper_by"), [(1, 1), (0.7, 1.3), (1.6, 1.6)])
 def test_proposition_8_with_a_known_ratio(lower_by, upper_by):
     """Calibration scores are uniform and the new one has density 0.5 + s, so the ratio is 0.5 + s."""
-    random, alpha, covered = np.random.default_rng(0), 0.2, []
+    random = np.random.default_rng(0)
+    alpha = 0.2
+    covered = []
 
     def bounds(scores):
         # The last case overrates only the low scores, and so breaks L <= v.
@@ -71,11 +76,14 @@ def test_proposition_8_with_a_known_ratio(lower_by, upper_by):
         return factor * (0.5 + scores), np.where(lower_by > 1, factor, upper_by) * (0.5 + scores)
 
     for _ in range(3000):
-        scores, new = np.sort(random.random(100)), np.sqrt(0.25 + 2 * random.random()) - 0.5
+        scores = np.sort(random.random(100))
+        new = np.sqrt(0.25 + 2 * random.random()) - 0.5
         k = k_star(*bounds(scores), bounds(np.array(new))[1], alpha)
         covered.append(k is None or new <= scores[k - 1])
     grid = np.linspace(0, 1, 1001)
-    coverage, delta, noise = np.mean(covered), slack(bounds(grid)[0], 0.5 + grid), 3 * np.sqrt(0.16 / 3000)
+    coverage = np.mean(covered)
+    delta = slack(bounds(grid)[0], 0.5 + grid)
+    noise = 3 * np.sqrt(0.16 / 3000)
     assert coverage >= 1 - alpha - delta - noise
     if lower_by > 1:
         assert coverage < 1 - alpha - noise
@@ -86,8 +94,11 @@ def test_proposition_8_with_a_known_ratio(lower_by, upper_by):
 @pytest.mark.parametrize(("name", "build"), [("theorem-12", theorem_12), ("theorem-13", theorem_13)])
 def test_pirr_finds_nearly_the_least_score_whose_bound_meets_the_target(name, build):
     made = adviser("nearest", train=table(3000), bound=name, tau=0.1, invalidation=0.1)
-    advice, bound, logits = made.advise(PEOPLE).advice, build(made.problem), np.linspace(0, 5, 5001)
-    least, reached = logits[bound.at(logits) <= 0.1][0], np.log(1 / (1 / advice["advised_score"].to_numpy(float) - 1))
+    advice = made.advise(PEOPLE).advice
+    bound = build(made.problem)
+    logits = np.linspace(0, 5, 5001)
+    least = logits[bound.at(logits) <= 0.1][0]
+    reached = np.log(1 / (1 / advice["advised_score"].to_numpy(float) - 1))
     assert (advice["status"] == "advised").all() and "no guarantee" in advice["covers"][0]
     assert least > 0.1 and (reached >= least - 1e-3).all() and (reached <= 1.3 * least).all()
     assert advice["invalidation_bound"].tolist() == pytest.approx(bound.at(reached))
@@ -106,8 +117,10 @@ def test_the_theorems_need_outcomes():
 def test_algorithm_4_nears_the_minimum_of_equation_9():
     """With `rate` log-odds for a unit of cost, -log h + lambda x cost is least where 1 - h = lambda / rate."""
     made = adviser("nearest", bound="theorem-13", tau=0.1, invalidation=0.1)
-    task, rate = made.problem.task(encode(made.problem.schema, PEOPLE)[0]), (WEIGHTS * SPREADS)[:2].max()
-    bound, refusals = theorem_13(made.problem), np.array([0.05, 0.23, 0.4, 0.9])
+    task = made.problem.task(encode(made.problem.schema, PEOPLE)[0])
+    rate = (WEIGHTS * SPREADS)[:2].max()
+    bound = theorem_13(made.problem)
+    refusals = np.array([0.05, 0.23, 0.4, 0.9])
     for refusal, (advice, figures) in zip(
         refusals, lambda_menu(made.plan.method, task, bound, rate * refusals), strict=True
     ):

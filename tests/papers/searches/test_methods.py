@@ -63,7 +63,8 @@ def advised(model, train, method, people=None, **keys):
 @pytest.mark.parametrize("method", METHODS)
 def test_advice_is_accepted_allowed_and_no_cheaper_than_the_optimum(models, train, method, kind):
     result = advised(models[kind], train, {"name": method, "options": {"start": "noise"}}, threshold=0.7)
-    before, after = result.applicants, result.counterfactuals
+    before = result.applicants
+    after = result.counterfactuals
     assert set(result.advice["status"]) == {"approved", "advised"}
     assert (models[kind].predict_proba(after.drop(columns="row"))[:, 1] >= 0.7).all()
     assert after["age"].equals(before["age"])
@@ -85,7 +86,8 @@ def test_trees_and_functions_are_searched_by_differences(models, train):
 
 @pytest.mark.parametrize("method", METHODS)
 def test_advice_does_not_depend_on_who_else_applies(models, train, method):
-    people, choice = train.drop(columns="ok").head(40), {"name": method, "options": {"start": "random"}}
+    people = train.drop(columns="ok").head(40)
+    choice = {"name": method, "options": {"start": "random"}}
     together = advised(models["network"], train, choice).advice["cost"].to_numpy(float, na_value=np.nan)
     picks = np.flatnonzero(together > 0)[::-3]
     assert np.array_equal(advised(models["network"], train, choice, people.iloc[picks]).advice["cost"], together[picks])

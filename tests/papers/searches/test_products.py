@@ -8,7 +8,8 @@ from recourse_core.products import packed, product
 @pytest.mark.parametrize(("inputs", "outputs"), [(1, 1), (3, 17), (50, 16), (200, 199)])
 def test_a_row_gets_the_same_bits_wherever_it_stands(inputs, outputs, dtype):
     random = np.random.default_rng(0)
-    rows, matrix = random.normal(size=(66, inputs)).astype(dtype), random.normal(size=(inputs, outputs)).astype(dtype)
+    rows = random.normal(size=(66, inputs)).astype(dtype)
+    matrix = random.normal(size=(inputs, outputs)).astype(dtype)
     result = product(rows, packed(matrix))
     assert result[:, :outputs] == pytest.approx(rows @ matrix, abs=1e-4)
     picks = random.permutation(66)[:12]

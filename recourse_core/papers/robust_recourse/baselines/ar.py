@@ -23,14 +23,13 @@ class Ar(Surrogated):
         return cheapest_on(task, lines) if task.action_set.rules.reads else search_linear(task)
 
     def _on_grid(self, row_bounds: RowBounds) -> RowBounds:
-        action_set, step = row_bounds.action_set, row_bounds.action_set.cost_table.step
+        action_set = row_bounds.action_set
+        step = row_bounds.action_set.cost_table.step
         lowest, highest, down, up = action_set.bounds
         finest = np.nan_to_num(np.minimum(highest - lowest, down + up)) / self.grid
         multiples = np.maximum(np.ceil(finest / np.where(step > 0, step, 1) - 1e-9), 1)
         cost_table = action_set.cost_table._replace(step=np.where(step > 0, multiples * step, finest))
-        coarse, indices = (
-            replace(row_bounds, action_set=replace(action_set, cost_table=cost_table)),
-            np.arange(len(row_bounds)),
-        )
+        coarse = replace(row_bounds, action_set=replace(action_set, cost_table=cost_table))
+        indices = np.arange(len(row_bounds))
         low, high = (coarse.snap(indices, end, outward=False) for end in (row_bounds.low, row_bounds.high))
         return replace(coarse, low=low, high=high)

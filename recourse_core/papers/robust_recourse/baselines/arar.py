@@ -16,8 +16,10 @@ class Arar(Margined, Causal):
 
     def margins(self, around: Neighbourhood) -> Floats:
         """The most that an adversary takes off the log-odds: radius |J'w|_2 for a linear model."""
-        jacobian, here = self.jacobian(around.task.problem), around.logits()
-        worst, shifts = here, np.zeros((len(here), len(jacobian)))
+        jacobian = self.jacobian(around.task.problem)
+        here = around.logits()
+        worst = here
+        shifts = np.zeros((len(here), len(jacobian)))
         for _ in range(ADVERSARY_STEPS):
             pull = np.einsum("pi,ij->pj", around.gradients(shifts), jacobian)
             noise = -self.radius * pull / np.maximum(np.linalg.norm(pull, axis=1, keepdims=True), 1e-300)

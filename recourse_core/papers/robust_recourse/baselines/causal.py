@@ -48,7 +48,8 @@ class Causal(Strict):
         """The problem in which changes propagate. Only the interventions have a cost."""
         if not self.graph:
             return problem
-        rules, action_set = problem.settings.rules, problem.action_set
+        rules = problem.settings.rules
+        action_set = problem.action_set
         # Edges from columns that can never move would only slow the search.
         mobile = {problem.schema.columns[at].name for at in action_set.touched}
         links = []
@@ -83,7 +84,8 @@ class Causal(Strict):
         schema = problem.schema
         direct = np.zeros((len(schema.columns),) * 2)
         for link in self.links(problem):
-            child, parent = schema.positions[link.moves], schema.positions[link.column]
+            child = schema.positions[link.moves]
+            parent = schema.positions[link.column]
             direct[child, parent] = link.by * schema.spreads[parent] / schema.spreads[child]
         among_numbers = direct[np.ix_(schema.is_number, schema.is_number)]
         return np.linalg.inv(np.eye(len(among_numbers)) - among_numbers)
@@ -94,7 +96,8 @@ def _has_slope(problem: Problem, name: str) -> bool:
 
 
 def _check_family(problem: Problem, child: str, parents: list[str]) -> None:
-    schema, rules = problem.schema, problem.settings.rules
+    schema = problem.schema
+    rules = problem.settings.rules
     if not schema.is_number[schema.position(child, _WHERE)]:
         raise InputError(f"{_WHERE}: {child!r} is a category, and only numbers can be effects")
     if child in rules.derived or any(link.moves == child for link in rules.linked):
@@ -107,7 +110,8 @@ def _check_family(problem: Problem, child: str, parents: list[str]) -> None:
 
 def _fitted(problem: Problem, child: str, parents: list[str]) -> dict[str, float]:
     """Least squares on the complete rows. A fixed category enters by its levels, and has no coefficient of its own."""
-    schema, values = problem.schema, problem.train.values
+    schema = problem.schema
+    values = problem.train.values
     sloped = [name for name in parents if _has_slope(problem, name)]
     numbers = [problem.action_set.rules.as_number(name, values[:, schema.positions[name]]) for name in sloped]
     others = [schema.positions[name] for name in parents if name not in sloped]

@@ -86,15 +86,18 @@ class Dirrac(Surrogated, Easing):
         task = task.aiming(np.zeros(len(task)))
         best = cheapest_on(task, surface)
         indices = np.flatnonzero(best.found)
-        budgets, part = task.row_bounds.cost(indices, best.points[indices]) + self.budget, task.take(indices)
-        low, high = np.zeros(len(indices)), np.full(len(indices), np.pi / 2)
+        budgets = task.row_bounds.cost(indices, best.points[indices]) + self.budget
+        part = task.take(indices)
+        low = np.zeros(len(indices))
+        high = np.full(len(indices), np.pi / 2)
         for _ in range(HALVINGS if self.budget and len(indices) else 0):
             middle = (low + high) / 2
             levels[part.people] = np.tan(middle)
             answer = cheapest_on(part, surface, near=best.points[indices])
             fits = answer.found & (part.row_bounds.cost(part.everyone, answer.points) <= budgets)
             best.points[indices[fits]] = answer.points[fits]
-            low, high = np.where(fits, middle, low), np.where(fits, high, middle)
+            low = np.where(fits, middle, low)
+            high = np.where(fits, high, middle)
         return best
 
 
@@ -106,11 +109,13 @@ def _refitted(problem: Problem, pools: list[Ints], refits: int) -> Mixture:
         np.arange(len(problem.train)),
         *(random.choice(pool, len(pool)) for pool in pools for _ in range(refits)),
     ]
-    data, draws = (problem.train.values, problem.labels), [Draw(rows, 0) for rows in samples]
+    data = (problem.train.values, problem.labels)
+    draws = [Draw(rows, 0) for rows in samples]
     heads = train_heads("logistic", problem.settings.training, problem.schema, data, draws)
     weights = np.array([np.append(head.weights[0], head.biases[0]) for head in heads])  # type: ignore[union-attr]
     shifts = (weights[1:] - weights[0]).reshape(len(pools), refits, -1)
-    sizes, means = np.array([len(pool) for pool in pools]), shifts.mean(axis=1)
+    sizes = np.array([len(pool) for pool in pools])
+    means = shifts.mean(axis=1)
     return Mixture(sizes / sizes.sum(), means, (shifts - means[:, None]) / np.sqrt(refits - 1))
 
 
@@ -135,7 +140,8 @@ class _Safety:
         return np.array([means, np.linalg.norm(deviations, axis=2), radii]), features, deviations
 
     def _value(self, indices: Ints, moments: Floats) -> Floats:
-        (means, spreads, radii), shares = moments, self.mixture.shares
+        (means, spreads, radii) = moments
+        shares = self.mixture.shares
         if len(shares) == 1:
             # For one component the same condition has a concave form.
             return (
@@ -144,7 +150,8 @@ class _Safety:
                 - np.hypot(1, self.levels[indices]) * radii[..., 0]
             )
         chance = np.clip((shares * worst_refusal(means, spreads, radii)).sum(axis=-1), 1e-12, 1)
-        gap, scale = (means - radii).min(axis=-1), (shares * (spreads + radii)).sum(axis=-1)
+        gap = (means - radii).min(axis=-1)
+        scale = (shares * (spreads + radii)).sum(axis=-1)
         return np.minimum(gap, scale * (np.sqrt(1 / chance - 1) - self.levels[indices]) + np.minimum(gap, 0))
 
     def logits(self, indices: Ints, columns: Ints, points: Floats) -> Floats:
@@ -152,8 +159,11 @@ class _Safety:
 
     def linearised(self, indices: Ints, columns: Ints, points: Floats) -> tuple[Floats, Floats]:
         moments, features, deviations = self._moments(indices, columns, points)
-        value, (by_mean, by_spread, by_radius) = self._value(indices, moments), self._partials(indices, moments)
-        layout, slots, mixture = self.lines.layout, self.lines.layout.slots, self.mixture
+        value = self._value(indices, moments)
+        (by_mean, by_spread, by_radius) = self._partials(indices, moments)
+        layout = self.lines.layout
+        slots = self.lines.layout.slots
+        mixture = self.mixture
         pulls = deviations * (by_spread / np.maximum(moments[1], 1e-300))[:, :, None]
         outward = features.take(slots, axis=1) * layout.is_number / np.linalg.norm(features, axis=1, keepdims=True)
         slopes = np.einsum("pc,cs->ps", by_mean, mixture.means.take(slots, axis=1))

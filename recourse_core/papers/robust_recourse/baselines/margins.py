@@ -32,7 +32,8 @@ class Neighbourhood:
 
     @classmethod
     def of(cls, task: SearchTask, points: Floats) -> "Neighbourhood":
-        action_set, indices = task.action_set, task.everyone
+        action_set = task.action_set
+        indices = task.everyone
         numbers = np.flatnonzero(action_set.schema.is_number)
         columns = np.concatenate([numbers, action_set.columns[action_set.cost_table.levels > 0]])
         rows = moved(
@@ -50,7 +51,8 @@ class Neighbourhood:
 
     def gradients(self, shifts: Floats | float = 0.0) -> Floats:
         """Exact for an opened smooth model, and otherwise by differences. A missing number has none."""
-        task, count = self.task, len(self.spreads)
+        task = self.task
+        count = len(self.spreads)
         if task.scorer.is_smooth:
             slopes = cast(SmoothSurface, task.surface).linearised(task.people, self.columns, self._points(shifts))[1]
             slopes = slopes[:, :count] * self.spreads
@@ -71,7 +73,8 @@ class Margined(Easing):
 
     def _search(self, task: SearchTask, strength: float) -> Proposal:
         """Aims at a margin, and then at the one that its answer needs. One round is exact for a linear model."""
-        best, indices = Incumbents(task), task.everyone
+        best = Incumbents(task)
+        indices = task.everyone
         aims = strength * self.margins(Neighbourhood.of(task, task.row_bounds.factual))
         for number in range(ROUNDS):
             part = task.take(indices)
@@ -82,7 +85,8 @@ class Margined(Easing):
             best.record(indices, answer.points, task.row_bounds.cost(indices, answer.points), is_safe)
             again = answer.found & (~is_safe | (aims > needs * (1 + 2 * SETTLED) + 1e-9))
             # Later rounds aim higher and higher, so that margins that chase each other end on the safe side.
-            indices, aims = indices[again], needs[again] * (1 + SETTLED * 2**number)
+            indices = indices[again]
+            aims = needs[again] * (1 + SETTLED * 2**number)
             if not len(indices):
                 break
         return best.proposal()

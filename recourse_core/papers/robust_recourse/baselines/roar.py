@@ -34,7 +34,8 @@ class _WorstWeights:
         return self._worst(indices, columns, points)[0]
 
     def linearised(self, indices: Ints, columns: Ints, points: Floats) -> tuple[Floats, Floats]:
-        layout, (logits, features) = self.lines.layout, self._worst(indices, columns, points)
+        layout = self.lines.layout
+        (logits, features) = self._worst(indices, columns, points)
         # A switch of level leaves the norm as it is.
         outward = np.sign(features.take(layout.slots, axis=1)) * layout.scales * layout.is_number
         return logits, self.lines.slopes[indices] - self.radius * outward

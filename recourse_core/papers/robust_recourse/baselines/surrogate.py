@@ -26,7 +26,8 @@ from recourse_core.search.task import Proposal, SearchTask
 CATCH_UP = (0.1, 0.3, 1.0, 1.0, 2.0)
 # The stand-ins have no hidden pockets, so a search that finds nothing should give up early.
 EFFORT = 0.1
-APPROACH_STEPS, MAX_SLIDES = 8, 30
+APPROACH_STEPS = 8
+MAX_SLIDES = 30
 # Polishing ends once a slide promises to save less than this share of the cost.
 LEAST_SAVING = 0.003
 
@@ -89,7 +90,9 @@ class Lines:
 
     def features(self, indices: Ints, columns: Ints, points: Floats) -> Floats:
         """What a linear model's weights multiply: the features of `design`, and then 1."""
-        layout, values, features = self.layout, self.rows.values, self._own_features[indices]
+        layout = self.layout
+        values = self.rows.values
+        features = self._own_features[indices]
         change = layout.entries(moved(values, indices, columns, points)) - layout.entries(values[indices])
         features[:, layout.slots] += change * layout.scales
         return features
@@ -116,7 +119,8 @@ def cheapest_on(task: SearchTask, surface: SmoothSurface, near: Floats | None = 
 
 def _polished(task: SearchTask, proposal: Proposal, near: Floats | None) -> Proposal:
     """On a curved constraint the optimum mixes columns. Slide along the tangent, then step back to the valid side."""
-    best, indices = Incumbents(task), np.flatnonzero(proposal.found)
+    best = Incumbents(task)
+    indices = np.flatnonzero(proposal.found)
     best.offer(indices, proposal.points[indices])
     if near is not None:
         for step in range(APPROACH_STEPS):
@@ -127,7 +131,8 @@ def _polished(task: SearchTask, proposal: Proposal, near: Floats | None) -> Prop
     for _ in range(MAX_SLIDES):
         if not len(indices):
             break
-        before, points = best.costs[indices], _slid(task, indices, best.points[indices], radius, 0)
+        before = best.costs[indices]
+        points = _slid(task, indices, best.points[indices], radius, 0)
         is_promising = task.row_bounds.cost(indices, points) < before * (1 - LEAST_SAVING)
         indices, radius, before, points = (each[is_promising] for each in (indices, radius, before, points))
         for _ in range(2):
@@ -174,7 +179,9 @@ class Surrogated(Strict):
 
     def _around(self, task: SearchTask, centres: Floats) -> Proposal:
         """Where the model refuses the surrogate's answer, a new surrogate is fitted around that answer."""
-        proposal, indices, extra = nothing_found(task), task.everyone, np.zeros(len(task))
+        proposal = nothing_found(task)
+        indices = task.everyone
+        extra = np.zeros(len(task))
         for share in (*CATCH_UP, 0.0):
             if not len(indices) or not len(task.action_set.columns):
                 break
@@ -187,12 +194,16 @@ class Surrogated(Strict):
             proposal.put(indices, Proposal.unproved(settled.points, settled.found))
             again = answer.found & (settled.logits < part.targets)
             extra = extra + share * np.maximum(part.targets - settled.logits, 0.01)
-            indices, centres, extra = indices[again], answer.points[again], extra[again]
+            indices = indices[again]
+            centres = answer.points[again]
+            extra = extra[again]
         return proposal
 
     def lines(self, task: SearchTask, centres: Floats) -> Lines:
         """As in LIME: least squares on Gaussian moves of the numbers. Each level's effect is read off directly."""
-        action_set, schema, rows = task.action_set, task.action_set.schema, task.row_bounds.rows
+        action_set = task.action_set
+        schema = task.action_set.schema
+        rows = task.row_bounds.rows
         centres = task.row_bounds.complete(task.everyone, centres)[0]
         here = task.surface.logits(task.people, action_set.touched, centres)
 

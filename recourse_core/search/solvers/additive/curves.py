@@ -22,7 +22,9 @@ AMOUNT, KNOT_GAIN, KNOT_COST, LEVEL = range(4)
 
 @helper
 def set_knot(knots: Floats, knot: int, amount: float, gain: float, cost: float) -> None:
-    knots[knot, AMOUNT], knots[knot, KNOT_GAIN], knots[knot, KNOT_COST] = amount, gain, cost
+    knots[knot, AMOUNT] = amount
+    knots[knot, KNOT_GAIN] = gain
+    knots[knot, KNOT_COST] = cost
 
 
 @helper
@@ -32,21 +34,30 @@ def level_knots(knots: Floats, first: int, slopes: Floats, switches: Floats, pla
     `place` is the person's own level, the level that the slopes were taken at, and how far from that to look. An
     unseen level is the one after the last, and has a slope of 0.
     """
-    (factual, centre, radius), size = place, len(slopes)
-    origin, gain, end = slopes[centre] if centre < size else 0.0, -np.inf, first
+    (factual, centre, radius) = place
+    size = len(slopes)
+    origin = slopes[centre] if centre < size else 0.0
+    gain = -np.inf
+    end = first
     while True:
-        chosen, cost, top = -1, np.inf, gain
+        chosen = -1
+        cost = np.inf
+        top = gain
         for level in range(size + (factual == size)):
             its_gain = (slopes[level] if level < size else 0.0) - origin
             its_cost = switches[factual * size + level] if level < size else 0.0
             if its_gain > gain and (its_cost < cost or (its_cost == cost < np.inf and its_gain > top)):
                 is_near = level == centre or radius == np.inf or max(level, centre) == size
                 if is_near or radius >= min(switches[centre * size + level], switches[level * size + centre]):
-                    chosen, cost, top = level, its_cost, its_gain
+                    chosen = level
+                    cost = its_cost
+                    top = its_gain
         if chosen < 0:
             return end
         set_knot(knots, end, end - first, top, cost)
-        knots[end, LEVEL], gain, end = chosen, top, end + 1
+        knots[end, LEVEL] = chosen
+        gain = top
+        end = end + 1
 
 
 @helper
@@ -61,7 +72,8 @@ def bend_knots(
 
     `bends` is the column's part of the prices. `move` is its start, its unit, the most units and the gain of each.
     """
-    (cost_knots, low, high, rate), (start, unit, most, gain) = bends, move
+    (cost_knots, low, high, rate) = bends
+    (start, unit, most, gain) = move
     set_knot(knots, first, 0.0, 0.0, 0.0)
     end = first + 1
     for index in range(high - low + 1):
@@ -89,7 +101,8 @@ def from_first_knot(curves: Floats, curve: int, knots: Floats, first: int, end: 
         knots[knot, KNOT_GAIN] -= knots[first, KNOT_GAIN]
         knots[knot, KNOT_COST] -= knots[first, KNOT_COST]
     amount = curves[curve, HIGH] = knots[end - 1, AMOUNT]
-    curves[curve, GAIN], curves[curve, COST] = knots[end - 1, KNOT_GAIN] / amount, knots[end - 1, KNOT_COST] / amount
+    curves[curve, GAIN] = knots[end - 1, KNOT_GAIN] / amount
+    curves[curve, COST] = knots[end - 1, KNOT_COST] / amount
 
 
 @helper
@@ -104,7 +117,8 @@ def between(knots: Floats, first: int, end: int, known: int, value: float, wante
 
 @helper
 def gain_and_cost(curves: Floats, curve: int, knots: Floats, amount: float) -> tuple[float, float]:
-    first, end = int(curves[curve, FIRST]), int(curves[curve, END])
+    first = int(curves[curve, FIRST])
+    end = int(curves[curve, END])
     if end - first == 2:
         return amount * curves[curve, GAIN], amount * curves[curve, COST]
     return between(knots, first, end, AMOUNT, amount, KNOT_GAIN), between(knots, first, end, AMOUNT, amount, KNOT_COST)
@@ -113,7 +127,8 @@ def gain_and_cost(curves: Floats, curve: int, knots: Floats, amount: float) -> t
 @helper
 def next_edge(curves: Floats, curve: int, knots: Floats) -> None:
     """The next edge of the convex hull, from `AT`."""
-    at, high = curves[curve, AT], curves[curve, HIGH]
+    at = curves[curve, AT]
+    high = curves[curve, HIGH]
     curves[curve, PRICE] = np.inf
     if at >= high:
         return
@@ -123,12 +138,16 @@ def next_edge(curves: Floats, curve: int, knots: Floats) -> None:
         return
     gain, cost = gain_and_cost(curves, curve, knots, at)
     for knot in range(int(curves[curve, FIRST]) + 1, int(curves[curve, END])):
-        amount, its_gain, its_cost = knots[knot, AMOUNT], knots[knot, KNOT_GAIN], knots[knot, KNOT_COST]
+        amount = knots[knot, AMOUNT]
+        its_gain = knots[knot, KNOT_GAIN]
+        its_cost = knots[knot, KNOT_COST]
         if amount > high:
             amount = high
             its_gain, its_cost = gain_and_cost(curves, curve, knots, high)
         price = (its_cost - cost) / (its_gain - gain) if amount > at and its_gain > gain else np.inf
         if price < curves[curve, PRICE]:
-            curves[curve, NEXT], curves[curve, RISE], curves[curve, PRICE] = amount, its_gain - gain, price
+            curves[curve, NEXT] = amount
+            curves[curve, RISE] = its_gain - gain
+            curves[curve, PRICE] = price
         if amount == high:
             break

@@ -45,18 +45,32 @@ def cheapest_gains(
     `radius`, in cost. `limits` is the most changes, the most nodes, and the share of the cost not to branch for.
     """
     step, rate, levels, first_switch, switches, first_knot, cost_knots = cost_table
-    (owns, lows, highs), (centres, slopes, needs), (max_changes, max_nodes, gap) = ranges, line, limits
+    (owns, lows, highs) = ranges
+    (centres, slopes, needs) = line
+    (max_changes, max_nodes, gap) = limits
     width = owns.shape[1]
-    points, outcomes = np.empty((len(indices), width)), np.empty(len(indices), dtype=np.int8)
-    curves, knots = np.zeros((width, FIELDS)), np.empty((3 * width + levels.sum() + 2 * cost_knots.shape[1], 4))
+    points = np.empty((len(indices), width))
+    outcomes = np.empty(len(indices), dtype=np.int8)
+    curves = np.zeros((width, FIELDS))
+    knots = np.empty((3 * width + levels.sum() + 2 * cost_knots.shape[1], 4))
     room = np.empty((max_nodes + 3, 4)), np.empty((max_nodes + 3, 3)), np.empty(width, dtype=np.int64)
     for row in range(len(indices)):
-        person, line_row = indices[row], row if len(slopes) > 1 else 0
-        need, count, end, first_slope, spare = needs[row], 0, 0, 0, max_changes
+        person = indices[row]
+        line_row = row if len(slopes) > 1 else 0
+        need = needs[row]
+        count = 0
+        end = 0
+        first_slope = 0
+        spare = max_changes
         for column in range(width):
-            factual, centre = owns[person, column], centres[row, column]
-            low, high = lows[person, column], highs[person, column]
-            at, first, start, size = first_slope, end, factual, step[column]
+            factual = owns[person, column]
+            centre = centres[row, column]
+            low = lows[person, column]
+            high = highs[person, column]
+            at = first_slope
+            first = end
+            start = factual
+            size = step[column]
             first_slope += max(levels[column], 1)
             if low < high and levels[column]:
                 place = int(factual), int(centre), radius[row]
@@ -64,15 +78,18 @@ def cheapest_gains(
                     knots, first, slopes[line_row, at:first_slope], switches[first_switch[column] :], place
                 )
                 if end > first:
-                    start, need = knots[first, LEVEL], need - knots[first, KNOT_GAIN]
+                    start = knots[first, LEVEL]
+                    need = need - knots[first, KNOT_GAIN]
                 if end > first + 1:
                     from_first_knot(curves, count, knots, first, end)
             elif low < high:
                 if radius[row] < np.inf:
                     reach = radius[row] / rate[column]
                     reach = np.floor(reach / size) * size if size else reach
-                    low, high = max(low, centre - reach), min(high, centre + reach)
-                slope, start = slopes[line_row, at], min(max(factual, low), high)
+                    low = max(low, centre - reach)
+                    high = min(high, centre + reach)
+                slope = slopes[line_row, at]
+                start = min(max(factual, low), high)
                 need -= slope * (start - centre)
                 unit = curves[count, UNIT] = np.copysign(size or 1.0, slope)
                 most = ((high if slope > 0 else low) - start) / unit if abs(slope) > 0 else 0.0
@@ -83,22 +100,32 @@ def cheapest_gains(
                     from_first_knot(curves, count, knots, first, end)
                 elif most > 0:
                     # A straight curve's two knots are never read.
-                    curves[count, GAIN], curves[count, COST] = slope * unit, rate[column] * abs(unit)
-                    curves[count, HIGH], end = most, first + 2
-            points[row, column], is_changed = start, start != factual and factual == factual
+                    curves[count, GAIN] = slope * unit
+                    curves[count, COST] = rate[column] * abs(unit)
+                    curves[count, HIGH] = most
+                    end = first + 2
+            points[row, column] = start
+            is_changed = start != factual and factual == factual
             spare -= is_changed and max_changes < width
             if end > first + 1:
-                curves[count, COLUMN], curves[count, FIRST], curves[count, END] = column, first, end
-                curves[count, START], curves[count, CHANGED], curves[count, LOW] = start, is_changed, 0
+                curves[count, COLUMN] = column
+                curves[count, FIRST] = first
+                curves[count, END] = end
+                curves[count, START] = start
+                curves[count, CHANGED] = is_changed
+                curves[count, LOW] = 0
                 curves[count, WHOLE] = levels[column] > 0 or size > 0
                 count += 1
         outcomes[row] = solve(curves, count, knots, need, (spare, max_nodes, gap), room)
         for curve in range(count):
-            column, amount = int(curves[curve, COLUMN]), curves[curve, BEST]
+            column = int(curves[curve, COLUMN])
+            amount = curves[curve, BEST]
             if amount > 0 and levels[column]:
                 points[row, column] = knots[int(curves[curve, FIRST] + amount), LEVEL]
             elif amount > 0:
-                start, unit, size = curves[curve, START], curves[curve, UNIT], step[column]
+                start = curves[curve, START]
+                unit = curves[curve, UNIT]
+                size = step[column]
                 value = stepped(start, np.copysign(amount, unit), size) if size else start + amount * unit
                 points[row, column] = min(max(value, lows[person, column]), highs[person, column])
     return points, outcomes

@@ -10,7 +10,8 @@ from recourse_core.search.solvers.additive.branching import FOUND, OUT_OF_REACH,
 from recourse_core.search.solvers.additive.knapsack import cheapest_gains
 from recourse_core.search.task import Proposal, SearchTask
 
-MAX_NODES, QUICK_NODES = 20_000, 8
+MAX_NODES = 20_000
+QUICK_NODES = 8
 # A quick solve does not branch to save less than this share of the cost.
 QUICK_GAP = 0.003
 
@@ -22,7 +23,8 @@ def linearised(task: SearchTask, indices: Ints, points: Floats) -> tuple[Floats,
 def solve_line(
     task: SearchTask, indices: Ints, line: tuple[Floats, Floats, Floats], radius: Floats, nodes: int
 ) -> tuple[Floats, Ints]:
-    row_bounds, limits = task.row_bounds, (task.action_set.max_changes, nodes, 0.0 if nodes == MAX_NODES else QUICK_GAP)
+    row_bounds = task.row_bounds
+    limits = (task.action_set.max_changes, nodes, 0.0 if nodes == MAX_NODES else QUICK_GAP)
     return cheapest_gains(
         task.action_set.cost_table, (row_bounds.factual, row_bounds.low, row_bounds.high), indices, line, radius, limits
     )
@@ -30,7 +32,8 @@ def solve_line(
 
 def search_linear(task: SearchTask) -> Proposal:
     """Exact unless it runs out of nodes. It knows of no rule across columns but the cap on changes."""
-    factual, nodes = task.row_bounds.factual, MAX_NODES if task.effort >= 1 else QUICK_NODES
+    factual = task.row_bounds.factual
+    nodes = MAX_NODES if task.effort >= 1 else QUICK_NODES
     logits, slopes = linearised(task, task.everyone, factual)
     line = factual, with_unseen_levels(task, logits, slopes), task.targets - logits
     points, outcomes = solve_line(task, task.everyone, line, np.full(len(task), np.inf), nodes)
@@ -39,7 +42,8 @@ def search_linear(task: SearchTask) -> Proposal:
 
 def with_unseen_levels(task: SearchTask, logits: Floats, slopes: Floats) -> Floats:
     """The slopes, measured from a person's own level where that is unseen and so has no slope of its own."""
-    factual, action_set = task.row_bounds.factual, task.action_set
+    factual = task.row_bounds.factual
+    action_set = task.action_set
     for column in np.flatnonzero(action_set.cost_table.levels):
         if len(indices := np.flatnonzero(factual[:, column] == action_set.cost_table.levels[column])):
             first, end = action_set.first_slopes[column : column + 2]

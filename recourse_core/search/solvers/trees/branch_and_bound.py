@@ -41,7 +41,8 @@ _DEPTH = 400
 
 def search_trees(task: SearchTask) -> Proposal:
     """Local search first, since a cheap valid point rules out most leaves. Its trades wait for a failed proof."""
-    best, narrowness = Incumbents(task), min(1, PROVABLE_COLUMNS / len(task.action_set.columns))
+    best = Incumbents(task)
+    narrowness = min(1, PROVABLE_COLUMNS / len(task.action_set.columns))
     _hop(best, task.everyone, 0 if narrowness == 1 else int(MAX_SURVEYS * task.effort))
     _prove(best, task.everyone, task.effort * narrowness**2)
     if task.effort < 1:
@@ -56,9 +57,12 @@ def search_trees(task: SearchTask) -> Proposal:
 
 
 def _hop(best: Incumbents, indices: Ints, surveys: int) -> None:
-    task, forest = best.task.take(indices), best.task.scorer
+    task = best.task.take(indices)
+    forest = best.task.scorer
     assert isinstance(forest, Forest)
-    row_bounds, grid, found = task.row_bounds, Grid.of(forest, task.action_set), Incumbents(task)
+    row_bounds = task.row_bounds
+    grid = Grid.of(forest, task.action_set)
+    found = Incumbents(task)
     people = (
         row_bounds.rows.values,
         row_bounds.factual,
@@ -75,7 +79,9 @@ def _hop(best: Incumbents, indices: Ints, surveys: int) -> None:
 
 
 def _prove(best: Incumbents, indices: Ints, effort: float) -> None:
-    task, row_bounds, forest = best.task, best.task.row_bounds, best.task.scorer
+    task = best.task
+    row_bounds = best.task.row_bounds
+    forest = best.task.scorer
     assert isinstance(forest, Forest)
     people = (
         row_bounds.rows.values,
@@ -85,7 +91,8 @@ def _prove(best: Incumbents, indices: Ints, effort: float) -> None:
         forest.leaf_total(task.targets - TIE),
     )
     limits = task.action_set.max_changes, int(MAX_WORK * effort)
-    points, costs = best.points.copy(), best.costs.copy()
+    points = best.points.copy()
+    costs = best.costs.copy()
     _search_all(forest.nodes, task.action_set.cost_table, people, indices, limits, (points, costs, best.proved))
     # Boxes keep a hair's distance from each threshold, and can be wrong about a point between two that are closer.
     indices = np.flatnonzero(costs < best.costs)
@@ -108,7 +115,8 @@ def _search_all(
     room = np.empty((size, 3), dtype=np.int64), np.empty(size), np.empty((most, 4)), np.empty((most, 2), dtype=np.int64)
     lists = np.empty(size * 24 + 4096, dtype=np.int32)
     for person in indices:
-        factual, place = values[person][columns], np.full(values.shape[1], -1)
+        factual = values[person][columns]
+        place = np.full(values.shape[1], -1)
         for at in range(len(columns)):
             place[columns[at]] = at if lows[person, at] < highs[person, at] else -1
         box, masks = whole_box(cost_table, factual, lows[person], highs[person])
@@ -135,28 +143,52 @@ def _branch(
 ) -> tuple[float, bool]:
     """Depth first. Leaves the best point in `point`, and gives its cost and whether the search ran to its end."""
     leaves, leaf_values, conditions, labels = room
-    (factual, box, masks), (need, best, count), (max_changes, max_work) = start, goal, limits
+    (factual, box, masks) = start
+    (need, best, count) = goal
+    (max_changes, max_work) = limits
     # A waiting node: its depth, its side's column and mask, and its parent's range in `lists`; then the side itself
     # and the total of the parent's settled trees.
-    todo, todo_sides = np.empty((_DEPTH + 3, 5), dtype=np.int64), np.empty((_DEPTH + 3, 5))
-    undo, undo_sides = np.empty((_DEPTH + 1, 2), dtype=np.int64), np.empty((_DEPTH + 1, 4))
+    todo = np.empty((_DEPTH + 3, 5), dtype=np.int64)
+    todo_sides = np.empty((_DEPTH + 3, 5))
+    undo = np.empty((_DEPTH + 1, 2), dtype=np.int64)
+    undo_sides = np.empty((_DEPTH + 1, 4))
     lists[:count] = np.arange(count)
-    first, end, settled, depth, waiting, work, is_complete = 0, count, 0.0, 0, 0, 0, True
+    first = 0
+    end = count
+    settled = 0.0
+    depth = 0
+    waiting = 0
+    work = 0
+    is_complete = True
     while True:
-        spent, changes = 0.0, 0
+        spent = 0.0
+        changes = 0
         for column in range(len(box)):
-            spent, changes = spent + box[column, COST], changes + (box[column, COST] > 0)
+            spent = spent + box[column, COST]
+            changes = changes + (box[column, COST] > 0)
         allowance = best * (1 - 1e-9) - spent
         if end + (end - first) > len(lists) or depth >= _DEPTH:
             is_complete = False
         elif allowance > 0 and changes <= max_changes:
             work += end - first + 20
-            kept, at, here, ceiling, widest, hope = end, first, 0.0, 0.0, 0.0, -1
+            kept = end
+            at = first
+            here = 0.0
+            ceiling = 0.0
+            widest = 0.0
+            hope = -1
             while at < end:
-                tree, tree_start = leaves[lists[at], TREE], kept
-                current, top, top_condition = 0.0, -np.inf, -1
+                tree = leaves[lists[at], TREE]
+                tree_start = kept
+                current = 0.0
+                top = -np.inf
+                top_condition = -1
                 while at < end and leaves[lists[at], TREE] == tree:
-                    leaf, extra, more, dearest, unmet = lists[at], 0.0, changes, -1.0, -1
+                    leaf = lists[at]
+                    extra = 0.0
+                    more = changes
+                    dearest = -1.0
+                    unmet = -1
                     for condition in range(leaves[leaf, FIRST], leaves[leaf, END]):
                         column = labels[condition, COLUMN]
                         if (
@@ -171,29 +203,38 @@ def _branch(
                             added = max(added, 0.0) if labels[condition, MASK] & masks[column] else np.inf
                             is_unmet = not (labels[condition, MASK] >> int(box[column, NEAREST])) & 1
                         if is_unmet:
-                            extra, more = extra + added, more + (box[column, COST] == 0)
+                            extra = extra + added
+                            more = more + (box[column, COST] == 0)
                             if added > dearest:
-                                dearest, unmet = added, condition
+                                dearest = added
+                                unmet = condition
                     if extra < allowance and more <= max_changes:
                         lists[kept] = leaf
                         kept += 1
                         current = leaf_values[leaf] if unmet < 0 else current
                         if leaf_values[leaf] > top:
-                            top, top_condition = leaf_values[leaf], unmet
+                            top = leaf_values[leaf]
+                            top_condition = unmet
                     at += 1
                 if kept - tree_start <= 1:
-                    kept, settled = tree_start, settled + top
+                    kept = tree_start
+                    settled = settled + top
                 else:
-                    here, ceiling = here + current, ceiling + top
+                    here = here + current
+                    ceiling = ceiling + top
                     if top - current > widest and top_condition >= 0:
-                        widest, hope = top - current, top_condition
+                        widest = top - current
+                        hope = top_condition
             if settled + here >= need:
                 best = spent
                 point[:] = box[:, NEAREST]
             elif settled + ceiling >= need and hope >= 0:
                 column = labels[hope, COLUMN]
                 for side in (0, 1):
-                    todo[waiting, 0], todo[waiting, 1], todo[waiting, 3], todo[waiting, 4] = depth, column, end, kept
+                    todo[waiting, 0] = depth
+                    todo[waiting, 1] = column
+                    todo[waiting, 3] = end
+                    todo[waiting, 4] = kept
                     todo[waiting, 2] = _half(
                         cost_table,
                         column,
@@ -213,10 +254,16 @@ def _branch(
             masks[undo[depth, COLUMN]] = undo[depth, MASK]
             for field in range(4):
                 box[undo[depth, COLUMN], field] = undo_sides[depth, field]
-        column, first, end, settled = todo[waiting, 1], todo[waiting, 3], todo[waiting, 4], todo_sides[waiting, 4]
-        undo[depth, COLUMN], undo[depth, MASK], masks[column] = column, masks[column], todo[waiting, 2]
+        column = todo[waiting, 1]
+        first = todo[waiting, 3]
+        end = todo[waiting, 4]
+        settled = todo_sides[waiting, 4]
+        undo[depth, COLUMN] = column
+        undo[depth, MASK] = masks[column]
+        masks[column] = todo[waiting, 2]
         for field in range(4):
-            undo_sides[depth, field], box[column, field] = box[column, field], todo_sides[waiting, field]
+            undo_sides[depth, field] = box[column, field]
+            box[column, field] = todo_sides[waiting, field]
         depth += 1
 
 
@@ -232,7 +279,10 @@ def _half(
 ) -> int:
     """Fills `half` with the part of a side that reaches a condition, or that stops short of it. Gives its mask."""
     condition, condition_mask, is_far = cut
-    half[LOW], half[HIGH], half[COST], half[NEAREST] = side[LOW], side[HIGH], side[COST], side[NEAREST]
+    half[LOW] = side[LOW]
+    half[HIGH] = side[HIGH]
+    half[COST] = side[COST]
+    half[NEAREST] = side[NEAREST]
     if cost_table.levels[column]:
         mask &= condition_mask if is_far else ~condition_mask
         half[COST], half[NEAREST] = cheapest_level(cost_table, column, factual, mask)
@@ -240,7 +290,9 @@ def _half(
     edge = condition[NEAREST]
     is_up = edge > factual
     if is_far:
-        half[LOW if is_up else HIGH], half[COST], half[NEAREST] = edge, condition[COST], edge
+        half[LOW if is_up else HIGH] = edge
+        half[COST] = condition[COST]
+        half[NEAREST] = edge
     else:
         half[HIGH if is_up else LOW] = np.nextafter(edge, factual)
     return mask

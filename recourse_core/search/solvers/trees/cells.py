@@ -34,7 +34,8 @@ class Grid(NamedTuple):
     def of(cls, forest: Forest, action_set: ActionSet) -> "Grid":
         places = np.full(len(action_set.schema.columns), -1)
         places[action_set.columns] = np.arange(len(action_set.columns))
-        place, splits = places[forest.nodes.column], forest.sorted_splits
+        place = places[forest.nodes.column]
+        splits = forest.sorted_splits
         splits = splits[place[splits] >= 0]
         counts = np.bincount(place[splits], minlength=len(action_set.columns))
         first_split = np.cumsum([0, *counts])
@@ -68,9 +69,13 @@ class Standing(NamedTuple):
 
     @classmethod
     def on(cls, grid: Grid) -> "Standing":
-        cells, width, splits = grid.first_cell[-1], len(grid.first_cell) - 1, len(grid.place)
-        (values, costs, gains), (home, at, seen) = np.zeros((3, cells + 1)), np.zeros((3, width), dtype=np.int64)
-        reach, stack = np.zeros((width, 2), dtype=np.int64), np.zeros((MAX_DEPTH, 3), dtype=np.int64)
+        cells = grid.first_cell[-1]
+        width = len(grid.first_cell) - 1
+        splits = len(grid.place)
+        (values, costs, gains) = np.zeros((3, cells + 1))
+        (home, at, seen) = np.zeros((3, width), dtype=np.int64)
+        reach = np.zeros((width, 2), dtype=np.int64)
+        stack = np.zeros((MAX_DEPTH, 3), dtype=np.int64)
         return cls(values, costs, home, at, np.zeros(splits, np.int8), gains, reach, seen, stack, np.zeros((splits, 3)))
 
 
@@ -83,8 +88,11 @@ def stand(
     for split in range(len(me.branch)):
         me.branch[split] = 1 if goes_left(nodes, split, row[nodes.column[split]]) else 2
     for column in range(len(factual)):
-        first, end, size = grid.first_cell[column], grid.first_cell[column + 1], cost_table.levels[column]
-        splits, home = grid.splits[grid.first_split[column] : grid.first_split[column + 1]], first
+        first = grid.first_cell[column]
+        end = grid.first_cell[column + 1]
+        size = cost_table.levels[column]
+        splits = grid.splits[grid.first_split[column] : grid.first_split[column + 1]]
+        home = first
         me.costs[first:end] = np.inf
         if low[column] < high[column] and size:
             home = first + int(factual[column])
@@ -97,13 +105,17 @@ def stand(
             for at, split in enumerate(splits):
                 split_sides(nodes, cost_table, split, column, factual[column], me.sides)
                 is_below = me.branch[split] == 2
-                value, far = me.sides[split, 1 - int(is_below)], at - 1 if is_below else at + 1
+                value = me.sides[split, 1 - int(is_below)]
+                far = at - 1 if is_below else at + 1
                 is_inside = not 0 <= far < len(splits) or goes_left(nodes, splits[far], value) != is_below
                 if is_inside and low[column] <= value <= high[column]:
                     me.values[first + at + 1 - int(is_below)] = value
                     me.costs[first + at + 1 - int(is_below)] = me.sides[split, 2]
                 home += is_below
-        me.values[home], me.costs[home], me.home[column], me.at[column] = factual[column], 0, home, home
+        me.values[home] = factual[column]
+        me.costs[home] = 0
+        me.home[column] = home
+        me.at[column] = home
 
 
 @helper
@@ -117,24 +129,34 @@ def move(nodes: Nodes, grid: Grid, me: Standing, column: int, cell: int) -> None
 @helper
 def look_within(grid: Grid, me: Standing, budget: float) -> None:
     for column in range(len(me.home)):
-        first, last = grid.first_cell[column], grid.first_cell[column + 1] - 1
+        first = grid.first_cell[column]
+        last = grid.first_cell[column + 1] - 1
         while first < me.home[column] and not me.costs[first] < budget:
             first += 1
         while last > me.home[column] and not me.costs[last] < budget:
             last -= 1
-        me.reach[column, 0], me.reach[column, 1] = first, last
+        me.reach[column, 0] = first
+        me.reach[column, 1] = last
 
 
 @helper
 def survey(nodes: Nodes, grid: Grid, levels: Ints, me: Standing) -> float:
     """Fills `me.gains`, and gives the current total. Only a column on a tree's current path can change its leaf."""
-    branches, branch, place, gains, reach, seen = nodes.branches, me.branch, grid.place, me.gains, me.reach, me.seen
-    gains[:], seen[:], total = 0, -1, 0.0
+    branches = nodes.branches
+    branch = me.branch
+    place = grid.place
+    gains = me.gains
+    reach = me.reach
+    seen = me.seen
+    gains[:] = 0
+    seen[:] = -1
+    total = 0.0
     for tree, root in enumerate(nodes.roots):
         node = np.int64(root)
         while node >= 0:
             node = np.int64(branches[node, branch[branches[node, 0]]])
-        leaf, node = nodes.leaves[~node], np.int64(root)
+        leaf = nodes.leaves[~node]
+        node = np.int64(root)
         total += leaf
         while node >= 0:
             split = branches[node, 0]
@@ -155,7 +177,10 @@ def survey(nodes: Nodes, grid: Grid, levels: Ints, me: Standing) -> float:
 @inlined
 def _add_leaves(nodes: Nodes, grid: Grid, me: Standing, node: Any, span: tuple[int, int, int], leaf: float) -> None:
     """Notes, as differences, how the leaves under `node` differ from `leaf` along a span of one column's cells."""
-    (column, first, last), branches, stack, waiting = span, nodes.branches, me.stack, 0
+    (column, first, last) = span
+    branches = nodes.branches
+    stack = me.stack
+    waiting = 0
     while True:
         while node >= 0:
             split = branches[node, 0]
@@ -166,12 +191,17 @@ def _add_leaves(nodes: Nodes, grid: Grid, me: Standing, node: Any, span: tuple[i
                     edge = last - (not nodes.level_left[nodes.first_level[split] + first - grid.first_cell[column]])
                 side = 1 if first <= edge else 2
                 if first <= edge < last and waiting < MAX_DEPTH:
-                    stack[waiting, 0], stack[waiting, 1], stack[waiting, 2] = branches[node, 2], edge + 1, last
-                    waiting, last = waiting + 1, edge
+                    stack[waiting, 0] = branches[node, 2]
+                    stack[waiting, 1] = edge + 1
+                    stack[waiting, 2] = last
+                    waiting = waiting + 1
+                    last = edge
             node = np.int64(branches[node, side])
         me.gains[first] += nodes.leaves[~node] - leaf
         me.gains[last + 1] -= nodes.leaves[~node] - leaf
         if not waiting:
             return
         waiting -= 1
-        node, first, last = stack[waiting, 0], stack[waiting, 1], stack[waiting, 2]
+        node = stack[waiting, 0]
+        first = stack[waiting, 1]
+        last = stack[waiting, 2]

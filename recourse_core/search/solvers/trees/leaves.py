@@ -22,21 +22,26 @@ def cheapest_level(cost_table: CostTable, column: int, factual: float, mask: int
     """The cost and the code of the cheapest level in `mask`."""
     if (mask >> int(factual)) & 1:
         return 0.0, factual
-    cost, nearest, size = np.inf, factual, cost_table.levels[column]
+    cost = np.inf
+    nearest = factual
+    size = cost_table.levels[column]
     for level in range(size):
         its = cost_table.switches[cost_table.first_switch[column] + int(factual) * size + level]
         if (mask >> level) & 1 and its < cost:
-            cost, nearest = its, float(level)
+            cost = its
+            nearest = float(level)
     return cost, nearest
 
 
 @kernel
 def whole_box(cost_table: CostTable, factual: Floats, low: Floats, high: Floats) -> tuple[Floats, Ints]:
-    box, masks = np.zeros((len(factual), 4)), np.full(len(factual), -1)
+    box = np.zeros((len(factual), 4))
+    masks = np.full(len(factual), -1)
     for column in range(len(factual)):
         box[column, NEAREST] = factual[column]
         if not cost_table.levels[column]:
-            box[column, LOW], box[column, HIGH] = low[column], high[column]
+            box[column, LOW] = low[column]
+            box[column, HIGH] = high[column]
         elif low[column] < high[column]:
             masks[column] = np.int64(1) << int(factual[column])
             for level in range(cost_table.levels[column]):
@@ -54,22 +59,24 @@ def split_sides(nodes: Nodes, cost_table: CostTable, split: int, column: int, fa
         for level in range(cost_table.levels[column] + 1):
             mask |= np.int64(nodes.level_left[nodes.first_level[split] + level]) << level
         return int(mask)
-    threshold, step, rate = (
-        min(max(nodes.threshold[split], -1e100), 1e100),
-        cost_table.step[column],
-        cost_table.rate[column],
-    )
+    threshold = min(max(nodes.threshold[split], -1e100), 1e100)
+    step = cost_table.step[column]
+    rate = cost_table.rate[column]
     if step:
         count = np.rint((threshold - factual) / step)
         count -= stepped(factual, count, step) > threshold
-        left, right = stepped(factual, count, step), stepped(factual, count + 1, step)
+        left = stepped(factual, count, step)
+        right = stepped(factual, count + 1, step)
     else:
         # Far enough from the threshold to survive a round trip through single precision.
         fine = 2e-7 * abs(threshold) + 1e-9 / rate
-        left, right = threshold - fine, threshold + fine
+        left = threshold - fine
+        right = threshold + fine
         left, right = (max(left, factual), right) if factual <= threshold else (left, min(right, factual))
-    first, end = cost_table.first_knot[column], cost_table.first_knot[column + 1]
-    sides[split, 0], sides[split, 1] = left, right
+    first = cost_table.first_knot[column]
+    end = cost_table.first_knot[column + 1]
+    sides[split, 0] = left
+    sides[split, 1] = right
     sides[split, 2] = move_cost(cost_table.knots, first, end, rate, factual, right if factual <= threshold else left)
     return -1
 
@@ -88,22 +95,33 @@ def reachable_leaves(
     or -1 if they do not fit, and the total of the trees that have only one.
     """
     values, place, box, masks = person
-    (budget, max_changes), (leaves, leaf_values, conditions, labels) = limits, room
-    branches, column_of, splits = nodes.branches, nodes.column, len(nodes.column)
+    (budget, max_changes) = limits
+    (leaves, leaf_values, conditions, labels) = room
+    branches = nodes.branches
+    column_of = nodes.column
+    splits = len(nodes.column)
     # For each split: 0 until seen, 1 or 2 if this person can only go left or right, 3 if both may be open.
-    verdicts, sides, left_masks = (
-        np.zeros(splits, dtype=np.int8),
-        np.empty((splits, 3)),
-        np.empty(splits, dtype=np.int64),
-    )
+    verdicts = np.zeros(splits, dtype=np.int8)
+    sides = np.empty((splits, 3))
+    left_masks = np.empty(splits, dtype=np.int64)
     depth_limit = 1024
-    todo, todo_sides = np.empty((depth_limit, 4), dtype=np.int64), np.empty((depth_limit, 4))
-    undo, undo_sides = np.empty((depth_limit, 2), dtype=np.int64), np.empty((depth_limit, 4))
-    factual, listed = box[:, NEAREST].copy(), np.full(len(box), -1)
-    count, used, constant = 0, 0, 0.0
+    todo = np.empty((depth_limit, 4), dtype=np.int64)
+    todo_sides = np.empty((depth_limit, 4))
+    undo = np.empty((depth_limit, 2), dtype=np.int64)
+    undo_sides = np.empty((depth_limit, 4))
+    factual = box[:, NEAREST].copy()
+    listed = np.full(len(box), -1)
+    count = 0
+    used = 0
+    constant = 0.0
     for tree in range(len(nodes.roots)):
-        node, depth, waiting, first_leaf, first_used = np.int64(nodes.roots[tree]), 0, 0, count, used
-        spent, changes = 0.0, 0
+        node = np.int64(nodes.roots[tree])
+        depth = 0
+        waiting = 0
+        first_leaf = count
+        first_used = used
+        spent = 0.0
+        changes = 0
         while True:
             while node >= 0:
                 split = branches[node, 0]
@@ -121,12 +139,10 @@ def reachable_leaves(
                 if max(waiting, depth) + 2 >= depth_limit:
                     return -1, 0.0
                 for child in (1, 2):
-                    low, high, cost, nearest = (
-                        box[column, LOW],
-                        box[column, HIGH],
-                        box[column, COST],
-                        box[column, NEAREST],
-                    )
+                    low = box[column, LOW]
+                    high = box[column, HIGH]
+                    cost = box[column, COST]
+                    nearest = box[column, NEAREST]
                     mask = masks[column]
                     if cost_table.levels[column]:
                         mask &= left_masks[split] if child == 1 else ~left_masks[split]
@@ -136,27 +152,30 @@ def reachable_leaves(
                             (low, min(high, sides[split, 0])) if child == 1 else (max(low, sides[split, 1]), high)
                         )
                         if not low <= nearest <= high:
-                            cost, nearest = sides[split, 2], sides[split, child - 1]
+                            cost = sides[split, 2]
+                            nearest = sides[split, child - 1]
                     is_new_change = cost > 0 and box[column, COST] == 0
                     if (
                         low <= high
                         and spent + cost - box[column, COST] < budget
                         and changes + is_new_change <= max_changes
                     ):
-                        todo[waiting, 0], todo[waiting, 1], todo[waiting, 2], todo[waiting, 3] = (
-                            branches[node, child],
-                            depth,
-                            column,
-                            mask,
-                        )
-                        todo_sides[waiting, LOW], todo_sides[waiting, HIGH] = low, high
-                        todo_sides[waiting, COST], todo_sides[waiting, NEAREST] = cost, nearest
+                        todo[waiting, 0] = branches[node, child]
+                        todo[waiting, 1] = depth
+                        todo[waiting, 2] = column
+                        todo[waiting, 3] = mask
+                        todo_sides[waiting, LOW] = low
+                        todo_sides[waiting, HIGH] = high
+                        todo_sides[waiting, COST] = cost
+                        todo_sides[waiting, NEAREST] = nearest
                         waiting += 1
                 break
             if node < 0:
                 if count == len(leaves) or used + depth > len(conditions):
                     return -1, 0.0
-                leaves[count, TREE], leaves[count, FIRST], leaf_values[count] = tree, used, nodes.leaves[~node]
+                leaves[count, TREE] = tree
+                leaves[count, FIRST] = used
+                leaf_values[count] = nodes.leaves[~node]
                 for level in range(depth):
                     column = undo[level, COLUMN]
                     if (
@@ -166,7 +185,9 @@ def reachable_leaves(
                     ):
                         for field in range(4):
                             conditions[used, field] = box[column, field]
-                        labels[used, COLUMN], labels[used, MASK], listed[column] = column, masks[column], used
+                        labels[used, COLUMN] = column
+                        labels[used, MASK] = masks[column]
+                        listed[column] = used
                         used += 1
                 leaves[count, END] = used
                 count += 1
@@ -181,13 +202,19 @@ def reachable_leaves(
             if waiting == 0:
                 break
             waiting -= 1
-            node, column = todo[waiting, 0], todo[waiting, 2]
+            node = todo[waiting, 0]
+            column = todo[waiting, 2]
             spent += todo_sides[waiting, COST] - box[column, COST]
             changes += todo_sides[waiting, COST] > 0 and box[column, COST] == 0
-            undo[depth, COLUMN], undo[depth, MASK], masks[column] = column, masks[column], todo[waiting, 3]
+            undo[depth, COLUMN] = column
+            undo[depth, MASK] = masks[column]
+            masks[column] = todo[waiting, 3]
             for field in range(4):
-                undo_sides[depth, field], box[column, field] = box[column, field], todo_sides[waiting, field]
+                undo_sides[depth, field] = box[column, field]
+                box[column, field] = todo_sides[waiting, field]
             depth += 1
         if count == first_leaf + 1:
-            count, used, constant = first_leaf, first_used, constant + leaf_values[first_leaf]
+            count = first_leaf
+            used = first_used
+            constant = constant + leaf_values[first_leaf]
     return count, constant

@@ -28,16 +28,21 @@ def hop(
     `people` is their encoded rows, their own, lowest and highest points, and the totals that they need. `limits` is the
     most changes, the most surveys to spend on trades, and a typical cost.
     """
-    (nodes, grid, prices), (rows, owns, lows, highs, needs), (points, costs) = model, people, best
+    (nodes, grid, prices) = model
+    (rows, owns, lows, highs, needs) = people
+    (points, costs) = best
     max_changes, max_surveys, typical = limits
     for person in range(len(rows)):
         stand(nodes, grid, prices, (rows[person], owns[person], lows[person], highs[person]), me)
         look_within(grid, me, np.inf)
-        cells, goal = me.home.copy(), (needs[person], max_changes)
+        cells = me.home.copy()
+        goal = (needs[person], max_changes)
         cost = _regrow(model, me, goal, (np.inf, TOLL * typical, -1), cells)[0]
         if cost == np.inf:
             continue
-        trial, is_tried, surveys = cells.copy(), np.zeros(len(cells), dtype=np.bool_), 0
+        trial = cells.copy()
+        is_tried = np.zeros(len(cells), dtype=np.bool_)
+        surveys = 0
         while surveys < max_surveys:
             column = _dearest(me, cells, is_tried)
             if column < 0:
@@ -51,8 +56,10 @@ def hop(
             if found < cost * (1 - 1e-9):
                 if found < cost * 0.99:
                     is_tried[:] = False
-                cost, cells[:] = found, trial
-        costs[person], points[person] = cost, me.values[cells]
+                cost = found
+                cells[:] = trial
+        costs[person] = cost
+        points[person] = me.values[cells]
 
 
 @helper
@@ -68,8 +75,11 @@ def _regrow(
     `terms` is the budget, the toll, and a column that the first move must leave alone. Leaves the point's cells in
     `found`, and gives its cost and the surveys spent.
     """
-    (nodes, grid, cost_table), (need, max_changes), (budget, toll, barred) = model, goal, terms
-    cost, is_shrinking = np.inf, False
+    (nodes, grid, cost_table) = model
+    (need, max_changes) = goal
+    (budget, toll, barred) = terms
+    cost = np.inf
+    is_shrinking = False
     for surveys in range(1, MAX_MOVES):
         lack = need - survey(nodes, grid, cost_table.levels, me)
         finish, step = _choose(grid, me, (lack, max_changes), (min(budget, cost * (1 - 1e-9)), toll, barred))
@@ -94,11 +104,19 @@ def _choose(
     grid: Grid, me: Standing, goal: tuple[float, int], terms: tuple[float, float, int]
 ) -> tuple[tuple[int, int], tuple[int, int]]:
     """A column and a cell, or -1, for the cheapest move that gains enough, and for the best that does not."""
-    (lack, max_changes), (budget, toll, barred), costs, gains = goal, terms, me.costs, me.gains
-    spent, changes = 0.0, 0
+    (lack, max_changes) = goal
+    (budget, toll, barred) = terms
+    costs = me.costs
+    gains = me.gains
+    spent = 0.0
+    changes = 0
     for cell in me.at:
-        spent, changes = spent + costs[cell], changes + (costs[cell] > 0)
-    finish, step, merit, step_cost = (-1, -1), (-1, -1), 0.0, 0.0
+        spent = spent + costs[cell]
+        changes = changes + (costs[cell] > 0)
+    finish = (-1, -1)
+    step = (-1, -1)
+    merit = 0.0
+    step_cost = 0.0
     for column, at in enumerate(me.at):
         if column == barred or (changes >= max_changes and costs[at] == 0):
             continue
@@ -107,18 +125,23 @@ def _choose(
             if spent + extra >= budget:
                 continue
             if gains[cell] >= lack:
-                finish, budget = (column, cell), spent + extra
+                finish = (column, cell)
+                budget = spent + extra
             elif gains[cell] > merit * (max(extra, 0.0) + toll):
-                step, merit, step_cost = (column, cell), gains[cell] / (max(extra, 0.0) + toll), spent + extra
+                step = (column, cell)
+                merit = gains[cell] / (max(extra, 0.0) + toll)
+                step_cost = spent + extra
     return finish, step if step_cost < budget else (-1, -1)
 
 
 @helper
 def _dearest(me: Standing, cells: Ints, is_tried: Bools) -> int:
-    dearest, cost = -1, 0.0
+    dearest = -1
+    cost = 0.0
     for column, cell in enumerate(cells):
         if me.costs[cell] > cost and not is_tried[column]:
-            dearest, cost = column, me.costs[cell]
+            dearest = column
+            cost = me.costs[cell]
     return dearest
 
 
