@@ -7,6 +7,7 @@ import numpy as np
 from recourse_core.arrays import Bools, Floats, Ints
 from recourse_core.compiled import kernel
 from recourse_core.data.rows import Rows
+from recourse_core.job.wording import reason_of
 from recourse_core.models.scorer import factual_logits, logits_of
 from recourse_core.search.task import Problem, SearchTask
 
@@ -39,6 +40,25 @@ class Peers:
         )
         rows = train.take(nearest[:count])
         return cls(rows, [_typical(rows, position) for position in range(len(problem.schema.columns))])
+
+
+@dataclass(frozen=True)
+class Reasons:
+    """The job's reasons, and what is needed to choose a person's."""
+
+    texts: list[str]
+    codes: list[str | None]
+    peers: Peers
+
+    @classmethod
+    def fit(cls, problem: Problem) -> "Reasons":
+        for name in problem.settings.reasons:
+            problem.schema.position(name, "reasons")
+        given = [reason_of(problem.settings.reasons.get(each.name, each.name)) for each in problem.schema.columns]
+        return cls([each.text for each in given], [each.code for each in given], Peers.of(problem))
+
+    def principal(self, task: SearchTask) -> Ints:
+        return principal_reasons(task.problem, self.peers, task)
 
 
 def _typical(rows: Rows, position: int) -> tuple[Floats, Floats]:
