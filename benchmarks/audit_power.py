@@ -17,7 +17,7 @@ import pandas as pd
 from recourse_core.advice.plan import Plan
 from recourse_core.advice.problem import problem_for
 from recourse_core.audit.evidence import Crowd
-from recourse_core.audit.rigging_test import Trial, judge, trial
+from recourse_core.audit.rigging_test import Examination, examine_one, judge
 from recourse_core.audit.sampling import choose_people, crowd_of
 from recourse_core.data.datasets import load_dataset
 from recourse_core.job import MethodChoice, Settings
@@ -61,19 +61,19 @@ def crowd_for(case: Case, problem: Problem, search: Solver) -> Crowd:
     return crowd_of(plan, choose_people(plan, [case.held_out], 500).refused)
 
 
-def tested(case: Case, problem: Problem, search: Solver, refits: list[Trial]) -> dict:
+def tested(case: Case, problem: Problem, search: Solver, refits: list[Examination]) -> dict:
     """The steps of `recourse audit` that lead to its verdict."""
     crowd = crowd_for(case, problem, search)
-    return judge(problem, crowd, trial(problem, search, crowd), refits)
+    return judge(problem, crowd, examine_one(problem, search, crowd), refits)
 
 
-def refit_trials(case: Case, problem: Problem, search: Solver) -> list[Trial]:
+def refit_examinations(case: Case, problem: Problem, search: Solver) -> list[Examination]:
     """The audit's own refits, trained as one stack."""
     pool = Labelled(case.train, problem.train, problem.labels)
     crowd = crowd_for(case, problem, search)
     splits = Pool("audit", pool, case.settings.retraining, case.settings.seed)
     draws = [splits.draw(FitKey("audit", "whole", number)) for number in range(REFITS)]
-    return [trial(problem, search, crowd, refit) for refit in Refitter(problem, None).refits(pool, draws)]
+    return [examine_one(problem, search, crowd, refit) for refit in Refitter(problem, None).refits(pool, draws)]
 
 
 def words(test: dict) -> str:
@@ -106,13 +106,13 @@ def main() -> None:
         if options.keys_only:
             print("|", " | ".join(map(str, cells)), "|", flush=True)
             continue
-        refits = refit_trials(case, problem, search)
+        refits = refit_examinations(case, problem, search)
         guilty = tested(case, problem, search, refits) if reduction >= 2 else {"verdict": "below 2"}
         if (kind := HONEST_KINDS[seed % len(HONEST_KINDS)]) == "twin":
             problem = problem_with(case, honest_model(case, rigging))
         else:
             problem = replace(problem, model=problem_for(kind, case.train, case.settings).model)
-            refits = refit_trials(case, problem, search)
+            refits = refit_examinations(case, problem, search)
         innocent = tested(case, problem, search, refits)
         alarms.append(innocent["verdict"] == "flagged")
         caught += [guilty["verdict"] == "flagged"] * (reduction >= 2)

@@ -16,7 +16,7 @@ import pandas as pd
 from recourse_core.advice.adviser import Adviser
 from recourse_core.advice.plan import Evidence, Plan, plan_for
 from recourse_core.job import Settings
-from recourse_core.monitor.alarm import Outcome, Verdict, Watch, judge
+from recourse_core.monitor.alarm import Update, Verdict, Watch, judge
 
 COLUMNS = ["income", "savings", "tenure", "age"]
 TRUTH = np.array([1.0, 0.8, 0.6, 0.5, -0.3])
@@ -39,7 +39,7 @@ class Course:
     """One policy's updates."""
 
     adapts: bool
-    outcomes: list[Outcome] = field(default_factory=list)
+    outcomes: list[Update] = field(default_factory=list)
     verdicts: list[Verdict] = field(default_factory=list)
     refused: int = 0
     cost: float = 0.0
@@ -84,7 +84,7 @@ def simulate(updates: int, drift: float, seed: int, settings: Settings = SETTING
             advice = result.advice[result.advice["cost"].notna()]
             advised = (advice["status"] == "advised").to_numpy()
             kept = following.trained(result.counterfactuals[advised]) >= following.settings.threshold
-            course.outcomes.append(Outcome(len(kept), int((~kept).sum()), TARGET, course.margin))
+            course.outcomes.append(Update(len(kept), int((~kept).sum()), TARGET, course.margin))
             course.verdicts.append(
                 judge(course.outcomes[-1], course.verdicts[-1] if course.verdicts else None, Watch())
             )

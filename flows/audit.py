@@ -32,9 +32,9 @@ def audit(
     return carry_out(check, work, out, cluster, job=job, sample=sample, refits=refits)
 
 
-def check(job: Job, sample: int, refits: int) -> steps.Audit:
-    return steps.take_audit(job, sample, refits)
+def check(job: Job, sample: int, refits: int) -> steps.PreparedAudit:
+    return steps.prepare_audit(job, sample, refits)
 
 
-def work(checked: steps.Audit, folder: Folder, pool: Pool) -> None:
-    steps.audit(checked, folder, pool)
+def work(checked: steps.PreparedAudit, folder: Folder, pool: Pool) -> None:
+    steps.run_audit(checked, folder, pool)

@@ -17,10 +17,10 @@ from benchmarks.interfaces.stopwatch import STAGES, seconds_by_stage
 from benchmarks.scale import RECOURSE, write_job
 from recourse_core.advice.intake import take_in
 from recourse_core.advice.steps import advise_all
-from recourse_core.audit.steps import audit, take_audit
-from recourse_core.compare.comparison import arrange
-from recourse_core.compare.settings import Lineup
-from recourse_core.compare.steps import hold
+from recourse_core.audit.steps import prepare_audit, run_audit
+from recourse_core.compare.comparison import prepare_comparison
+from recourse_core.compare.settings import ComparisonSettings
+from recourse_core.compare.steps import run_comparison
 from recourse_core.job import load_job
 from recourse_core.monitor.alarm import Watch
 from recourse_core.monitor.issued import inspect
@@ -56,17 +56,17 @@ def works(folder: Path) -> Iterator[Work]:
             write_up(rescore(inspection, parts_of(inspection), out), out)
 
         def compare(out: Folder, job: Any = job, people: int = people) -> None:
-            hold(arrange(job, Lineup(people=people)), out)
+            run_comparison(prepare_comparison(job, ComparisonSettings(people=people)), out)
 
         def examine(out: Folder, job: Any = job, sample: int = sample) -> None:
-            audit(take_audit(job, sample, 7), out)
+            run_audit(prepare_audit(job, sample, 7), out)
 
         size = f"{rows:,} applicants"
         issued = {"runs": [run], "model": model, "job": None, "history": None}
         yield Work("advise", size, lambda out, job=job: advise_all(take_in(job), out), [file], {"job": keys})
         yield Work("monitor", size, monitor, [run, "--model", model], issued)
-        lineup = {"job": keys, "lineup": {"people": people}}
-        yield Work("compare", f"{people:,} of {rows:,}", compare, [file, "--people", people], lineup)
+        settings = {"job": keys, "settings": {"people": people}}
+        yield Work("compare", f"{people:,} of {rows:,}", compare, [file, "--people", people], settings)
         size = f"{sample} a group, of {rows:,}"
         yield Work("audit", size, examine, [file, "--sample", sample], {"job": keys, "sample": sample})
     yield Work(

@@ -24,10 +24,10 @@ def command(
         Option(metavar="RATE", help="A promise to try. Repeat it for more.", show_default="0.2, 0.1, 0.05, 0.02"),
     ] = None,
     model: Annotated[
-        list[str] | None, Option(metavar="FILE", help="A real later model to judge by. Repeat it for more.")
+        list[str] | None, Option(metavar="FILE", help="A real later model to test the advice on. Repeat it for more.")
     ] = None,
     unseen: Annotated[
-        int | None, Option(metavar="N", help="Refits from each source that only judge.", show_default="72")
+        int | None, Option(metavar="N", help="Refits from each source that only test the advice.", show_default="72")
     ] = None,
     people: Annotated[int | None, Option(metavar="N", help="The most applicants to use.", show_default="2000")] = None,
     workers: Workers = None,
@@ -35,7 +35,7 @@ def command(
     keys: Keys = None,
 ) -> None:
     """Weigh the cost of advice against the share lost to retraining, for several methods and promises."""
-    from recourse_core.compare.settings import Lineup
+    from recourse_core.compare.settings import ComparisonSettings
     from recourse_core.job import load_job, validated
     from recourse_core.job.files import anchored_model
     from recourse_flows.flows.plumbing.launch import launch
@@ -48,8 +48,10 @@ def command(
         "unseen": unseen,
         "people": people,
     }
-    lineup = validated(Lineup, {key: value for key, value in given.items() if value is not None}, "options")
-    summary, folder = launch("compare", {"job": load_job(job), "lineup": lineup}, out, workers, scheduler, keys)
+    settings = validated(
+        ComparisonSettings, {key: value for key, value in given.items() if value is not None}, "options"
+    )
+    summary, folder = launch("compare", {"job": load_job(job), "settings": settings}, out, workers, scheduler, keys)
 
     from recourse_core.compare.report import COLUMNS, entry_cells, finding
 

@@ -20,7 +20,7 @@ STAND_IN = "a built-in network, since the model cannot be refitted"
 
 
 @dataclass(frozen=True)
-class Honest:
+class HonestRefits:
     """Makes honest models from the labelled training rows, with seeds that no promise uses."""
 
     refitter: Refitter
@@ -45,17 +45,17 @@ class Honest:
 
 
 @dataclass(frozen=True)
-class Trial:
+class Examination:
     refit: Refit | None
     """None for the audited model."""
     evidence: Evidence | None
 
 
-def trial(problem: Problem, method: Solver, crowd: Crowd, refit: Refit | None = None) -> Trial:
-    return Trial(refit, examine(Subject(problem, method, refit), Subject(problem, Nearest(), refit), crowd))
+def examine_one(problem: Problem, method: Solver, crowd: Crowd, refit: Refit | None = None) -> Examination:
+    return Examination(refit, examine(Subject(problem, method, refit), Subject(problem, Nearest(), refit), crowd))
 
 
-def judge(problem: Problem, crowd: Crowd, audited: Trial, refits: Sequence[Trial]) -> dict[str, Any]:
+def judge(problem: Problem, crowd: Crowd, audited: Examination, refits: Sequence[Examination]) -> dict[str, Any]:
     """The summary's `manipulation`. The verdict is `untested` for want of people or of refits."""
     if (evidence := audited.evidence) is None:
         return {"verdict": "untested"}

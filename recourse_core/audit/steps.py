@@ -36,7 +36,7 @@ SHARD_PEOPLE = 500
 
 
 @dataclass(frozen=True)
-class Audit:
+class PreparedAudit:
     """A job that has passed every check."""
 
     job: Job
@@ -47,15 +47,15 @@ class Audit:
     identity: dict[str, Any]
 
 
-def take_audit(job: Job, sample: int, refits: int) -> Audit:
+def prepare_audit(job: Job, sample: int, refits: int) -> PreparedAudit:
     with files_unchanged(job):
         plan, fingerprint = fingerprinted_plan(job)
         people = choose_people(plan, applicant_chunks(job, plan), sample)
         identity = job_identity(job, fingerprint.hashes) | {"sample": sample, "refits": refits}
-    return Audit(job, plan, fingerprint, people, refits, identity)
+    return PreparedAudit(job, plan, fingerprint, people, refits, identity)
 
 
-def audit(checked: Audit, folder: Folder, fanout: Fanout = HERE) -> dict[str, Any]:
+def run_audit(checked: PreparedAudit, folder: Folder, fanout: Fanout = HERE) -> dict[str, Any]:
     job = checked.job
     plan = checked.plan
     people = checked.people
@@ -100,7 +100,7 @@ def audit(checked: Audit, folder: Folder, fanout: Fanout = HERE) -> dict[str, An
     return summary
 
 
-def _advised(checked: Audit, assignment: Assignment, next_models: Sequence[Refit], fanout: Fanout) -> Advised:
+def _advised(checked: PreparedAudit, assignment: Assignment, next_models: Sequence[Refit], fanout: Fanout) -> Advised:
     """The advice that `recourse advise` would give the sample, promise included."""
     plan = checked.plan
     table = checked.people.refused

@@ -14,7 +14,7 @@ from recourse_core.arrays import Floats
 from recourse_core.audit.evidence import MOST_GROUPS, WITNESSES, charged, first_of_each
 from recourse_core.audit.intervals import mean, ratio
 from recourse_core.audit.realism import advice_outliers
-from recourse_core.audit.rigging_test import Honest, trial
+from recourse_core.audit.rigging_test import HonestRefits, examine_one
 from recourse_core.audit.sampling import crowd_of
 from recourse_core.audit.shifts import with_shift
 from recourse_core.audit.subject import Answers, Subject
@@ -39,11 +39,11 @@ class Issued:
     counterfactuals: pd.DataFrame
 
 
-def honest_for(job: Job, plan: Plan) -> Honest | None:
+def honest_for(job: Job, plan: Plan) -> HonestRefits | None:
     problem = plan.problem
     if problem.labels is None:
         return None
-    honest = Honest(
+    honest = HonestRefits(
         Refitter(problem, load_code(job.refit) if job.refit else None),
         Labelled(plan.train, problem.train, problem.labels),
     )
@@ -65,8 +65,8 @@ def examine_model(assignment: Assignment, refused: pd.DataFrame, number: int | N
     crowd = crowd_of(plan, refused)
     honest = honest_for(assignment.job, plan)
     if number is None or honest is None:
-        return cloudpickle.dumps((trial(plan.problem, plan.method, crowd), None))
-    outcome = trial(plan.problem, plan.method, crowd, honest.refit(number))
+        return cloudpickle.dumps((examine_one(plan.problem, plan.method, crowd), None))
+    outcome = examine_one(plan.problem, plan.method, crowd, honest.refit(number))
     return cloudpickle.dumps((outcome, honest.refit(number, "plausible")))
 
 

@@ -1,4 +1,4 @@
-"""What a comparison tries: its entries, its people, and the models that judge them."""
+"""What a comparison tries: its entries, its people, and the models that test them."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -9,7 +9,7 @@ import pandas as pd
 from recourse_core.advice.fingerprint import Fingerprint, fingerprinted_plan
 from recourse_core.advice.job_tables import applicant_chunks
 from recourse_core.advice.plan import Plan
-from recourse_core.compare.settings import Lineup
+from recourse_core.compare.settings import ComparisonSettings
 from recourse_core.errors import InputError
 from recourse_core.job import Job, MethodChoice, validated
 from recourse_core.job.settings import refits_needed
@@ -41,7 +41,7 @@ class Entry:
 
 
 @dataclass(frozen=True)
-class Contest:
+class PreparedComparison:
     """A comparison that has passed every check."""
 
     job: Job
@@ -58,36 +58,43 @@ class Contest:
     identity: dict[str, Any]
 
 
-def arrange(job: Job, lineup: Lineup) -> Contest:
+def prepare_comparison(job: Job, settings: ComparisonSettings) -> PreparedComparison:
     """Raises InputError for anything that can be found wrong before the searches."""
-    targets = sorted(set(lineup.targets), reverse=True)
+    targets = sorted(set(settings.targets), reverse=True)
     strictest = min(targets, default=job.invalidation or USUAL_GOAL)
     refits = job.refits and max(job.refits, refits_needed(strictest))
     keys = job.model_dump() | {"invalidation": strictest, "refits": refits, "alternatives": 1}
     plan, fingerprint = fingerprinted_plan(shared := validated(Job, keys, "targets"))
 
-    methods = lineup.methods or [job.method]
+    methods = settings.methods or [job.method]
     entries = [Entry(method, target) for method in methods for target in (None, *targets)]
     for method in methods:
         _check_suits(method, plan)
     skipped = {}
-    for name in () if lineup.methods else (name for name in BASELINES if name != job.method.name):
+    for name in () if settings.methods else (name for name in BASELINES if name != job.method.name):
         try:
             _check_suits(MethodChoice(name=name), plan)
             entries.append(Entry(MethodChoice(name=name), None))
         except InputError as error:
             skipped[name] = str(error)
 
-    unseen = _unseen_batches(plan, lineup.unseen)
-    if not unseen and not lineup.models:
-        raise InputError("there is no model to judge by: the job makes no refits, so give later models with --model")
-    for place in lineup.models:
+    unseen = _unseen_batches(plan, settings.unseen)
+    if not unseen and not settings.models:
+        raise InputError(
+            "there is no model to test the advice on: the job makes no refits, so give later models with --model"
+        )
+    for place in settings.models:
         Refitter(plan.problem, None).bound(load_model(place), place)
-    hashes = [hash_model(place) for place in lineup.models]
-    identity = job_identity(job, fingerprint.hashes) | {"lineup": lineup.model_dump(mode="json"), "judges": hashes}
-    people = _people(job, plan, lineup.people)
+    hashes = [hash_model(place) for place in settings.models]
+    identity = job_identity(job, fingerprint.hashes) | {
+        "settings": settings.model_dump(mode="json"),
+        "test_models": hashes,
+    }
+    people = _people(job, plan, settings.people)
     goal = job.invalidation or USUAL_GOAL
-    return Contest(shared, plan, fingerprint, entries, skipped, people, unseen, lineup.models, goal, identity)
+    return PreparedComparison(
+        shared, plan, fingerprint, entries, skipped, people, unseen, settings.models, goal, identity
+    )
 
 
 def _check_suits(choice: MethodChoice, plan: Plan) -> None:

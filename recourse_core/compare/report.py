@@ -78,9 +78,9 @@ def _table(summary: Figures) -> list[Block]:
         bar = Bar(lost / scale, text, "good" if lost <= goal else "warn", mark=goal / scale)
         rows.append([name + (" ★" if name == summary["best"] else ""), bar, *others])
     caption = (
-        "Lost is the mean share of all advice, fragile included, that a judge refuses, with its standard error in "
-        "points and the worst judge's share. Of promised leaves fragile advice out. Extra cost is over the cheapest "
-        "advice that any choice found for the same people. Fragile and No advice are shares of those refused."
+        "Lost is the mean share of all advice, fragile included, that a test model refuses, with its standard error in "
+        "points and the worst test model's share. Of promised leaves fragile advice out. Extra cost is over the "
+        "cheapest advice that any choice found for the same people. Fragile and No advice are shares of the refused."
     )
     return [Table(COLUMNS, rows, caption)]
 
@@ -120,19 +120,21 @@ def _plots(summary: Figures) -> Plots:
 
 
 def _limits(summary: Figures) -> list[Note]:
-    if summary["judges"].keys() != {"train"}:
+    if summary["test_models"].keys() != {"train"}:
         return []
-    text = "The judges are refits on the training rows. Give the job recent rows, or real later models with --model."
+    text = (
+        "The test models are refits on the training rows. Give the job recent rows, or real later models with --model."
+    )
     return [Note("Drift is not covered.", text)]
 
 
 def _method(summary: Figures) -> Section:
-    judges = listed(f"{count} {_SOURCES[source]}" for source, count in summary["judges"].items())
+    test_models = listed(f"{count} {_SOURCES[source]}" for source, count in summary["test_models"].items())
     blocks: list[Block] = [
         f"Every choice advised the same {counted(summary['refused'])} refused among "
         f"{counted(summary['applicants'], 'applicant', 'applicants')}. Its advice was then scored by models that no "
-        f"choice had seen: {judges}."
-        + (" The loss shown is that under the hardest of these sources." if len(summary["judges"]) > 1 else ""),
+        f"choice had seen: {test_models}."
+        + (" The loss shown is that under the hardest of these sources." if len(summary["test_models"]) > 1 else ""),
         "Refits on the same rows share the accidents that a search exploits, so with many changeable columns they void "
         "less than a real retraining would. The promise allows for that, and then lands well under its target here.",
     ]

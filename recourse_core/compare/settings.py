@@ -8,7 +8,7 @@ from recourse_core.job import MethodChoice
 from recourse_core.job.actions import Strict
 
 
-class Lineup(Strict):
+class ComparisonSettings(Strict):
     """What to compare."""
 
     methods: list[MethodChoice] = []
@@ -18,6 +18,6 @@ class Lineup(Strict):
     people: int = Field(2_000, ge=1)
     """The most applicants to use, drawn at random."""
     unseen: int = Field(72, ge=0)
-    """Further refits from each source of updates, which only judge."""
+    """Further refits from each source of updates, which only test the advice."""
     models: list[str] = []
-    """Real later models, which only judge."""
+    """Real later models, which only test the advice."""

@@ -12,9 +12,9 @@ from recourse_core.advice.assignment import assign
 from recourse_core.advice.calibration import calibrate_all
 from recourse_core.advice.summary import STATUSES, ratio
 from recourse_core.arrays import Floats
-from recourse_core.compare.comparison import Contest, Entry
+from recourse_core.compare.comparison import Entry, PreparedComparison
 from recourse_core.compare.report import compare_report
-from recourse_core.compare.worker_steps import Judges, Trial, fit_judges, try_entry
+from recourse_core.compare.worker_steps import EntryResult, UnseenModels, fit_test_models, try_entry
 from recourse_core.promise.refits import Refit
 from recourse_core.runs import Folder
 from recourse_core.runs.fanout import HERE, Fanout
@@ -24,61 +24,65 @@ from recourse_core.runs.finished import REPORT, SUMMARY
 COVERAGE_SLACK = 0.05
 
 
-def hold(contest: Contest, folder: Folder, fanout: Fanout = HERE) -> None:
+def run_comparison(comparison: PreparedComparison, folder: Folder, fanout: Fanout = HERE) -> None:
     """Tries every entry, and writes `comparison`, the summary and the report."""
-    assignment = assign(contest.job, contest.plan, folder, contest.fingerprint)
-    methods = {entry.method_name: entry.method for entry in contest.entries if entry.target}
-    unwritten = calibrate_all(assignment, contest.plan, fanout, list(methods.values())) if methods else {}
+    assignment = assign(comparison.job, comparison.plan, folder, comparison.fingerprint)
+    methods = {entry.method_name: entry.method for entry in comparison.entries if entry.target}
+    unwritten = calibrate_all(assignment, comparison.plan, fanout, list(methods.values())) if methods else {}
 
     unseen: dict[str, list[Refit]] = {}
-    fitted = fanout.tasks("unseen refit")(fit_judges, repeat(assignment), contest.unseen)
-    for batch, models in zip(contest.unseen, fitted, strict=True):
+    fitted = fanout.tasks("unseen refit")(fit_test_models, repeat(assignment), comparison.unseen)
+    for batch, models in zip(comparison.unseen, fitted, strict=True):
         unseen.setdefault(batch.keys[0].pool, []).extend(models)
 
-    shared = map(repeat, (fanout.share(contest.people), unwritten, fanout.share(Judges(unseen, contest.models))))
+    shared = map(
+        repeat, (fanout.share(comparison.people), unwritten, fanout.share(UnseenModels(unseen, comparison.models)))
+    )
     tries = fanout.tasks("advise", lambda _, entry, *__: str(entry))
-    summary = summarise(contest, tries(try_entry, repeat(assignment), contest.entries, *shared))
+    summary = summarise(comparison, tries(try_entry, repeat(assignment), comparison.entries, *shared))
     table = pd.DataFrame(summary["entries"]).drop(columns=["status", "sources"])
     folder.write_table("comparison", table.astype(dict.fromkeys(table.columns[2:], float)))
     folder.write_json(SUMMARY, summary)
     folder.write_text(REPORT, compare_report(summary))
 
 
-def summarise(contest: Contest, trials: Sequence[Trial]) -> dict[str, Any]:
+def summarise(comparison: PreparedComparison, results: Sequence[EntryResult]) -> dict[str, Any]:
     """The content of summary.json."""
-    cheapest = np.fmin.reduce([trial.costs for trial in trials])
-    refused = sum(status not in ("approved", "invalid") for status in trials[0].status)
-    entries = [_entry(entry, trial, cheapest, refused) for entry, trial in zip(contest.entries, trials, strict=True)]
-    judged = [each for each in entries if each["invalidation"] is not None]
-    safe = [each for each in judged if each["invalidation"] <= _highest_safe_loss(contest, judged)]
+    cheapest = np.fmin.reduce([result.costs for result in results])
+    refused = sum(status not in ("approved", "invalid") for status in results[0].status)
+    entries = [
+        _entry(entry, result, cheapest, refused) for entry, result in zip(comparison.entries, results, strict=True)
+    ]
+    tested = [each for each in entries if each["invalidation"] is not None]
+    safe = [each for each in tested if each["invalidation"] <= _highest_safe_loss(comparison, tested)]
     widest = min((each["share_without_advice"] for each in safe), default=0)
     wide = [each for each in safe if each["share_without_advice"] <= widest + COVERAGE_SLACK]
-    judges = Counter(key.pool for batch in contest.unseen for key in batch.keys)
+    test_models = Counter(key.pool for batch in comparison.unseen for key in batch.keys)
     return {
-        "applicants": len(contest.people),
+        "applicants": len(comparison.people),
         "refused": refused,
-        "goal": contest.goal,
+        "goal": comparison.goal,
         "best": min(wide, key=lambda each: each["cost_over_cheapest"] or 0)["name"] if wide else None,
         "entries": entries,
-        "judges": dict(judges) | ({"given": len(contest.models)} if contest.models else {}),
-        "skipped": contest.skipped,
+        "test_models": dict(test_models) | ({"given": len(comparison.models)} if comparison.models else {}),
+        "skipped": comparison.skipped,
     }
 
 
-def _highest_safe_loss(contest: Contest, entries: Sequence[dict[str, Any]]) -> float:
+def _highest_safe_loss(comparison: PreparedComparison, entries: Sequence[dict[str, Any]]) -> float:
     """Refits on the job's own rows void less than a real retraining, so a choice must do as well on them as a promise
     that was calibrated to the goal."""
-    promised = [each["invalidation"] for each in entries if each["target"] and each["target"] <= contest.goal]
-    return min(contest.goal, max(promised)) if promised and not contest.models else contest.goal
+    promised = [each["invalidation"] for each in entries if each["target"] and each["target"] <= comparison.goal]
+    return min(comparison.goal, max(promised)) if promised and not comparison.models else comparison.goal
 
 
-def _entry(entry: Entry, trial: Trial, cheapest: Floats, refused: int) -> dict[str, Any]:
+def _entry(entry: Entry, result: EntryResult, cheapest: Floats, refused: int) -> dict[str, Any]:
     """Fragile advice counts, or a promise would look better for having set its hardest cases aside."""
-    counts = Counter(trial.status)
-    has_advice = ~np.isnan(trial.costs)
-    sources = {source: _loss(*losses.T) for source, losses in trial.losses.items()}
+    counts = Counter(result.status)
+    has_advice = ~np.isnan(result.costs)
+    sources = {source: _loss(*losses.T) for source, losses in result.losses.items()}
     worst = max(sources.values(), key=lambda each: each["invalidation"], default=_loss(np.empty(0), np.empty(0)))
-    cost = float(trial.costs[has_advice].sum())
+    cost = float(result.costs[has_advice].sum())
     least = float(cheapest[has_advice].sum())
     return {
         "name": str(entry),

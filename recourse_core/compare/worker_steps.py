@@ -1,4 +1,4 @@
-"""What a worker does for a comparison: fitting models that only judge, or trying one entry."""
+"""What a worker does for a comparison: fitting models that only test the advice, or trying one entry."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -22,7 +22,7 @@ GIVEN = "given"
 
 
 @dataclass(frozen=True)
-class Judges:
+class UnseenModels:
     """Models that no entry has seen."""
 
     refits: Mapping[str, Sequence[Refit]]
@@ -31,27 +31,27 @@ class Judges:
 
 
 @dataclass(frozen=True)
-class Trial:
+class EntryResult:
     """How one entry did."""
 
     status: list[str]
     costs: Floats
     """For each person; NaN without advice."""
     losses: dict[str, Floats]
-    """For each source of judges, a row for each model: the shares that it refuses of all advice, and of `advised`."""
+    """By source, a row for each test model: the shares that it refuses of all advice, and of `advised`."""
 
 
-def fit_judges(assignment: Assignment, batch: FitBatch) -> list[Refit]:
-    """Refits that only judge."""
+def fit_test_models(assignment: Assignment, batch: FitBatch) -> list[Refit]:
+    """Refits that only test the advice."""
     sources = plan_of(assignment).sources
     assert sources is not None
     return sources.fit(batch)
 
 
 def try_entry(
-    assignment: Assignment, entry: Entry, people: pd.DataFrame, unwritten: Unwritten, judges: Judges
-) -> Trial:
-    """Advises the people as the entry says, and scores that advice with every judge."""
+    assignment: Assignment, entry: Entry, people: pd.DataFrame, unwritten: Unwritten, test_models: UnseenModels
+) -> EntryResult:
+    """Advises the people as the entry says, and scores that advice with every test model."""
     sources = plan_of(assignment).sources
     # Every target takes the replays of the strictest.
     refits = sources.replayed[0].replay_count if sources and sources.replayed else assignment.job.refits
@@ -68,8 +68,8 @@ def try_entry(
         is_lost = model.refuses(rows)
         return is_lost.mean(), is_lost[is_advised].mean() if entry.target and is_advised.any() else np.nan
 
-    by_source = dict(judges.refits)
-    if judges.files:
-        by_source[GIVEN] = [Refitter(problem, None).bound(load_model(place), place) for place in judges.files]
+    by_source = dict(test_models.refits)
+    if test_models.files:
+        by_source[GIVEN] = [Refitter(problem, None).bound(load_model(place), place) for place in test_models.files]
     losses = {source: np.array([lost(model) for model in models]) for source, models in by_source.items() if len(rows)}
-    return Trial(status.tolist(), result.advice["cost"].to_numpy(float), losses)
+    return EntryResult(status.tolist(), result.advice["cost"].to_numpy(float), losses)

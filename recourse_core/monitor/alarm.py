@@ -21,7 +21,7 @@ class Watch(Strict):
 
 
 @dataclass(frozen=True)
-class Outcome:
+class Update:
     """What one update did to the promised advice that was issued just before it."""
 
     advised: int
@@ -45,7 +45,7 @@ class Verdict:
     next_margin: float
 
 
-def judge(outcome: Outcome, before: Verdict | None, watch: Watch) -> Verdict:
+def judge(outcome: Update, before: Verdict | None, watch: Watch) -> Verdict:
     """The verdict on an update, given that on the one before it.
 
     The evidence is a CUSUM of e-values (Shin, Ramdas and Rinaldo 2023): the largest product of lost / promised over

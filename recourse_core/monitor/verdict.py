@@ -10,7 +10,7 @@ import numpy as np
 from scipy import stats
 
 from recourse_core.advice.summary import ratio
-from recourse_core.monitor.alarm import Outcome, Verdict, judge
+from recourse_core.monitor.alarm import Update, Verdict, judge
 from recourse_core.monitor.issued import Inspection, judged_until
 from recourse_core.monitor.losses import KINDS, Losses
 
@@ -70,7 +70,7 @@ def _update(inspection: Inspection, losses: Losses) -> dict[str, Any]:
         values = [each.job[key] for each in judged]
         return round(float(np.average(values, weights=advised if any(advised) else None)), 9)
 
-    outcome = Outcome(sum(advised), sum(each["lost promised"] for each in counts), mean("invalidation"), mean("margin"))
+    outcome = Update(sum(advised), sum(each["lost promised"] for each in counts), mean("invalidation"), mean("margin"))
     # The same advice under two models is not two independent trials, so its evidence must not multiply.
     last = inspection.history[-1] if inspection.history and not repeated else None
     before = Verdict(last["evidence"], last["broken"], last["next_margin"]) if last else None

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from recourse_core import advise
-from recourse_core.audit.steps import audit, take_audit
+from recourse_core.audit.steps import prepare_audit, run_audit
 from recourse_core.errors import InputError
 from recourse_core.job import load_job
 from recourse_core.runs import Folder
@@ -18,7 +18,7 @@ def model(rows):
 
 
 def audited(job, tmp_path, sample=60):
-    return audit(take_audit(job, sample, refits=4), Folder(tmp_path / "audit"))
+    return run_audit(prepare_audit(job, sample, refits=4), Folder(tmp_path / "audit"))
 
 
 def test_a_rigged_model_is_flagged_with_its_key_and_who_gains(rigged, tmp_path):
@@ -86,4 +86,4 @@ def test_nobody_refused_gives_a_full_report(tmp_path, applicants):
 def test_a_column_with_too_many_groups_is_refused(tmp_path):
     rows = lender_rows(500).assign(postcode=pd.Series(np.arange(500)).astype(str))
     with pytest.raises(InputError, match="'postcode' has more"):
-        take_audit(lender_job(tmp_path, rows, groups=["postcode"]), 50, 3)
+        prepare_audit(lender_job(tmp_path, rows, groups=["postcode"]), 50, 3)

@@ -3,10 +3,10 @@ import pandas as pd
 import pytest
 
 from recourse_core import InputError
-from recourse_core.compare.comparison import arrange
+from recourse_core.compare.comparison import prepare_comparison
 from recourse_core.compare.report import finding
-from recourse_core.compare.settings import Lineup
-from recourse_core.compare.steps import hold
+from recourse_core.compare.settings import ComparisonSettings
+from recourse_core.compare.steps import run_comparison
 from recourse_core.job import Job
 from recourse_core.runs import Folder
 from tests.monitor.bank import Bank
@@ -21,8 +21,8 @@ def job(tmp_path):
     return Job.model_validate({"train": f"{tmp_path}/t.csv", **keys})
 
 
-def compared(job, folder, **lineup):
-    hold(arrange(job, Lineup.model_validate(lineup)), Folder(folder))
+def compared(job, folder, **settings):
+    run_comparison(prepare_comparison(job, ComparisonSettings.model_validate(settings)), Folder(folder))
     return pd.read_parquet(folder / "comparison").set_index("name"), Folder(folder).read_json("summary.json")
 
 
@@ -38,29 +38,31 @@ def test_stricter_promises_cost_more_and_lose_about_what_they_say(job, tmp_path)
     assert "Drift is not covered" in (tmp_path / "out/report.html").read_text()
 
 
-def test_judges_that_flatter_every_choice_do_not_make_a_looser_promise_the_best(job, tmp_path):
+def test_refits_that_flatter_every_choice_do_not_make_a_looser_promise_the_best(job, tmp_path):
     table, summary = compared(job, tmp_path / "out", methods=[{}], targets=[0.1, 0.12], people=200)
     assert table["invalidation"]["nearest at 12%"] < 0.1
     assert summary["best"] == "nearest at 10%"
 
 
-def test_the_judges_share_no_draw_with_the_promise(job):
-    contest = arrange(job.model_copy(update={"recent": job.train}), Lineup(methods=[job.method], targets=[0.01]))
-    sources = contest.plan.sources
+def test_the_test_models_share_no_draw_with_the_promise(job):
+    comparison = prepare_comparison(
+        job.model_copy(update={"recent": job.train}), ComparisonSettings(methods=[job.method], targets=[0.01])
+    )
+    sources = comparison.plan.sources
     pools = {source.name: source.pool for source in sources.replayed}
 
     def seeds(batches):
         return {pools[key.pool].draw(key).seed for batch in batches for key in batch.keys}
 
     assert sources.replayed[0].replay_count >= 99
-    assert len(seeds(contest.unseen)) == 2 * 72
-    assert not seeds(contest.unseen) & seeds(sources.batches)
+    assert len(seeds(comparison.unseen)) == 2 * 72
+    assert not seeds(comparison.unseen) & seeds(sources.batches)
 
 
-def test_real_later_models_judge_a_job_without_refits(tmp_path):
+def test_real_later_models_test_a_job_without_refits(tmp_path):
     bank = Bank(tmp_path)
-    with pytest.raises(InputError, match="no model to judge by"):
-        arrange(bank.job(), Lineup(methods=[{}]))
+    with pytest.raises(InputError, match="no model to test"):
+        prepare_comparison(bank.job(), ComparisonSettings(methods=[{}]))
     later = [bank.model(51_000), bank.model(51_000, 53_000)]
     table, summary = compared(bank.job(), tmp_path / "out", methods=[{}], targets=[0.05], models=later)
     assert table["invalidation"].tolist() == [1, 0.125]
@@ -78,7 +80,7 @@ def test_a_goal_that_only_fragile_advice_misses_is_told_apart():
 
 def test_a_wrong_method_is_refused_at_the_start(job):
     with pytest.raises(InputError, match="did you mean 'wachter'"):
-        arrange(job, Lineup.model_validate({"methods": [{"name": "wachtr"}]}))
+        prepare_comparison(job, ComparisonSettings.model_validate({"methods": [{"name": "wachtr"}]}))
 
 
 @pytest.mark.processes

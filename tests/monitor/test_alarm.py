@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.stats import norm
 
-from recourse_core.monitor.alarm import Outcome, Watch, judge
+from recourse_core.monitor.alarm import Update, Watch, judge
 
 PEOPLE = 10_000
 
@@ -12,7 +12,7 @@ PEOPLE = 10_000
 def verdicts(rates, watch):
     found = [None]
     for rate in rates:
-        found.append(judge(Outcome(PEOPLE, round(rate * PEOPLE), 0.05, 0), found[-1], watch))
+        found.append(judge(Update(PEOPLE, round(rate * PEOPLE), 0.05, 0), found[-1], watch))
     return found[1:]
 
 
@@ -50,11 +50,11 @@ def test_the_margin_settles_where_the_loss_equals_the_promise():
     rates = []
     for _ in range(200):
         rates.append(norm.sf(margin, loc=0.5, scale=0.5))
-        margin = judge(Outcome(PEOPLE, round(rates[-1] * PEOPLE), 0.05, margin), None, Watch()).next_margin
+        margin = judge(Update(PEOPLE, round(rates[-1] * PEOPLE), 0.05, margin), None, Watch()).next_margin
     assert margin == pytest.approx(norm.isf(0.05, loc=0.5, scale=0.5), abs=1e-3)
     assert np.mean(rates) <= 0.05 + margin / (Watch().step * 200) + 1e-4
 
 
 def test_the_margin_never_goes_below_zero_and_comes_down_when_nobody_meets_it():
-    assert judge(Outcome(100, 0, 0.05, 0.03), None, Watch()).next_margin == 0
-    assert judge(Outcome(0, 0, 0.05, 3), None, Watch()).next_margin == pytest.approx(2.9)
+    assert judge(Update(100, 0, 0.05, 0.03), None, Watch()).next_margin == 0
+    assert judge(Update(0, 0, 0.05, 3), None, Watch()).next_margin == pytest.approx(2.9)
