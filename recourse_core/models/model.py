@@ -9,6 +9,7 @@ import pandas as pd
 
 from recourse_core.arrays import Bools, Floats, Ints
 from recourse_core.data.rows import Rows
+from recourse_core.models.acceptance import Acceptance
 from recourse_core.models.adapter import Adapter, Cutoff, column_key
 from recourse_core.models.calls import Caller, first_line
 from recourse_core.models.decision import Decision, own_decision
@@ -53,6 +54,14 @@ class Model:
     def threshold(self) -> float:
         """The least score that this model accepts: the job's `threshold`, or else the model's own."""
         return self.decision.threshold
+
+    @property
+    def acceptance(self) -> Acceptance:
+        return Acceptance(self.decision.threshold)
+
+    def agrees(self, logits: Floats, scores: Floats) -> Bools:
+        """Whether a converted model's log-odds stand for these real scores."""
+        return np.abs(sigmoid(logits) - scores) <= AGREEMENT
 
     def judged_at(self, threshold: float | None) -> "Model":
         """The same model under another job's `threshold`, or by its own decision."""
