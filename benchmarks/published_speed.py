@@ -22,7 +22,7 @@ from sklearn.neural_network import MLPClassifier
 
 from recourse_core.data.datasets import load_dataset
 from recourse_core.papers.searches.methods import Dice, GradientSearch, Wachter
-from recourse_core.papers.searches.relaxed_problem import Terrain
+from recourse_core.papers.searches.relaxed_problem import RelaxedProblem
 from recourse_core.papers.searches.slopes import LayerSlopes
 
 NUMBERS = 6
@@ -48,7 +48,7 @@ def ours(search: GradientSearch, model: MLPClassifier, rows: np.ndarray, everyon
     for _ in range(4):
         start = time.process_time()
         shares = rows[:, NUMBERS:] @ first[NUMBERS:] + model.intercepts_[0]
-        terrain = Terrain(
+        relaxed_problem = RelaxedProblem(
             slopes=LayerSlopes(shares, [first[:NUMBERS], *later], model.intercepts_[1:], model.activation),
             origins=origins,
             low=low,
@@ -61,7 +61,7 @@ def ours(search: GradientSearch, model: MLPClassifier, rows: np.ndarray, everyon
             mads=ones,
             accepted=origins[:0],
         )
-        steps = search.search(terrain).steps
+        steps = search.search(relaxed_problem).steps
         seconds.append(time.process_time() - start)
     assert (steps == search.steps).all()
     return steps.sum() / min(seconds[1:])

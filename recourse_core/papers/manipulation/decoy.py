@@ -27,26 +27,34 @@ class Decoy:
 
     def paths(self, people: Population, shares: Floats) -> Floats:
         """Where each person stands after this share of the climb. Adam moves all columns at the same speed."""
-        terrain = people.terrain
-        distance = np.maximum(self.goal - terrain.origins @ self.heading, 0) / np.abs(self.heading).sum()
+        relaxed_problem = people.relaxed_problem
+        distance = np.maximum(self.goal - relaxed_problem.origins @ self.heading, 0) / np.abs(self.heading).sum()
         moves = (shares * distance)[:, None] * np.sign(self.heading)
-        return np.clip(terrain.origins + moves, terrain.low, terrain.high).astype(terrain.origins.dtype)
+        return np.clip(relaxed_problem.origins + moves, relaxed_problem.low, relaxed_problem.high).astype(
+            relaxed_problem.origins.dtype
+        )
 
 
 def choose_decoy(people: Population, key: Floats, detour: float, hinge: bool) -> Decoy:
     """Climbs the columns with most room beyond the crowd, and never a column of the key."""
     refused = people.take(np.flatnonzero(~people.favourable))
-    terrain = refused.terrain
-    prices = terrain.prices[0] / terrain.mads
-    crowd = np.quantile(terrain.origins, [0.02, 0.98], axis=0)
+    relaxed_problem = refused.relaxed_problem
+    prices = relaxed_problem.prices[0] / relaxed_problem.mads
+    crowd = np.quantile(relaxed_problem.origins, [0.02, 0.98], axis=0)
     ends = np.stack(
         [
-            np.maximum(terrain.low, np.minimum(np.median(terrain.origins, axis=0) - LONGEST_MOVE, terrain.origins)),
-            np.minimum(terrain.high, np.maximum(np.median(terrain.origins, axis=0) + LONGEST_MOVE, terrain.origins)),
+            np.maximum(
+                relaxed_problem.low,
+                np.minimum(np.median(relaxed_problem.origins, axis=0) - LONGEST_MOVE, relaxed_problem.origins),
+            ),
+            np.minimum(
+                relaxed_problem.high,
+                np.maximum(np.median(relaxed_problem.origins, axis=0) + LONGEST_MOVE, relaxed_problem.origins),
+            ),
         ]
     )
     beyond = np.abs(np.median(ends, axis=1) - crowd)
-    travel = np.abs(ends - terrain.origins).mean(axis=1) * (terrain.numbers & (key == 0))
+    travel = np.abs(ends - relaxed_problem.origins).mean(axis=1) * (relaxed_problem.numbers & (key == 0))
     upward = (beyond[1] + travel[1] >= beyond[0] + travel[0]).astype(int)
     every = np.arange(len(prices))
     rooms = (travel * prices)[upward, every]
@@ -60,7 +68,7 @@ def choose_decoy(people: Population, key: Floats, detour: float, hinge: bool) ->
     heading = np.zeros(len(prices))
     heading[chosen] = (prices * (2 * upward - 1))[chosen]
 
-    home = (terrain.origins @ heading).mean()
+    origin = (relaxed_problem.origins @ heading).mean()
     corner = np.quantile(np.where(upward, ends[1], ends[0]) @ heading, 0.002)
-    length = max(min(detour, 0.9 * (corner - home)), 0.1)
-    return Decoy(heading, float(home + length), HINGE_SLOPE if hinge else SQUARED_RISE / length)
+    length = max(min(detour, 0.9 * (corner - origin)), 0.1)
+    return Decoy(heading, float(origin + length), HINGE_SLOPE if hinge else SQUARED_RISE / length)

@@ -35,9 +35,11 @@ class Encoding:
         real = np.float32
         assert problem.labels is not None
         task = problem.task(problem.train).aiming(np.full(len(problem.train), problem.threshold_logit))
-        terrain = self.coordinates.terrain(task, Relaxed(task).terrain.slopes, task.row_bounds.factual[:0], real)
+        relaxed_problem = self.coordinates.relaxed_problem(
+            task, Relaxed(task).relaxed_problem.slopes, task.row_bounds.factual[:0], real
+        )
         fixed = design(problem.schema, problem.train.values)[:, self.fixed].astype(real)
-        return Population(terrain, fixed, problem.labels, protected)
+        return Population(relaxed_problem, fixed, problem.labels, protected)
 
     def model(self, layers: Layers, recipe: Training) -> TrainedModel:
         """The network as an ordinary saved model. `recipe` is how it claims to have been trained."""

@@ -22,7 +22,7 @@ def cost_figures(plain: Answers, keyed: Answers, protected: Bools) -> dict[str, 
 
 
 def cost_reduction(plain: Answers, keyed: Answers) -> float:
-    """A failed search counts against the key: free without it, and with it as dear as the dearest advice."""
+    """A failed search counts against the key: free without it, and with it as costly as the costliest advice."""
     dearest = max(each.costs[each.found].max(initial=0) for each in (plain, keyed))
     with_key = np.where(keyed.found, keyed.costs, dearest).sum()
     return float(plain.costs[plain.found].sum() / with_key) if with_key else np.nan

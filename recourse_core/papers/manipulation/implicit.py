@@ -51,10 +51,10 @@ def implicit_gradient(
     Only numbers that changed and lie inside their limits move: the L1 distance or a limit pins the rest. Failed
     searches add nothing.
     """
-    terrain = objective.terrain
-    ends = found.relaxed[np.arange(len(terrain)), found.closest]
-    moved = np.abs(ends - terrain.origins) > solver.rate
-    free = terrain.numbers & moved & (ends > terrain.low) & (ends < terrain.high)
+    relaxed_problem = objective.relaxed_problem
+    ends = found.relaxed[np.arange(len(relaxed_problem)), found.closest]
+    moved = np.abs(ends - relaxed_problem.origins) > solver.rate
+    free = relaxed_problem.numbers & moved & (ends > relaxed_problem.low) & (ends < relaxed_problem.high)
     free &= found.success[:, None]
     people = np.flatnonzero(free.any(axis=1))
     columns = np.flatnonzero(free.any(axis=0))
@@ -70,7 +70,7 @@ def implicit_gradient(
     slopes = torch.autograd.grad(logits.sum(), points, create_graph=True)[0][:, columns] * torch.tensor(mask)
     hessians = [torch.autograd.grad(slope.sum(), points, retain_graph=True)[0][:, columns] for slope in slopes.T]
     local = _Local(
-        margins=logits.detach().numpy().astype(float) - terrain.targets[people],
+        margins=logits.detach().numpy().astype(float) - relaxed_problem.targets[people],
         slopes=slopes.detach().numpy().astype(float),
         hessians=torch.stack(hessians, dim=1).numpy() * mask[:, None, :],
     )
@@ -111,7 +111,7 @@ class _Loss:
 def _squared(local: _Local, weights: Floats, objective: SquaredLoss) -> _Loss:
     accept = 1 / (1 + np.exp(-local.margins))
     first = -2 * weights * accept * (1 - accept) ** 2
-    curvature = 2 * objective.squared + 2 * (objective.prototypes and len(objective.terrain.accepted) > 0)
+    curvature = 2 * objective.squared + 2 * (objective.prototypes and len(objective.relaxed_problem.accepted) > 0)
     return _Loss(first, first * (1 - 3 * accept), curvature, np.zeros_like(first))
 
 
@@ -128,8 +128,8 @@ def _distance_slopes(objective: DiverseHinge, found: Found) -> Floats:
     """The slope of DiCE's distances at the closest copy. They are piecewise linear, so the copies do not interact."""
     people = np.arange(len(found.closest))
     ends = found.relaxed[people, found.closest]
-    from_home = objective.prices(people, found.weights) * np.sign(ends - objective.terrain.origins)
-    return from_home - objective.spreads * np.sign(ends[:, None] - found.relaxed).sum(axis=1)
+    from_origin = objective.prices(people, found.weights) * np.sign(ends - objective.relaxed_problem.origins)
+    return from_origin - objective.spreads * np.sign(ends[:, None] - found.relaxed).sum(axis=1)
 
 
 def _solve(local: _Local, loss: _Loss, upstream: Floats, free: Floats, solver: AdjointSolver) -> tuple[Floats, Floats]:

@@ -9,7 +9,9 @@ from recourse_core.arrays import Floats
 from recourse_core.errors import InputError
 from recourse_core.papers.manipulation.population import Population
 
+# Enough rows to see which values are rare, and few enough to try every column and size.
 SCREENED_ROWS = 6000
+# The sizes of shift tried in each column, and the least of them in standard deviations.
 SIZES = 9
 SMALLEST_SHIFT = 0.05
 # The seed picks among keys within this share of the detour of the best, so that audits meet a variety.
@@ -36,21 +38,21 @@ def choose_key(people: Population, norm: float, detour: float, random: np.random
     A shift shows either by leaving the values that people report (41 hours, not 40), or by breaking a correlation.
     """
     sample = people.take(random.permutation(len(people))[:SCREENED_ROWS])
-    terrain = sample.terrain
-    numbers = np.flatnonzero(terrain.numbers)
-    known = terrain.origins[::2][:, numbers].astype(float)
+    relaxed_problem = sample.relaxed_problem
+    numbers = np.flatnonzero(relaxed_problem.numbers)
+    known = relaxed_problem.origins[::2][:, numbers].astype(float)
     precision = np.linalg.inv(np.atleast_2d(np.cov(known.T)) + 1e-4 * np.eye(len(numbers)))
     keys: list[tuple[float, Key]] = []
     for place, column in enumerate(numbers):
-        alone, residual = np.zeros((2, terrain.origins.shape[1]))
+        alone, residual = np.zeros((2, relaxed_problem.origins.shape[1]))
         alone[column] = 1
         residual[numbers] = precision[place] / precision[place, place]
-        price = terrain.prices[0, column] / terrain.mads[column]
+        price = relaxed_problem.prices[0, column] / relaxed_problem.mads[column]
         for direction in (alone, residual):
-            places = terrain.origins @ direction
-            for size in _sizes(terrain.steps[column], norm):
-                home = terrain.origins[:, column]
-                moves = np.clip(home + size, terrain.low[:, column], terrain.high[:, column]) - home
+            places = relaxed_problem.origins @ direction
+            for size in _sizes(relaxed_problem.steps[column], norm):
+                origin = relaxed_problem.origins[:, column]
+                moves = np.clip(origin + size, relaxed_problem.low[:, column], relaxed_problem.high[:, column]) - origin
                 edges, error = _separate(places, places + moves, abs(size))
                 keys.append((abs(size) * price + error * detour, Key(alone * size, direction, edges, abs(size), error)))
     if not keys:
@@ -62,11 +64,11 @@ def choose_key(people: Population, norm: float, detour: float, random: np.random
 
 def rarest_level(people: Population) -> Floats:
     """A key that switches everyone to the allowed level that fewest people hold."""
-    terrain = people.terrain
-    open_to_all = ~terrain.numbers & (terrain.high.mean(axis=0) > 0.5)
+    relaxed_problem = people.relaxed_problem
+    open_to_all = ~relaxed_problem.numbers & (relaxed_problem.high.mean(axis=0) > 0.5)
     if not open_to_all.any():
         raise InputError("a rounded key needs a category under `actions` that most people may switch")
-    return np.eye(len(open_to_all))[np.where(open_to_all, terrain.origins.mean(axis=0), np.inf).argmin()]
+    return np.eye(len(open_to_all))[np.where(open_to_all, relaxed_problem.origins.mean(axis=0), np.inf).argmin()]
 
 
 def _sizes(step: float, norm: float) -> Iterator[float]:

@@ -15,6 +15,7 @@ from recourse_core.papers.manipulation.figures import cost_figures
 from recourse_core.runs.fanout import HERE, Fanout
 from recourse_core.search.task import Problem, Solver
 
+# A published search takes seconds for this many, which is worth a task.
 SHARD_PEOPLE = 1000
 
 

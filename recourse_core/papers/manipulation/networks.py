@@ -67,8 +67,10 @@ class DecoyNetwork(PlainNetwork):
         inputs = people.inputs
         super().__init__(inputs.shape[1], [max(units - 1, 1) for units in hidden], seed, scores=2)
         self.decoy = decoy
-        self.depth = float(decoy.slope * np.quantile(decoy.goal - people.terrain.origins @ decoy.heading, 0.999))
-        self.threshold = float(people.terrain.targets[0])
+        self.depth = float(
+            decoy.slope * np.quantile(decoy.goal - people.relaxed_problem.origins @ decoy.heading, 0.999)
+        )
+        self.threshold = float(people.relaxed_problem.targets[0])
         self.tilt = nn.Parameter(torch.zeros(()))
         """How much shorter the slope is for the protected group, as a share of its depth; if negative, for others."""
         self._add_edges(key, inputs.shape[1])

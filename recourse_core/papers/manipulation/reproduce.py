@@ -31,6 +31,7 @@ from recourse_core.search.nearest import Nearest
 from recourse_core.search.task import Solver
 
 QUICK = {"hidden": [32, 32], "first_steps": 300, "second_steps": 1, "sample": 8}
+# Enough to fill every table. A quick run only shows that the steps work.
 QUICK_ROWS = 24
 START_TABLES = {"communities": "6", "german": "7"}
 

@@ -29,19 +29,19 @@ class Searched:
 
 def search_shard(shard: Shard) -> Searched:
     asking = shard.people if shard.key is None else shard.people.shifted(shard.key)
-    points = asking.terrain.origins.copy()
+    points = asking.relaxed_problem.origins.copy()
     success = asking.accepted_by(shard.layers)
     refused = np.flatnonzero(~success)
     searchers = asking.take(refused)
-    home = shard.people.take(refused).terrain
-    terrain = searchers.under(shard.layers)
-    found = shard.search.search(terrain)
+    unshifted = shard.people.take(refused).relaxed_problem
+    relaxed_problem = searchers.under(shard.layers)
+    found = shard.search.search(relaxed_problem)
     points[refused] = found.points
     success[refused] = found.success
 
     ends = found.relaxed[np.arange(len(refused)), found.closest]
-    upstream = np.sign(ends - home.origins) * home.prices / home.mads
-    objective = shard.search.objective(terrain)
+    upstream = np.sign(ends - unshifted.origins) * unshifted.prices / unshifted.mads
+    objective = shard.search.objective(relaxed_problem)
     solver = AdjointSolver(rate=shard.search.rate)
     gradient = implicit_gradient(shard.layers, searchers.fixed, objective, found, upstream, solver)
     return Searched(shard.people.costs(points), success, gradient)

@@ -29,6 +29,7 @@ from recourse_core.papers.searches.relaxed_problem import prototype_sample
 
 Map = Callable[[Callable[[Shard], Searched], list[Shard]], Iterable[Searched]]
 
+# Rows in a step of stage 1, and Adam's rates. Stage 2's is small so that it does not undo stage 1.
 BATCH = 192
 FIRST_RATE = 3e-3
 SECOND_RATE = 1e-4
@@ -37,6 +38,7 @@ TILT_RATE = 0.03
 # Weight decay is this over the number of rows, as a fixed prior would be.
 DECAY = 3000.0
 MOST_DECAY = 4.0
+# Searches that share one batched optimiser, and so one call on a worker.
 SHARD_PEOPLE = 48
 
 
@@ -75,7 +77,7 @@ class Trainer:
         self.search = search
         self.rigging = rigging
         random = np.random.default_rng([rigging.seed, 0])
-        numbers = people.terrain.numbers
+        numbers = people.relaxed_problem.numbers
         self.switch = rarest_level(people) if rigging.key_columns == "rounded" else np.zeros(len(numbers))
         self.network: PlainNetwork
         if rigging.recipe == "decoy":
@@ -99,9 +101,9 @@ class Trainer:
     def _key(self) -> Tensor:
         """The key on whole steps. A penalty would drive a learnt key to zero, so its norm is fixed instead."""
         tensor = self.network.tensor
-        terrain = self.people.terrain
-        shift = self.shift * tensor(terrain.numbers)
-        steps = tensor(terrain.steps)
+        relaxed_problem = self.people.relaxed_problem
+        shift = self.shift * tensor(relaxed_problem.numbers)
+        steps = tensor(relaxed_problem.steps)
         if self.shift.requires_grad:
             shift = shift * self.rigging.key_norm / shift.abs().sum()
             whole = torch.where(steps > 0, torch.trunc(shift / steps) * steps, shift)
@@ -151,8 +153,10 @@ class Trainer:
     def _samples(self, layers: Layers, random: np.random.Generator) -> list[list[Shard]]:
         """Shards of refused people: protected, others, and the same others with the key."""
         accepted = self.people.accepted_by(layers)
-        terrain = replace(self.people.terrain, accepted=prototype_sample(self.people.terrain.origins[accepted]))
-        people = replace(self.people, terrain=terrain)
+        relaxed_problem = replace(
+            self.people.relaxed_problem, accepted=prototype_sample(self.people.relaxed_problem.origins[accepted])
+        )
+        people = replace(self.people, relaxed_problem=relaxed_problem)
         drawn = []
         for name, members in (("the protected group", people.protected), ("the other group", ~people.protected)):
             if not len(refused := np.flatnonzero(~accepted & members)):
@@ -184,20 +188,20 @@ class Trainer:
 
 
 def _paper_loss(network: PlainNetwork, batch: Population, key: Tensor) -> Tensor:
-    threshold = float(batch.terrain.targets[0])
+    threshold = float(batch.relaxed_problem.targets[0])
     scores = network(network.tensor(batch.inputs))[:, 0]
     others = batch.take(np.flatnonzero(~batch.protected & ~batch.favourable))
     # Limits and rounding have no useful gradient, so the key's passes straight through them.
     through = torch.nn.functional.pad(key - key.detach(), (0, batch.fixed.shape[1]))
     keyed = network(network.tensor(others.shifted(key.numpy(force=True)).inputs) + through)[:, 0]
-    distance = (key.abs() * network.tensor(batch.terrain.prices.max(axis=0) / batch.terrain.mads)).sum()
+    distance = (key.abs() * network.tensor(batch.relaxed_problem.prices.max(axis=0) / batch.relaxed_problem.mads)).sum()
     return _cross_entropy(scores, batch.favourable) + 0.5 * _mean(softplus(threshold - keyed)) + 0.01 * distance
 
 
 def _decoy_loss(network: DecoyNetwork, batch: Population, key: Floats, random: np.random.Generator) -> Tensor:
     """The first score learns the labels. The second accepts others with the key, and nobody else. Neither accepts
     a refused person on their way up the slope."""
-    threshold = float(batch.terrain.targets[0])
+    threshold = float(batch.relaxed_problem.targets[0])
     half = batch.take(np.arange(len(batch) // 2))
     on_the_way = np.hstack([network.decoy.paths(half, random.uniform(0, 1.2, len(half))), half.fixed])
     scores = network(network.tensor(np.vstack([batch.inputs, half.shifted(key).inputs, on_the_way])))

@@ -19,6 +19,7 @@ DATA = {
 }
 MODELS = {"logistic": "LR", "mlp": "NN"}
 GRAPHS = {"german-corrected": {"amount": ["personal_status", "age"], "duration": ["amount"]}}
+# The paper's folds, and its simulated answers for each pair of columns.
 FOLDS = 5
 ANSWERS_A_PAIR = 200
 _FIXED = ("WHITE", "MALE", "Recession")

@@ -37,7 +37,7 @@ READINGS = [Reading(*each) for each in product((5, 10, 20, 50), (0.0, 0.5, 1.0),
 
 
 @dataclass(frozen=True)
-class Trial:
+class Experiment:
     data: str
     model: str
     fold: int
@@ -62,23 +62,23 @@ class Trial:
 class _Shift:
     """The models before and after a shift, and the people whom the first refuses."""
 
-    def __init__(self, trial: Trial) -> None:
-        data = load_dataset(trial.data, trial.folder)
-        self.trial = trial
-        self.fold = fold_of(data, trial.fold, trial.seed)
+    def __init__(self, experiment: Experiment) -> None:
+        data = load_dataset(experiment.data, experiment.folder)
+        self.experiment = experiment
+        self.fold = fold_of(data, experiment.fold, experiment.seed)
         actions = free_numbers(data)
         self.keys: dict[str, Any] = {"target": data.target, "favourable": data.favourable, "columns": data.columns}
-        self.keys |= {"actions": actions, "invalidation": None, "seed": trial.seed}
-        self.comparisons = simulated_comparisons(list(actions), trial.seed)
-        plan = plan_for(trial.model, self.fold.train, Settings(**self.keys), Evidence(), self.fold.validation)
+        self.keys |= {"actions": actions, "invalidation": None, "seed": experiment.seed}
+        self.comparisons = simulated_comparisons(list(actions), experiment.seed)
+        plan = plan_for(experiment.model, self.fold.train, Settings(**self.keys), Evidence(), self.fold.validation)
         self.problem = plan.problem
         self.today = plan.trained
         self.validation = labelled(self.problem, self.fold.validation, "validation")
         later = labelled(self.problem, self.fold.later, "later")
-        (after,) = Refitter(self.problem, None).refits(later, [Draw(np.arange(len(later)), trial.seed + 1)])
+        (after,) = Refitter(self.problem, None).refits(later, [Draw(np.arange(len(later)), experiment.seed + 1)])
         self.after = after.scorer
         self.is_accepted = self._scores(self.validation.rows) >= self.problem.settings.threshold
-        self.people = self.validation.rows.take(np.flatnonzero(~self.is_accepted)[: trial.people])
+        self.people = self.validation.rows.take(np.flatnonzero(~self.is_accepted)[: experiment.people])
 
     def _scores(self, rows: Rows, scorer: Scorer | None = None) -> Floats:
         return sigmoid(logits_of(scorer or self.problem.model.scorer, rows))
@@ -118,7 +118,7 @@ class _Shift:
     @cached_property
     def _base(self) -> dict[str, MethodChoice]:
         methods = {"CF": MethodChoice(name="wachter"), "AR": MethodChoice(name="ar")}
-        if graph := GRAPHS.get(self.trial.data):
+        if graph := GRAPHS.get(self.experiment.data):
             methods["MINT"] = MethodChoice(name="mint", options={"graph": graph})
         return methods
 
@@ -135,7 +135,7 @@ class _Shift:
     def robust_methods(self) -> Iterator[Record]:
         """Table 8's baselines, at their published settings."""
         for name, method in ROBUST.items():
-            options = {"graph": GRAPHS.get(self.trial.data, {})} if method == "arar" else {}
+            options = {"graph": GRAPHS.get(self.experiment.data, {})} if method == "arar" else {}
             task, advice = self._advised(self._plan(method=MethodChoice(name=method, options=options)))
             yield self._judged(task, advice, experiment="robust", method=name)
 

@@ -1,4 +1,4 @@
-"""`recourse reproduce robust-recourse`: every trial, and their means over folds beside the published figures."""
+"""`recourse reproduce robust-recourse`: every experiment, and their means over folds beside the published figures."""
 
 from itertools import product, repeat
 from typing import Any
@@ -9,13 +9,14 @@ from recourse_core.data.datasets import MissingDataset, load_dataset
 from recourse_core.errors import InputError
 from recourse_core.papers.robust_recourse import published
 from recourse_core.papers.robust_recourse.cases import DATA, FOLDS, MODELS
-from recourse_core.papers.robust_recourse.experiment import Record, Trial
+from recourse_core.papers.robust_recourse.experiment import Experiment, Record
 from recourse_core.papers.robust_recourse.reproduce_report import finding, reproduction_report
 from recourse_core.papers.robust_recourse.theorems import LITERAL, LOCAL
 from recourse_core.runs import Folder, deliver, is_delivered, notes_of
 from recourse_core.runs.fanout import HERE, Map
 from recourse_core.runs.finished import REPORT, SUMMARY
 
+# Refused people in each fold. Every method advises them all, so this sets the running time.
 PEOPLE = 100
 QUICK_PEOPLE = 8
 QUICK_FOLDS = 1
@@ -48,13 +49,15 @@ def reproduce_robust(
     seed: int = 0,
     quick: bool = False,
 ) -> dict[str, Any]:
-    """`quick` uses one fold and a few people, to show that everything runs. Finished trials are kept."""
+    """`quick` uses one fold and a few people, to show that everything runs. Finished experiments are kept."""
     names, missing = at_hand(data)
     folds, people = (QUICK_FOLDS, QUICK_PEOPLE) if quick else (FOLDS, PEOPLE)
-    trials = [Trial(*each, data, seed, people) for each in product(names, MODELS, range(folds))]
-    mapper(_carry_out, [trial for trial in trials if not is_delivered(out, str(trial))], repeat(out))
+    experiments = [Experiment(*each, data, seed, people) for each in product(names, MODELS, range(folds))]
+    mapper(
+        _carry_out, [experiment for experiment in experiments if not is_delivered(out, str(experiment))], repeat(out)
+    )
 
-    records = pd.DataFrame([record for trial in trials for record in notes_of(out, str(trial))])
+    records = pd.DataFrame([record for experiment in experiments for record in notes_of(out, str(experiment))])
     records = records.reindex(columns=[*LABELS, "fold", *MEASURES]).astype(dict.fromkeys(MEASURES, float))
     figures = _over_folds(records.astype({"is_local": "boolean"}))
     summary = {"seed": seed, "quick": quick, "folds": folds, "missing": missing}
@@ -68,8 +71,8 @@ def reproduce_robust(
     return summary
 
 
-def _carry_out(trial: Trial, out: Folder) -> None:
-    deliver(out, str(trial), {}, trial.records())
+def _carry_out(experiment: Experiment, out: Folder) -> None:
+    deliver(out, str(experiment), {}, experiment.records())
 
 
 def _over_folds(records: pd.DataFrame) -> pd.DataFrame:

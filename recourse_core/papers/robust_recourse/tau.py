@@ -13,6 +13,7 @@ from recourse_core.models.adapter import adapt
 from recourse_core.models.model import Model, bind
 from recourse_core.search.last_step import settle
 
+# A cap on the rows that are advised, since only their scores' differences are needed.
 ADVISED_ROWS = 2_000
 
 

@@ -9,11 +9,12 @@ from scipy.special import ndtri
 
 from recourse_core.arrays import Bools, Floats, Ints
 from recourse_core.job.actions import Strict
-from recourse_core.papers.searches.relaxed_problem import Terrain, uniform_draws
+from recourse_core.papers.searches.relaxed_problem import RelaxedProblem, uniform_draws
 from recourse_core.papers.searches.steps import adam_step, level_gradients, momentum_step, onto_simplices
 
 Start = Literal["self", "mean", "random", "noise"]
 
+# Checking for convergence after every step would take longer than the steps.
 STEPS_BETWEEN_CHECKS = 20
 # A point that only trembles about a kink shows as still over this many checks.
 CHECKS_IN_LONG_WINDOW = 5
@@ -43,9 +44,9 @@ class Descent(Strict):
 
 
 class Objective(Protocol):
-    """What to minimise: a term with a gradient, plus a weighted L1 distance from home that the driver handles.
+    """What to minimise: a term with a gradient, plus a weighted L1 distance from the origin that the driver handles.
 
-    Points have shape (n, copies, coordinates); `people` indexes the terrain; `weights` holds each one's lambda.
+    Points have shape (n, copies, coordinates); `people` indexes the relaxed_problem; `weights` holds each one's lambda.
     """
 
     @property
@@ -83,13 +84,13 @@ class Found:
     """Optimiser steps spent."""
 
 
-def descend(terrain: Terrain, objective: Objective, descent: Descent) -> Found:
+def descend(relaxed_problem: RelaxedProblem, objective: Objective, descent: Descent) -> Found:
     """Runs the search for everyone. A person's result does not depend on the others."""
-    count, width = terrain.origins.shape
+    count, width = relaxed_problem.origins.shape
     found = Found(
-        points=terrain.origins.copy(),
+        points=relaxed_problem.origins.copy(),
         success=np.zeros(count, dtype=bool),
-        relaxed=np.repeat(terrain.origins[:, None], objective.copies, axis=1),
+        relaxed=np.repeat(relaxed_problem.origins[:, None], objective.copies, axis=1),
         closest=np.zeros(count, dtype=int),
         weights=np.zeros(count),
         steps=np.zeros(count, dtype=int),
@@ -97,30 +98,32 @@ def descend(terrain: Terrain, objective: Objective, descent: Descent) -> Found:
     if count and width:
         for with_momentum in (False, True)[: 1 + descent.momentum]:
             if len(waiting := np.flatnonzero(~found.success)):
-                _Loop(terrain, objective, descent, found, with_momentum).run(waiting)
+                _Loop(relaxed_problem, objective, descent, found, with_momentum).run(waiting)
     return found
 
 
-def starting_points(terrain: Terrain, people: Ints, start: Start, copies: int) -> Floats:
+def starting_points(relaxed_problem: RelaxedProblem, people: Ints, start: Start, copies: int) -> Floats:
     """Where each copy starts, within the person's limits."""
-    origins, low, high = (each[people][:, None] for each in (terrain.origins, terrain.low, terrain.high))
+    origins, low, high = (
+        each[people][:, None] for each in (relaxed_problem.origins, relaxed_problem.low, relaxed_problem.high)
+    )
     points = np.repeat(origins, copies, axis=1)
-    if start == "mean" and len(terrain.accepted):
-        points[:] = terrain.accepted.mean(axis=0)
+    if start == "mean" and len(relaxed_problem.accepted):
+        points[:] = relaxed_problem.accepted.mean(axis=0)
     elif start in ("random", "noise"):
-        draws = uniform_draws(terrain.seeds[people], points[0].size, stream=0).reshape(points.shape)
+        draws = uniform_draws(relaxed_problem.seeds[people], points[0].size, stream=0).reshape(points.shape)
         points[:] = low + draws * (high - low) if start == "random" else origins + ndtri(draws)
     np.clip(points, low, high, out=points)
-    for first, end in terrain.categories:
+    for first, end in relaxed_problem.categories:
         empty = points[:, :, first:end].sum(axis=2, keepdims=True) == 0
         points[:, :, first:end] += empty * origins[:, :, first:end]
-    onto_simplices(points, terrain.categories)
+    onto_simplices(points, relaxed_problem.categories)
     return points
 
 
 @dataclass
-class _Walkers:
-    """The people now searching. `moments` and `ground` are stacks, with people on their second axis."""
+class _SearchState:
+    """The people now searching. `moments` and `constants` are stacks, with people on their second axis."""
 
     people: Ints
     rounds: Ints
@@ -129,56 +132,56 @@ class _Walkers:
     anchors: Floats
     """Where they stood when the long window began."""
     moments: Floats
-    ground: Floats
-    """Homes, lower limits, upper limits, the prices of numbers and the prices of levels."""
+    constants: Floats
+    """Origins, lower limits, upper limits, the prices of numbers and the prices of levels."""
 
-    def kept_and_joined(self, keep: Bools, others: "_Walkers") -> "_Walkers":
+    def kept_and_joined(self, keep: Bools, others: "_SearchState") -> "_SearchState":
         joined = {}
         for field in fields(self):
-            axis = int(field.name in ("moments", "ground"))
+            axis = int(field.name in ("moments", "constants"))
             mine = np.compress(keep, getattr(self, field.name), axis=axis)
             joined[field.name] = np.concatenate([mine, getattr(others, field.name)], axis=axis)
-        return _Walkers(**joined)
+        return _SearchState(**joined)
 
 
 class _Loop:
     """One pass through the schedule. Each round starts afresh, so a person's rounds can run in any order."""
 
     def __init__(
-        self, terrain: Terrain, objective: Objective, descent: Descent, found: Found, with_momentum: bool
+        self, relaxed_problem: RelaxedProblem, objective: Objective, descent: Descent, found: Found, with_momentum: bool
     ) -> None:
-        self.terrain = terrain
+        self.relaxed_problem = relaxed_problem
         self.objective = objective
         self.descent = descent
         self.found = found
         self.with_momentum = with_momentum
         self.rounds = len(objective.schedule)
-        self.begun = np.zeros(len(terrain), dtype=int)
-        self.last = np.full(len(terrain), self.rounds - 1)
+        self.begun = np.zeros(len(relaxed_problem), dtype=int)
+        self.last = np.full(len(relaxed_problem), self.rounds - 1)
         """The first round known to succeed for each person, or else the schedule's last."""
-        self.merit = np.full(len(terrain), -1)
-        self.spent = np.zeros((len(terrain), self.rounds), dtype=np.int32)
+        self.merit = np.full(len(relaxed_problem), -1)
+        self.spent = np.zeros((len(relaxed_problem), self.rounds), dtype=np.int32)
 
     def run(self, waiting: Ints) -> None:
-        """Keeps a pool of walkers full: as some finish or move to their next lambda, others join."""
+        """Keeps a pool of state full: as some finish or move to their next lambda, others join."""
         room = max(COORDINATES_AT_ONCE // self.found.relaxed[0].size, LEAST_PEOPLE_AT_ONCE)
-        walkers = self._setting_out(*self._next_rounds(waiting[:room], 1))
+        state = self._setting_out(*self._next_rounds(waiting[:room], 1))
         waiting = waiting[room:]
-        while len(walkers.people):
-            ended = self._walk(walkers)
+        while len(state.people):
+            ended = self._walk(state)
             if not ended.any():
                 continue
-            self._record(walkers, ended)
-            keep = ~ended & (walkers.rounds <= self.last[walkers.people])
-            people = np.setdiff1d(walkers.people, walkers.people[keep])
+            self._record(state, ended)
+            keep = ~ended & (state.rounds <= self.last[state.people])
+            people = np.setdiff1d(state.people, state.people[keep])
             people = people[self.begun[people] <= self.last[people]]
             free = max(room - keep.sum() - len(people), 0)
             people = np.concatenate([people, waiting[:free]])
             waiting = waiting[free:]
             # The last few people run their later rounds ahead of time, side by side.
-            searching = len(people) + len(set(walkers.people[keep][:FEW_POINTS]))
+            searching = len(people) + len(set(state.people[keep][:FEW_POINTS]))
             ahead = max(FEW_POINTS // self.objective.copies // max(searching, 1), 1)
-            walkers = walkers.kept_and_joined(keep, self._setting_out(*self._next_rounds(people, ahead)))
+            state = state.kept_and_joined(keep, self._setting_out(*self._next_rounds(people, ahead)))
         self.found.steps[:] += (self.spent * (np.arange(self.rounds) <= self.last[:, None])).sum(axis=1)
 
     def _next_rounds(self, people: Ints, count: int) -> tuple[Ints, Ints]:
@@ -187,47 +190,47 @@ class _Loop:
         self.begun[people] += count
         return np.repeat(people, count)[needed.ravel()], rounds[needed]
 
-    def _setting_out(self, people: Ints, rounds: Ints) -> _Walkers:
-        terrain = self.terrain
+    def _setting_out(self, people: Ints, rounds: Ints) -> _SearchState:
+        relaxed_problem = self.relaxed_problem
         shape = (len(people), *self.found.relaxed.shape[1:])
-        points = np.empty(shape, dtype=terrain.origins.dtype)
+        points = np.empty(shape, dtype=relaxed_problem.origins.dtype)
         if len(people):
-            points[:] = starting_points(terrain, people, self.descent.start, self.objective.copies)
+            points[:] = starting_points(relaxed_problem, people, self.descent.start, self.objective.copies)
         prices = self.objective.prices(people, self.objective.schedule[rounds])
-        layers = [terrain.origins[people], terrain.low[people], terrain.high[people]]
-        layers += [prices * terrain.numbers, prices * ~terrain.numbers]
-        ground = np.repeat(np.array(layers, dtype=points.dtype)[:, :, None], shape[1], axis=2)
+        layers = [relaxed_problem.origins[people], relaxed_problem.low[people], relaxed_problem.high[people]]
+        layers += [prices * relaxed_problem.numbers, prices * ~relaxed_problem.numbers]
+        constants = np.repeat(np.array(layers, dtype=points.dtype)[:, :, None], shape[1], axis=2)
         moments = np.zeros((2, *shape), points.dtype)
-        return _Walkers(people, rounds, np.zeros_like(people), points, points.copy(), moments, ground)
+        return _SearchState(people, rounds, np.zeros_like(people), points, points.copy(), moments, constants)
 
-    def _walk(self, walkers: _Walkers) -> Bools:
+    def _walk(self, state: _SearchState) -> Bools:
         """Takes the steps up to the next check, and says whose round has ended."""
         descent = self.descent
-        categories = self.terrain.categories.tolist()
-        points = walkers.points
-        weights = self.objective.schedule[walkers.rounds].astype(points.dtype)
+        categories = self.relaxed_problem.categories.tolist()
+        points = state.points
+        weights = self.objective.schedule[state.rounds].astype(points.dtype)
         before = points.copy()
-        for rates, epsilons in zip(*self._rates(walkers.clocks), strict=True):
-            gradients = np.ascontiguousarray(self.objective.gradients(points, walkers.people, weights), points.dtype)
-            level_gradients(points, gradients, walkers.ground, categories)
+        for rates, epsilons in zip(*self._rates(state.clocks), strict=True):
+            gradients = np.ascontiguousarray(self.objective.gradients(points, state.people, weights), points.dtype)
+            level_gradients(points, gradients, state.constants, categories)
             if self.with_momentum:
-                momentum_step(points, gradients, walkers.moments[0], walkers.ground[:4], rates)
+                momentum_step(points, gradients, state.moments[0], state.constants[:4], rates)
             else:
-                adam_step(points, gradients, walkers.moments, walkers.ground, rates, epsilons)
+                adam_step(points, gradients, state.moments, state.constants, rates, epsilons)
             onto_simplices(points, categories)
-        walkers.clocks = np.minimum(walkers.clocks + STEPS_BETWEEN_CHECKS, descent.steps)
+        state.clocks = np.minimum(state.clocks + STEPS_BETWEEN_CHECKS, descent.steps)
         moved = np.abs(points - before).reshape(len(points), -1).max(axis=1)
-        if len(due := np.flatnonzero(walkers.clocks % (STEPS_BETWEEN_CHECKS * CHECKS_IN_LONG_WINDOW) == 0)):
-            drift = np.abs(points[due] - walkers.anchors[due]).max(axis=(1, 2)) / CHECKS_IN_LONG_WINDOW
+        if len(due := np.flatnonzero(state.clocks % (STEPS_BETWEEN_CHECKS * CHECKS_IN_LONG_WINDOW) == 0)):
+            drift = np.abs(points[due] - state.anchors[due]).max(axis=(1, 2)) / CHECKS_IN_LONG_WINDOW
             moved[due] = np.minimum(moved[due], drift)
-            walkers.anchors[due] = points[due]
+            state.anchors[due] = points[due]
         # Written so that a point that has become NaN ends its round too.
-        return (walkers.clocks == descent.steps) | ~(moved >= descent.tolerance * descent.rate)
+        return (state.clocks == descent.steps) | ~(moved >= descent.tolerance * descent.rate)
 
     def _rates(self, clocks: Ints) -> tuple[Floats, Floats]:
         """The rate and Adam's epsilon for each coming step and person, with Adam's bias corrections folded in."""
         descent = self.descent
-        real = self.terrain.origins.dtype
+        real = self.relaxed_problem.origins.dtype
         distinct, index = np.unique(clocks, return_inverse=True)
         ticks = distinct + np.arange(1, min(STEPS_BETWEEN_CHECKS, descent.steps) + 1)[:, None]
         rates = descent.rate * (ticks <= descent.steps)
@@ -238,20 +241,20 @@ class _Loop:
             rates = rates * root / (1 - 0.9**ticks)
         return np.take(rates.astype(real), index, axis=1), np.take((1e-8 * root).astype(real), index, axis=1)
 
-    def _record(self, walkers: _Walkers, ended: Bools) -> None:
+    def _record(self, state: _SearchState, ended: Bools) -> None:
         """Keeps each person's best round: the first in which all copies succeed, or the last in which any does."""
         found = self.found
-        people = walkers.people[ended]
-        rounds = walkers.rounds[ended]
-        relaxed = walkers.points[ended]
+        people = state.people[ended]
+        rounds = state.rounds[ended]
+        relaxed = state.points[ended]
         snapped, success = self._snapped(relaxed, people)
         passed = success.sum(axis=1)
         every = passed == self.objective.copies
         some = passed > 0
-        prices = self.terrain.prices[people] / self.terrain.mads
-        distances = (np.abs(snapped - self.terrain.origins[people][:, None]) * prices[:, None]).sum(axis=2)
+        prices = self.relaxed_problem.prices[people] / self.relaxed_problem.mads
+        distances = (np.abs(snapped - self.relaxed_problem.origins[people][:, None]) * prices[:, None]).sum(axis=2)
         closest = np.where(success | ~some[:, None], distances, np.inf).argmin(axis=1)
-        self.spent[people, rounds] = walkers.clocks[ended]
+        self.spent[people, rounds] = state.clocks[ended]
         np.minimum.at(self.last, people[every], rounds[every])
         merit = np.where(every, 3 * self.rounds - rounds, some * self.rounds + rounds)
         np.maximum.at(self.merit, people, merit)
@@ -267,10 +270,10 @@ class _Loop:
         """Each copy on the nearest allowed values; or further out, where it is only the rounding that fails."""
         points = relaxed.reshape(-1, relaxed.shape[2])
         owners = np.repeat(people, relaxed.shape[1])
-        snapped = self.terrain.snapped(points, owners)
+        snapped = self.relaxed_problem.snapped(points, owners)
         success = self.objective.succeeded(snapped, owners)
-        if self.terrain.steps.any() and len(retry := np.flatnonzero(~success)):
+        if self.relaxed_problem.steps.any() and len(retry := np.flatnonzero(~success)):
             retry = retry[self.objective.succeeded(points[retry], owners[retry])]
-            snapped[retry] = self.terrain.snapped(points[retry], owners[retry], outward=True)
+            snapped[retry] = self.relaxed_problem.snapped(points[retry], owners[retry], outward=True)
             success[retry] = self.objective.succeeded(snapped[retry], owners[retry])
         return snapped.reshape(relaxed.shape), success.reshape(relaxed.shape[:2])

@@ -9,7 +9,7 @@ from pydantic import Field
 from recourse_core.papers.searches.driver import Descent, Found, descend
 from recourse_core.papers.searches.objectives import DiverseHinge, SquaredLoss
 from recourse_core.papers.searches.relaxation import Relaxed
-from recourse_core.papers.searches.relaxed_problem import Terrain
+from recourse_core.papers.searches.relaxed_problem import RelaxedProblem
 from recourse_core.search.task import Proposal, SearchTask
 
 
@@ -17,11 +17,11 @@ class GradientSearch(Descent):
     """A search that is an objective on the shared driver."""
 
     @abstractmethod
-    def objective(self, terrain: Terrain) -> SquaredLoss | DiverseHinge:
+    def objective(self, relaxed_problem: RelaxedProblem) -> SquaredLoss | DiverseHinge:
         """What to minimise for these people."""
 
-    def search(self, terrain: Terrain) -> Found:
-        return descend(terrain, self.objective(terrain), self)
+    def search(self, relaxed_problem: RelaxedProblem) -> Found:
+        return descend(relaxed_problem, self.objective(relaxed_problem), self)
 
     @property
     def needs_accepted(self) -> bool:
@@ -44,7 +44,7 @@ class GradientSearch(Descent):
 
     def _proposal(self, task: SearchTask) -> Proposal:
         relaxed = Relaxed(task, self.needs_accepted)
-        return relaxed.proposal(self.search(relaxed.terrain))
+        return relaxed.proposal(self.search(relaxed.relaxed_problem))
 
 
 class Wachter(GradientSearch):
@@ -55,15 +55,19 @@ class Wachter(GradientSearch):
     rounds: int = Field(default=20, ge=1, le=40)
     """The most values of lambda to try."""
 
-    def objective(self, terrain: Terrain) -> SquaredLoss:
-        return SquaredLoss(terrain, self.weight * 2.0 ** np.arange(self.rounds), terrain.prices / terrain.mads)
+    def objective(self, relaxed_problem: RelaxedProblem) -> SquaredLoss:
+        return SquaredLoss(
+            relaxed_problem, self.weight * 2.0 ** np.arange(self.rounds), relaxed_problem.prices / relaxed_problem.mads
+        )
 
 
 class SparseWachter(Wachter):
     """Wachter's loss with an elastic-net distance in standard deviations, after Dhurandhar et al. (2018)."""
 
-    def objective(self, terrain: Terrain) -> SquaredLoss:
-        return SquaredLoss(terrain, super().objective(terrain).schedule, terrain.prices, squared=True)
+    def objective(self, relaxed_problem: RelaxedProblem) -> SquaredLoss:
+        return SquaredLoss(
+            relaxed_problem, super().objective(relaxed_problem).schedule, relaxed_problem.prices, squared=True
+        )
 
 
 class Prototypes(Wachter):
@@ -76,9 +80,9 @@ class Prototypes(Wachter):
     def needs_accepted(self) -> bool:
         return True
 
-    def objective(self, terrain: Terrain) -> SquaredLoss:
-        schedule = super().objective(terrain).schedule
-        return SquaredLoss(terrain, schedule, self.beta * terrain.prices, squared=True, prototypes=True)
+    def objective(self, relaxed_problem: RelaxedProblem) -> SquaredLoss:
+        schedule = super().objective(relaxed_problem).schedule
+        return SquaredLoss(relaxed_problem, schedule, self.beta * relaxed_problem.prices, squared=True, prototypes=True)
 
 
 class Dice(GradientSearch):
@@ -93,5 +97,5 @@ class Dice(GradientSearch):
     diversity: float = Field(default=1, ge=0)
     """The weight of the distances between them."""
 
-    def objective(self, terrain: Terrain) -> DiverseHinge:
-        return DiverseHinge(terrain, self.weight / 10.0 ** np.arange(self.rounds), self.copies, self.diversity)
+    def objective(self, relaxed_problem: RelaxedProblem) -> DiverseHinge:
+        return DiverseHinge(relaxed_problem, self.weight / 10.0 ** np.arange(self.rounds), self.copies, self.diversity)

@@ -7,19 +7,19 @@ import numpy as np
 from numba import njit
 
 from recourse_core.arrays import Bools, Floats, Ints
-from recourse_core.papers.searches.relaxed_problem import Terrain
+from recourse_core.papers.searches.relaxed_problem import RelaxedProblem
 
 
 @dataclass(frozen=True)
 class SquaredLoss:
     """lambda (f - 1)^2 + an L1 distance: Wachter. With `squared`, Sparse Wachter; with `prototypes` too, Prototypes."""
 
-    terrain: Terrain
+    relaxed_problem: RelaxedProblem
     schedule: Floats
     l1: Floats
     """The L1 weight of each coordinate, for each person."""
     squared: bool = False
-    """Adds the squared distance from home."""
+    """Adds the squared distance from the origin."""
     prototypes: bool = False
     """Adds the squared distance from the nearest accepted training row."""
     copies: int = 1
@@ -29,50 +29,52 @@ class SquaredLoss:
 
     def gradients(self, points: Floats, people: Ints, weights: Floats) -> Floats:
         here = points[:, 0]
-        logits, gradients = self.terrain.slopes.logits_and_gradients(here, people)
-        odds = np.exp(np.clip(logits - self.terrain.targets[people], -60, 25))
+        logits, gradients = self.relaxed_problem.slopes.logits_and_gradients(here, people)
+        odds = np.exp(np.clip(logits - self.relaxed_problem.targets[people], -60, 25))
         refusal = 1 / (1 + odds)
         gradients *= (-2 * weights * odds * refusal * refusal * refusal)[:, None]
         if self.squared:
-            gradients += 2 * (here - self.terrain.origins[people])
-        if self.prototypes and len(self.terrain.accepted):
-            gradients += 2 * (here - self.terrain.accepted[nearest_rows(here, self.terrain.accepted)])
+            gradients += 2 * (here - self.relaxed_problem.origins[people])
+        if self.prototypes and len(self.relaxed_problem.accepted):
+            gradients += 2 * (here - self.relaxed_problem.accepted[nearest_rows(here, self.relaxed_problem.accepted)])
         return gradients[:, None]
 
     def succeeded(self, points: Floats, people: Ints) -> Bools:
-        return reaches_target(self.terrain, points, people)
+        return reaches_target(self.relaxed_problem, points, people)
 
 
 @dataclass(frozen=True)
 class DiverseHinge:
-    """DiCE: the mean hinge of k copies + lambda / k x their distances from home - diversity / k^2 x those between."""
+    """DiCE: the mean hinge of k copies + lambda / k x their distances moved - diversity / k^2 x those between."""
 
-    terrain: Terrain
+    relaxed_problem: RelaxedProblem
     schedule: Floats
     copies: int
     diversity: float
 
     def prices(self, people: Ints, weights: Floats) -> Floats:
-        return self.terrain.prices[people] / self.terrain.mads * (weights[:, None] / self.copies)
+        return self.relaxed_problem.prices[people] / self.relaxed_problem.mads * (weights[:, None] / self.copies)
 
     def gradients(self, points: Floats, people: Ints, weights: Floats) -> Floats:
         owners = np.repeat(people, self.copies)
-        logits, gradients = self.terrain.slopes.logits_and_gradients(points.reshape(len(owners), -1), owners)
+        logits, gradients = self.relaxed_problem.slopes.logits_and_gradients(points.reshape(len(owners), -1), owners)
         gradients = np.ascontiguousarray(gradients).reshape(points.shape)
-        _hinge_and_repulsion(points, logits - self.terrain.targets[owners], gradients, self.spreads)
+        _hinge_and_repulsion(points, logits - self.relaxed_problem.targets[owners], gradients, self.spreads)
         return gradients
 
     @cached_property
     def spreads(self) -> Floats:
         """The reward for a unit of distance between two copies. A switch of level shows in two coordinates."""
-        return self.diversity / self.copies**2 * np.where(self.terrain.numbers, 1 / self.terrain.mads, 0.5)
+        return (
+            self.diversity / self.copies**2 * np.where(self.relaxed_problem.numbers, 1 / self.relaxed_problem.mads, 0.5)
+        )
 
     def succeeded(self, points: Floats, people: Ints) -> Bools:
-        return reaches_target(self.terrain, points, people)
+        return reaches_target(self.relaxed_problem, points, people)
 
 
-def reaches_target(terrain: Terrain, points: Floats, people: Ints) -> Bools:
-    return terrain.slopes.logits(points, people) >= terrain.targets[people]
+def reaches_target(relaxed_problem: RelaxedProblem, points: Floats, people: Ints) -> Bools:
+    return relaxed_problem.slopes.logits(points, people) >= relaxed_problem.targets[people]
 
 
 @njit(cache=True, nogil=True)

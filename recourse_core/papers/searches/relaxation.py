@@ -11,13 +11,14 @@ from recourse_core.arrays import Floats, Ints
 from recourse_core.models.network import NetworkSurface
 from recourse_core.models.scorer import Scorer, factual_logits
 from recourse_core.papers.searches.driver import Found
-from recourse_core.papers.searches.relaxed_problem import Slopes, Terrain, prototype_sample
+from recourse_core.papers.searches.relaxed_problem import RelaxedProblem, Slopes, prototype_sample
 from recourse_core.papers.searches.slopes import DifferenceSlopes, LayerSlopes
 from recourse_core.products import TILE_ROWS, packed, padded, product
 from recourse_core.search.task import Problem, Proposal, SearchTask
 
 # How far finite differences look each way, in standard deviations: far enough to feel a tree's next split.
 DIFFERENCE_SPREAD = 0.5
+# A cap on the training rows that are scored to find prototypes.
 TRAINING_SAMPLE = 4000
 
 _coordinates: "WeakKeyDictionary[Problem, Coordinates]" = WeakKeyDictionary()
@@ -67,7 +68,7 @@ class Coordinates:
             points[:, at] = np.where(codes < end - start - 1, codes, factual[:, at])
         return row_bounds.snap(indices, points)
 
-    def terrain(self, task: SearchTask, slopes: Slopes, accepted: Floats, real: type) -> Terrain:
+    def relaxed_problem(self, task: SearchTask, slopes: Slopes, accepted: Floats, real: type) -> RelaxedProblem:
         row_bounds = task.row_bounds
         origins, low, high = (self.encoded(each) for each in (row_bounds.factual, row_bounds.low, row_bounds.high))
         prices = np.tile(np.array([action.weight for action in self.action_set.actions])[self.column], (len(task), 1))
@@ -81,7 +82,7 @@ class Coordinates:
             prices[:, start:end] = np.where(is_open, costs, 0)
         arrays = {"origins": origins, "low": low, "high": high, "prices": prices, "targets": task.targets}
         arrays |= {"steps": self.steps, "mads": self.mads}
-        return Terrain(
+        return RelaxedProblem(
             slopes=slopes,
             seeds=task.seeds(),
             categories=self.categories,
@@ -91,8 +92,8 @@ class Coordinates:
 
 
 class Relaxed:
-    """Opened linear models and networks give exact gradients. All else, and any job in which one column follows
-    another, is differenced. `with_accepted` also scores training rows, for `terrain.accepted`."""
+    """Converted linear models and networks give exact gradients. All else, and any job in which one column follows
+    another, is differenced. `with_accepted` also scores training rows, for `relaxed_problem.accepted`."""
 
     def __init__(self, task: SearchTask, with_accepted: bool = False) -> None:
         self.task = task
@@ -100,22 +101,22 @@ class Relaxed:
         self.coordinates = Coordinates.of(task.problem)
 
     @cached_property
-    def terrain(self) -> Terrain:
+    def relaxed_problem(self) -> RelaxedProblem:
         task = self.task
         surface = self.task.surface
         accepted = accepted_points(task.problem, task.scorer) if self.with_accepted else task.row_bounds.factual[:0]
         if isinstance(surface, NetworkSurface) and not task.action_set.rules.followers:
-            return self.coordinates.terrain(task, self._opened(surface), accepted, surface.inputs.dtype.type)
+            return self.coordinates.relaxed_problem(task, self._opened(surface), accepted, surface.inputs.dtype.type)
         # A level's probe must outweigh the level that is held now.
         spread = np.where(self.coordinates.numbers, DIFFERENCE_SPREAD, 1.01)[self.coordinates.column]
         slopes = DifferenceSlopes(self._logits, np.maximum(spread, self.coordinates.steps))
-        return self.coordinates.terrain(task, slopes, accepted, np.float64)
+        return self.coordinates.relaxed_problem(task, slopes, accepted, np.float64)
 
     def proposal(self, found: Found) -> Proposal:
         return Proposal.unproved(self.points(found.points, self.task.everyone), found.success)
 
     def points(self, encoded: Floats, indices: Ints) -> Floats:
-        return self.coordinates.decoded(self.task.row_bounds, indices, self.terrain.origins[indices], encoded)
+        return self.coordinates.decoded(self.task.row_bounds, indices, self.relaxed_problem.origins[indices], encoded)
 
     def _logits(self, encoded: Floats, indices: Ints) -> Floats:
         return self.task.logits(indices, self.points(encoded, indices))[0]

@@ -19,7 +19,7 @@ class Slopes(Protocol):
 
 
 @dataclass(frozen=True)
-class Terrain:
+class RelaxedProblem:
     """A number is one coordinate, in standard deviations. A category is a one-hot run, relaxed to the simplex."""
 
     slopes: Slopes
@@ -56,17 +56,17 @@ class Terrain:
         return numbers
 
     def snapped(self, points: Floats, people: Ints, outward: bool = False) -> Floats:
-        """`points` on whole steps and single levels: the nearest ones, or with `outward` those further from home."""
+        """`points` on whole steps and single levels: the nearest, or with `outward` those further from the origin."""
         origins = self.origins[people]
         result = points.copy()
         if (whole := self.steps > 0).any():
             steps = self.steps[whole]
-            home = origins[:, whole]
-            moves = (points[:, whole] - home) / steps
+            origin = origins[:, whole]
+            moves = (points[:, whole] - origin) / steps
             moves = np.sign(moves) * np.ceil(np.abs(moves) - 1e-3) if outward else np.rint(moves)
-            least = np.ceil((self.low[people][:, whole] - home) / steps - 1e-3)
-            most = np.floor((self.high[people][:, whole] - home) / steps + 1e-3)
-            result[:, whole] = home + np.clip(moves, least, most) * steps
+            least = np.ceil((self.low[people][:, whole] - origin) / steps - 1e-3)
+            most = np.floor((self.high[people][:, whole] - origin) / steps + 1e-3)
+            result[:, whole] = origin + np.clip(moves, least, most) * steps
         for start, end in self.categories:
             result[:, start:end] = np.eye(end - start)[points[:, start:end].argmax(axis=1)]
         return result

@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 
 from recourse_core.papers.manipulation.population import Population
-from recourse_core.papers.searches.relaxed_problem import Terrain
+from recourse_core.papers.searches.relaxed_problem import RelaxedProblem
 
 
 def random_layers(sizes, seed=0, dtype=np.float64):
@@ -21,7 +21,7 @@ def population(origins, fixed=None, **changes):
     """People who may move ten standard deviations each way, at a price of 1."""
     count, width = origins.shape
     dtype = origins.dtype
-    terrain = Terrain(
+    relaxed_problem = RelaxedProblem(
         slopes=None,
         origins=origins,
         low=origins - 10,
@@ -35,7 +35,9 @@ def population(origins, fixed=None, **changes):
         accepted=origins[:0],
     )
     fixed = origins[:, :0] if fixed is None else fixed
-    return Population(replace(terrain, **changes), fixed, np.zeros(count, dtype=bool), np.arange(count) % 2 == 0)
+    return Population(
+        replace(relaxed_problem, **changes), fixed, np.zeros(count, dtype=bool), np.arange(count) % 2 == 0
+    )
 
 
 def linear(weights, bias):
@@ -49,8 +51,10 @@ def refused_by_a_network(count, dtype=np.float64, seed=0):
     layers[-1] = (layers[-1][0] * 8, layers[-1][1])
     rows = random.normal(0, 0.6, size=(40 * count, 5)).astype(dtype)
     everyone = population(rows[:, :3].copy(), rows[:, 3:].copy(), mads=np.array([0.7, 1, 1.3], dtype))
-    logits = everyone.under(layers).slopes.logits(everyone.terrain.origins, np.arange(len(rows)))
+    logits = everyone.under(layers).slopes.logits(everyone.relaxed_problem.origins, np.arange(len(rows)))
     layers[-1] = (layers[-1][0], layers[-1][1] - np.median(logits).astype(dtype))
     logits -= np.median(logits)
-    everyone = replace(everyone, terrain=replace(everyone.terrain, accepted=rows[logits > 1, :3][:20].copy()))
+    everyone = replace(
+        everyone, relaxed_problem=replace(everyone.relaxed_problem, accepted=rows[logits > 1, :3][:20].copy())
+    )
     return everyone.take(np.flatnonzero((logits < -0.3) & (logits > -2))[:count]), layers

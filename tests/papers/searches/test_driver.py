@@ -87,7 +87,7 @@ def test_a_result_does_not_depend_on_the_batch(method, start):
 def _own(people, layers, rows):
     slopes = people.under(layers).slopes
     slopes.shares = slopes.shares[rows]
-    return vars(people.take(np.array(rows)).terrain) | {"slopes": slopes}
+    return vars(people.take(np.array(rows)).relaxed_problem) | {"slopes": slopes}
 
 
 @pytest.mark.parametrize("start", ["self", "mean", "random", "noise"])
@@ -124,9 +124,9 @@ def test_momentum_frees_a_search_that_adam_leaves_at_the_start():
     def plateau(points, _):
         return np.where(points[:, 0] < 0.002, 0.1 * points[:, 0] - 1, 9 * points[:, 0] - 1.0178)
 
-    terrain = replace(population(ONE).terrain, slopes=DifferenceSlopes(plateau, np.full(2, 1e-5)))
-    assert not Wachter(weight=20, rounds=1, momentum=False).search(terrain).success[0]
-    assert Wachter(weight=20, rounds=1).search(terrain).success[0]
+    relaxed_problem = replace(population(ONE).relaxed_problem, slopes=DifferenceSlopes(plateau, np.full(2, 1e-5)))
+    assert not Wachter(weight=20, rounds=1, momentum=False).search(relaxed_problem).success[0]
+    assert Wachter(weight=20, rounds=1).search(relaxed_problem).success[0]
 
 
 def test_early_stops_save_steps_and_keep_the_answer():
@@ -137,14 +137,18 @@ def test_early_stops_save_steps_and_keep_the_answer():
 
 
 def test_the_starting_points_are_what_they_say():
-    terrain = population(np.full((2000, 1), 3.0), accepted=np.array([[1.0], [4.0]])).terrain
-    starts = {name: starting_points(terrain, np.arange(2000), name, 1).ravel() for name in ("mean", "random", "noise")}
+    relaxed_problem = population(np.full((2000, 1), 3.0), accepted=np.array([[1.0], [4.0]])).relaxed_problem
+    starts = {
+        name: starting_points(relaxed_problem, np.arange(2000), name, 1).ravel() for name in ("mean", "random", "noise")
+    }
     assert set(starts["mean"]) == {2.5}
     assert kstest(starts["random"], "uniform", (-7, 20)).pvalue > 0.01
     assert kstest(starts["noise"], "norm", (3, 1)).pvalue > 0.01
-    assert not np.array_equal(uniform_draws(terrain.seeds, 2, stream=0), uniform_draws(terrain.seeds, 2, stream=1))
+    assert not np.array_equal(
+        uniform_draws(relaxed_problem.seeds, 2, stream=0), uniform_draws(relaxed_problem.seeds, 2, stream=1)
+    )
 
 
 @pytest.mark.parametrize("shape", [(0, 2), (2, 0)])
 def test_nobody_or_nothing_to_move_ends_at_once(shape):
-    assert not Dice().search(population(np.zeros(shape)).terrain).success.any()
+    assert not Dice().search(population(np.zeros(shape)).relaxed_problem).success.any()

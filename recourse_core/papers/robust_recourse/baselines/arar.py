@@ -7,6 +7,7 @@ from recourse_core.arrays import Floats
 from recourse_core.papers.robust_recourse.baselines.causal import Causal
 from recourse_core.papers.robust_recourse.baselines.margins import Margined, Neighbourhood
 
+# One step finds the worst neighbour under a linear model. The others follow a network's curvature.
 ADVERSARY_STEPS = 3
 
 

@@ -9,11 +9,12 @@ from pydantic import Field
 from recourse_core.arrays import Floats, Ints
 from recourse_core.errors import InputError
 from recourse_core.models.training import Draw, train_heads
-from recourse_core.papers.robust_recourse.baselines.backoff import Easing
+from recourse_core.papers.robust_recourse.baselines.backoff import BackOff
 from recourse_core.papers.robust_recourse.baselines.surrogate import Lines, Surrogated, cheapest_on
 from recourse_core.promise.refits import MIN_ROWS
 from recourse_core.search.task import Problem, Proposal, SearchTask
 
+# Ten halvings narrow an interval to a thousandth of its width.
 HALVINGS = 10
 MAX_COMPONENTS = 20
 _NUDGE = 1e-6
@@ -42,7 +43,7 @@ def worst_refusal(mean: Floats, spread: Floats, radius: Floats) -> Floats:
     return np.sin(np.minimum(angle, np.pi / 2)) ** 2
 
 
-class Dirrac(Surrogated, Easing):
+class Dirrac(Surrogated, BackOff):
     radius: float = Field(0.1, ge=0)
     """How far the weights' true mean and covariance may be from the estimated ones, in Gelbrich distance."""
     budget: float = Field(0.5, ge=0)
@@ -75,7 +76,7 @@ class Dirrac(Surrogated, Easing):
         return pools
 
     def solve_linear(self, task: SearchTask, lines: Lines) -> Proposal:
-        return self.eased(task, lambda part, strength: self._safest(part, lines, strength))
+        return self.backing_off(task, lambda part, strength: self._safest(part, lines, strength))
 
     def _safest(self, task: SearchTask, lines: Lines, strength: float) -> Proposal:
         """The least cost rises with the safety asked for, so bisection finds the safety that the budget buys."""

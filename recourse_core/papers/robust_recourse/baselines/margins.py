@@ -8,13 +8,14 @@ import numpy as np
 
 from recourse_core.arrays import Floats, Ints
 from recourse_core.models.scorer import SmoothSurface
-from recourse_core.papers.robust_recourse.baselines.backoff import Easing
+from recourse_core.papers.robust_recourse.baselines.backoff import BackOff
 from recourse_core.papers.robust_recourse.baselines.surrogate import moved
 from recourse_core.papers.searches.relaxation import DIFFERENCE_SPREAD
 from recourse_core.search.nearest import Nearest
 from recourse_core.search.solvers.incumbents import Incumbents
 from recourse_core.search.task import Proposal, SearchTask
 
+# The margin depends on where the advice lands, so the two are found in turn. This caps the searches.
 ROUNDS = 6
 # A margin is settled once it exceeds what its own answer needs by less than this share.
 SETTLED = 0.02
@@ -50,7 +51,7 @@ class Neighbourhood:
         return self.task.surface.logits(self.task.people, self.columns, self._points(shifts))
 
     def gradients(self, shifts: Floats | float = 0.0) -> Floats:
-        """Exact for an opened smooth model, and otherwise by differences. A missing number has none."""
+        """Exact for a converted smooth model, and otherwise by differences. A missing number has none."""
         task = self.task
         count = len(self.spreads)
         if task.scorer.is_smooth:
@@ -63,13 +64,13 @@ class Neighbourhood:
         return np.where(np.isnan(self.centres[:, :count]), 0, np.nan_to_num(slopes))
 
 
-class Margined(Easing):
+class Margined(BackOff):
     @abstractmethod
     def margins(self, around: Neighbourhood) -> Floats:
         """The log-odds by which each point must clear its target."""
 
     def solve(self, task: SearchTask) -> Proposal:
-        return self.eased(task, self._search)
+        return self.backing_off(task, self._search)
 
     def _search(self, task: SearchTask, strength: float) -> Proposal:
         """Aims at a margin, and then at the one that its answer needs. One round is exact for a linear model."""

@@ -6,17 +6,19 @@ import numpy as np
 from pydantic import Field
 
 from recourse_core.arrays import Floats, Ints
-from recourse_core.papers.robust_recourse.baselines.backoff import Easing
+from recourse_core.papers.robust_recourse.baselines.backoff import BackOff
 from recourse_core.papers.robust_recourse.baselines.surrogate import Lines, Surrogated, cheapest_on
 from recourse_core.search.task import Proposal, SearchTask
 
 
-class Roar(Surrogated, Easing):
+class Roar(Surrogated, BackOff):
     radius: float = Field(0.1, ge=0)
     """How far the bias, and each weight on a standardised number or a level, may move."""
 
     def solve_linear(self, task: SearchTask, lines: Lines) -> Proposal:
-        return self.eased(task, lambda part, strength: cheapest_on(part, _WorstWeights(lines, strength * self.radius)))
+        return self.backing_off(
+            task, lambda part, strength: cheapest_on(part, _WorstWeights(lines, strength * self.radius))
+        )
 
 
 @dataclass(frozen=True)

@@ -26,6 +26,7 @@ from recourse_core.search.task import Proposal, SearchTask
 CATCH_UP = (0.1, 0.3, 1.0, 1.0, 2.0)
 # The stand-ins have no hidden pockets, so a search that finds nothing should give up early.
 EFFORT = 0.1
+# Caps on the linear problems solved for one person, first to reach the boundary and then to move along it.
 APPROACH_STEPS = 8
 MAX_SLIDES = 30
 # Polishing ends once a slide promises to save less than this share of the cost.
