@@ -5,7 +5,8 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from recourse_core.job import Action, Comparison, Csv, Job, Link, MethodChoice, Retraining, Rules, Training
+from recourse_core.job import Accept, Action, Comparison, Csv, Job, Link, MethodChoice, Retraining, Rules, Training
+from recourse_core.job.wording import ColumnWording, Notices, Reason
 
 PAGE = Path(__file__).parent.parent / "docs/job-file.md"
 OPENING = """\
@@ -20,6 +21,7 @@ file. `yes` and `no` are words, not booleans. [Actions](actions.md), [models](mo
 """
 SECTIONS: dict[str, type[BaseModel]] = {
     "Top level": Job,
+    "`accept`": Accept,
     "Each column under `actions`": Action,
     "`rules`": Rules,
     "Each entry of `rules.linked`": Link,
@@ -27,6 +29,9 @@ SECTIONS: dict[str, type[BaseModel]] = {
     "`method`": MethodChoice,
     "`retraining`": Retraining,
     "`training`": Training,
+    "Each entry of `reasons`": Reason,
+    "`notices`": Notices,
+    "Each column under `notices.columns`": ColumnWording,
     "`csv`": Csv,
 }
 

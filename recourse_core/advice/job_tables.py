@@ -126,7 +126,8 @@ def job_names(settings: Settings) -> list[str]:
     """The table's columns as the job spells them."""
     rules = settings.rules
     names = [settings.target, settings.id, settings.time, settings.slices, *(settings.columns or ()), *settings.groups]
-    names += [settings.sample_weight, *settings.actions, *settings.reasons, *rules.derived]
+    names += [settings.sample_weight, *settings.actions, *rules.derived]
+    names += [name for name in settings.reasons if name not in settings.policy]
     names += [name for link in rules.linked for name in (link.column, link.moves)]
     names += [name for members in rules.one_hot.values() for name in members]
     return [name for name in dict.fromkeys(names) if name and name not in rules.one_hot]

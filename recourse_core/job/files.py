@@ -15,6 +15,7 @@ from recourse_core.job.settings import BUILT_IN_MODELS, Job
 
 Model = TypeVar("Model", bound=BaseModel)
 
+# A real job nests five deep and holds a few thousand values. These stop YAML's recursion and its aliases' blow-up.
 MAX_DEPTH = 30
 MAX_VALUES = 1_000_000
 
@@ -132,11 +133,15 @@ def anchored(job: Job, folder: Path) -> Job:
     }
     models = {key: anchored_model(place, folder) for key in ("model", "refit") if (place := getattr(job, key))}
     versions = [anchored_model(place, folder) for place in job.versions]
-    return job.model_copy(update=tables | models | {"versions": versions})
+    notices = job.notices
+    if notices.template:
+        notices = notices.model_copy(update={"template": _anchored_path(notices.template, folder)})
+    return job.model_copy(update=tables | models | {"versions": versions, "notices": notices})
 
 
 def anchored_model(place: str, folder: Path) -> str:
-    if place in BUILT_IN_MODELS:
+    """The place of a model, made absolute where it is a path or a module that lies in `folder`."""
+    if place in BUILT_IN_MODELS or place.startswith("models:/"):
         return place
     if not (code := CODE_REFERENCE.fullmatch(place)):
         return _anchored_path(place, folder)
