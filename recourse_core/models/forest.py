@@ -1,7 +1,7 @@
 """Tree ensembles whose splits are on the table's own columns."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -50,9 +50,18 @@ class Forest:
     def around(self, rows: Rows) -> "ForestSurface":
         return ForestSurface(self, rows.values)
 
+    def rescaled(self, scale: float, shift: float) -> "Forest":
+        """The ensemble whose total, of leaves and bias, is `scale` times this one's, plus `shift`."""
+        nodes = self.nodes._replace(leaves=on_leaf_grid(self.nodes.leaves * scale))
+        return replace(self, nodes=nodes, bias=float(self.bias * scale + shift))
+
     def leaf_total(self, logits: Floats) -> Floats:
         """What the leaves must add up to for these log-odds."""
         return (sigmoid(logits) if self.sums_scores else logits) - self.bias
+
+
+def on_leaf_grid(values: Floats) -> Floats:
+    return np.rint(values / LEAF_GRID) * LEAF_GRID
 
 
 def merged(forests: Sequence[Forest], weights: Sequence[float]) -> Forest:
@@ -71,7 +80,7 @@ def merged(forests: Sequence[Forest], weights: Sequence[float]) -> Forest:
             nodes._replace(
                 roots=roots,
                 branches=np.column_stack([nodes.branches[:, 0] + splits, children]).astype(np.int32),
-                leaves=np.rint(nodes.leaves * weight / LEAF_GRID) * LEAF_GRID,
+                leaves=on_leaf_grid(nodes.leaves * weight),
                 first_level=np.where(nodes.first_level < 0, -1, nodes.first_level + levels),
             )
         )

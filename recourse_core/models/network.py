@@ -1,7 +1,7 @@
 """Linear models and networks, with their preprocessing folded into the first layer."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -80,6 +80,15 @@ class Network:
     @cached_property
     def _first_layer(self) -> tuple[Floats, Floats]:
         return (self.table, self.bias) if self.is_linear else (widened(self.table), widened(self.bias))
+
+    def rescaled(self, scale: float, shift: float) -> "Network":
+        """The model whose log-odds are `scale` times these, plus `shift`."""
+        scale = float(scale)  # unlike NumPy's, Python's floats leave single precision as it is
+        shift = float(shift)
+        if self.is_linear:
+            return replace(self, table=self.table * scale, bias=self.bias * scale + shift)
+        weights = [*self.weights[:-1], self.weights[-1] * scale]
+        return replace(self, weights=weights, biases=[*self.biases[:-1], self.biases[-1] * scale + shift])
 
     def around(self, rows: Rows) -> "NetworkSurface":
         schema = rows.schema

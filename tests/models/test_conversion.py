@@ -171,7 +171,7 @@ def test_a_function_in_a_file_is_read_afresh(tmp_path):
 
 def test_a_skops_file_may_not_run_foreign_code(tmp_path):
     skops.io.dump(make_pipeline(FunctionTransformer(zoo.scoring), LogisticRegression()), tmp_path / "m.skops")
-    with pytest.raises(InputError, match=r"would run tests\.core\.zoo\.scoring"):
+    with pytest.raises(InputError, match=r"would run tests\.support\.zoo\.scoring"):
         load_model(tmp_path / "m.skops")
 
 

@@ -27,7 +27,7 @@ def lazy_backend():
 def devices_used(request, monkeypatch, lazy_backend):
     """Makes `cuda` mean the other device, and notes where the tensors that become arrays were computed."""
     if request.param == "lazy":
-        for module in ("stages.problem", "promise.refits"):
+        for module in ("advice.problem", "promise.refits"):
             monkeypatch.setattr(f"recourse_core.{module}.torch_device", {"cpu": "cpu", "cuda": "lazy"}.get)
         monkeypatch.setattr(torch.optim, "Adam", UnfusedAdam)
     used = set()
