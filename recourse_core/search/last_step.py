@@ -1,4 +1,4 @@
-"""The last step that all advice goes through. Methods only propose."""
+"""The last step that all advice goes through: a solver's proposal becomes an allowed point, with a cost and a score."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from recourse_core.arrays import Bools, Floats, Ints
-from recourse_core.models.scorer import logit
+from recourse_core.search.proofs import is_approximate, is_at_threshold
 from recourse_core.search.task import Proposal, SearchTask
 
 
@@ -40,22 +40,23 @@ def settle(task: SearchTask, proposal: Proposal, indices: Ints | None = None) ->
     indices = task.everyone if indices is None else indices
     row_bounds = task.row_bounds
     factual = row_bounds.factual[indices]
-    points = _storable(
-        task, indices, row_bounds.snap(indices, np.where(proposal.found[:, None], proposal.points, factual))
-    )
+    proposed = np.where(proposal.found[:, None], proposal.points, factual)
+    points = _storable(task, indices, row_bounds.snap(indices, proposed))
     costs = row_bounds.cost(indices, points)
     found = proposal.found & np.isfinite(costs)
     points[~found] = factual[~found]
-    logits, keeps = task.logits(indices, points)
-    # A point that the real model accepts stands, whatever an approximation of it says.
-    disputed = np.flatnonzero(found & ~task.reaches(indices, logits))
-    if len(disputed) and len(disputed := disputed[(task.is_approximate & task.is_at_threshold)[indices[disputed]]]):
-        logits[disputed] = logit(real_scores(task, indices[disputed], points[disputed]))
-    found &= keeps & task.reaches(indices, logits)
+
+    logits, keeps_rules = task.logits(indices, points)
+    short = np.flatnonzero(found & ~task.reaches(indices, logits))
+    if len(short):
+        # A point that the real model accepts stands, whatever an approximation of it says.
+        disputed = short[(is_approximate(task) & is_at_threshold(task))[indices[short]]]
+        scores = real_scores(task, indices[disputed], points[disputed]) if len(disputed) else np.empty(0)
+        logits[disputed] = task.problem.model.acceptance.logits(scores)
+    found &= keeps_rules & task.reaches(indices, logits)
     points[~found] = factual[~found]
-    return Candidates(
-        points, found, proposal.proved & (found == proposal.found), np.where(found, costs, np.nan), logits
-    )
+    proved = proposal.proved & (found == proposal.found)
+    return Candidates(points, found, proved, np.where(found, costs, np.nan), logits)
 
 
 def _storable(task: SearchTask, indices: Ints, points: Floats) -> Floats:
@@ -63,16 +64,17 @@ def _storable(task: SearchTask, indices: Ints, points: Floats) -> Floats:
     row_bounds = task.row_bounds
     cost_table = task.action_set.cost_table
     np.rint(points, out=points, where=cost_table.levels > 0)
-    for at in row_bounds.singles:
-        exact = points[:, at]
-        factual = row_bounds.factual[indices, at].astype(np.float32)
+    for column in row_bounds.singles:
+        exact = points[:, column]
         single = exact.astype(np.float32)
-        if not cost_table.step[at]:
+        if not cost_table.step[column]:
+            # Rounding must not shorten the move, which could lose acceptance, nor carry it past a limit.
+            factual = row_bounds.factual[indices, column].astype(np.float32)
             further = np.nextafter(single, np.where(exact > factual, np.inf, -np.inf).astype(np.float32))
             single = np.where(np.abs(single.astype(float) - factual) < np.abs(exact - factual), further, single)
-            is_outside = (single > row_bounds.high[indices, at]) | (single < row_bounds.low[indices, at])
+            is_outside = (single > row_bounds.high[indices, column]) | (single < row_bounds.low[indices, column])
             single = np.where(is_outside, np.nextafter(single, factual), single)
-        points[:, at] = single
+        points[:, column] = single
     return points
 
 

@@ -1,11 +1,12 @@
 """What a search is given, and what it gives back."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from typing import Protocol
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Protocol, cast
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from recourse_core.actions.action_set import ActionSet
 from recourse_core.actions.row_bounds import RowBounds, row_bounds_for
@@ -14,31 +15,31 @@ from recourse_core.data.rows import Rows
 from recourse_core.data.schema import Schema
 from recourse_core.job.settings import Resolved
 from recourse_core.models.model import Model
-from recourse_core.models.scorer import Scorer, Surface, factual_logits, logit
+from recourse_core.models.scorer import Scorer, Surface, factual_logits
 
 # Log-odds this close below a target may be an exact tie, which the last step settles with the real model.
 TIE = 1e-9
+# The values that a search may hold at once: 32 MB, which keeps a worker small and NumPy's overhead negligible.
 BLOCK_CELLS = 4_000_000
 
 
 @dataclass(frozen=True, eq=False)
-class Problem:
-    """A model, its training rows and the actions allowed. Hashable, so that methods can cache what they fit on it."""
+class SearchProblem:
+    """A model and the actions allowed: all that a search may read. It holds no training row."""
 
     settings: Resolved
-    train: Rows
-    labels: Bools | None
-    """Whether each training row had the favourable outcome; None without a `target`."""
     model: Model
     action_set: ActionSet
+    learned: Mapping[str, NDArray[Any]] = field(default_factory=dict, kw_only=True)
+    """What the solvers learnt from the training rows. `Driver.prepared` fills it, and nothing changes it after."""
 
     @property
     def schema(self) -> Schema:
-        return self.train.schema
+        return self.action_set.schema
 
     @property
     def threshold_logit(self) -> float:
-        return float(logit(self.settings.threshold))
+        return self.model.acceptance.threshold_logit
 
     def least_target(self, scorer: Scorer) -> float:
         """The log-odds at which `scorer` stands for acceptance by today's model, rounding allowed for."""
@@ -48,9 +49,34 @@ class Problem:
         """The task of getting these people accepted, by default by the converted model."""
         scorer = scorer or self.model.scorer
         targets = np.full(len(rows), self.least_target(scorer))
-        return SearchTask(
-            self, row_bounds_for(self.action_set, rows), scorer, scorer.around(rows), np.arange(len(rows)), targets
-        )
+        row_bounds = row_bounds_for(self.action_set, rows)
+        return SearchTask(cast(Problem, self), row_bounds, scorer, scorer.around(rows), np.arange(len(rows)), targets)
+
+
+@dataclass(frozen=True, eq=False, init=False)
+class Problem(SearchProblem):
+    """A search problem with the model's training rows, for whatever is fitted before anyone is advised."""
+
+    train: Rows
+    labels: Bools | None
+    """Whether each training row had the favourable outcome; None without a `target`."""
+
+    def __init__(
+        self,
+        settings: Resolved,
+        train: Rows,
+        labels: Bools | None,
+        model: Model,
+        action_set: ActionSet,
+        learned: Mapping[str, NDArray[Any]] | None = None,
+    ) -> None:
+        super().__init__(settings, model, action_set, learned=learned or {})
+        object.__setattr__(self, "train", train)
+        object.__setattr__(self, "labels", labels)
+
+    def without_training_rows(self) -> SearchProblem:
+        """What a saved adviser keeps. It gives the same advice."""
+        return SearchProblem(self.settings, self.model, self.action_set, learned=self.learned)
 
 
 @dataclass(frozen=True)
@@ -59,8 +85,11 @@ class SearchTask:
 
     problem: Problem
     row_bounds: RowBounds
+    """Each person's own point, and how far they may move."""
     scorer: Scorer
+    """The model to search: today's, converted or not, or a refit."""
     surface: Surface
+    """`scorer`, ready to score changes to these people."""
     people: Ints
     """Each person's index in `surface`."""
     targets: Floats
@@ -80,31 +109,22 @@ class SearchTask:
     def everyone(self) -> Ints:
         return np.arange(len(self))
 
-    @property
-    def is_at_threshold(self) -> Bools:
-        """Who aims at being accepted, and no higher."""
-        return self.targets <= self.problem.least_target(self.scorer)
-
-    @property
-    def is_approximate(self) -> Bools:
-        """For whom the scorer is a conversion of today's model that is not known to be right at every point."""
-        model = self.problem.model
-        if self.scorer is model or self.scorer is not model.scorer:
-            return np.zeros(len(self), dtype=bool)
-        return ~model.is_exact_for(self.row_bounds.rows)
-
     def take(self, indices: Ints | slice) -> "SearchTask":
-        people = self.people[indices]
-        targets = self.targets[indices]
-        offsets = self.offsets
-        offsets = None if offsets is None else offsets[indices]
-        return replace(self, row_bounds=self.row_bounds.take(indices), people=people, targets=targets, offsets=offsets)
+        """The task for some of its people."""
+        return replace(
+            self,
+            row_bounds=self.row_bounds.take(indices),
+            people=self.people[indices],
+            targets=self.targets[indices],
+            offsets=None if self.offsets is None else self.offsets[indices],
+        )
 
     def under(self, scorer: Scorer) -> "SearchTask":
         """The same people, limits and targets, on another model."""
         return replace(self, scorer=scorer, surface=scorer.around(self.row_bounds.rows), people=self.everyone)
 
     def aiming(self, targets: Floats) -> "SearchTask":
+        """The same task with other log-odds to reach."""
         return replace(self, targets=targets)
 
     def factual_logits(self) -> Floats:
@@ -116,6 +136,7 @@ class SearchTask:
         return self.surface.logits(self.people[indices], self.action_set.touched, full), keeps
 
     def reaches(self, indices: Ints, logits: Floats) -> Bools:
+        """Whether these log-odds meet the targets. A converted model may miss by its last bits."""
         return logits >= self.targets[indices] - (0 if self.scorer is self.problem.model else TIE)
 
     def in_blocks(self, search: Callable[["SearchTask"], "Proposal"], points_each: int) -> "Proposal":
@@ -134,6 +155,8 @@ class SearchTask:
 
 @dataclass(frozen=True)
 class Proposal:
+    """A solver's answer to a task."""
+
     points: Floats
     """One row for each person. It need not be on the steps or within the limits: the last step sees to that."""
     found: Bools
@@ -143,6 +166,11 @@ class Proposal:
     @classmethod
     def unproved(cls, points: Floats, found: Bools) -> "Proposal":
         return cls(points, found, np.zeros(len(found), dtype=bool))
+
+    @classmethod
+    def nothing(cls, task: SearchTask) -> "Proposal":
+        """No point for anyone yet, and no proof. `put` fills it in."""
+        return cls.unproved(task.row_bounds.factual.copy(), np.zeros(len(task), dtype=bool))
 
     def put(self, indices: Ints | slice, other: "Proposal") -> None:
         self.points[indices] = other.points

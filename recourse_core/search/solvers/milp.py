@@ -3,6 +3,8 @@
 import numpy as np
 
 from recourse_core.actions.action_set import ActionSet
+from recourse_core.models.forms import is_linear
+from recourse_core.search.solver import BaseSolver
 from recourse_core.search.task import Proposal, SearchTask
 
 MAX_NODES = 2_000
@@ -39,11 +41,20 @@ def _shifts_whole(action_set: ActionSet, follower: str, source: str) -> bool:
     return bool(step) and bool(np.isclose(moved[2] - moved[0], 999 * (moved[1] - moved[0]), rtol=1e-9))
 
 
-def search_program(task: SearchTask) -> Proposal:
-    proposal = Proposal.unproved(task.row_bounds.factual.copy(), np.zeros(len(task), dtype=bool))
-    for person in range(len(task)):
-        _solve(task.take(slice(person, person + 1)), proposal, person)
-    return proposal
+class ProgramSolver(BaseSolver):
+    name = "program"
+
+    def supports(self, task: SearchTask) -> bool:
+        return is_linear(task.scorer) and is_linear_program(task.action_set)
+
+    def is_exact(self, task: SearchTask) -> bool:
+        return True
+
+    def solve(self, task: SearchTask) -> Proposal:
+        proposal = Proposal.nothing(task)
+        for person in range(len(task)):
+            _solve(task.take(slice(person, person + 1)), proposal, person)
+        return proposal
 
 
 def _solve(task: SearchTask, proposal: Proposal, person: int) -> None:

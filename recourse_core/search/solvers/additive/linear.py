@@ -5,7 +5,9 @@ from typing import cast
 import numpy as np
 
 from recourse_core.arrays import Floats, Ints
+from recourse_core.models.forms import is_linear
 from recourse_core.models.scorer import SmoothSurface
+from recourse_core.search.solver import BaseSolver
 from recourse_core.search.solvers.additive.branching import FOUND, OUT_OF_REACH, PROVED
 from recourse_core.search.solvers.additive.knapsack import cheapest_gains
 from recourse_core.search.task import Proposal, SearchTask
@@ -14,6 +16,21 @@ MAX_NODES = 20_000
 QUICK_NODES = 8
 # A quick solve does not branch to save less than this share of the cost.
 QUICK_GAP = 0.003
+
+
+class LinearSolver(BaseSolver):
+    """It ignores inequalities, so the driver searches again for whoever's answer breaks one."""
+
+    name = "linear"
+
+    def supports(self, task: SearchTask) -> bool:
+        return is_linear(task.scorer) and not task.action_set.rules.followers
+
+    def is_exact(self, task: SearchTask) -> bool:
+        return True
+
+    def solve(self, task: SearchTask) -> Proposal:
+        return search_linear(task)
 
 
 def linearised(task: SearchTask, indices: Ints, points: Floats) -> tuple[Floats, Floats]:

@@ -1,0 +1,184 @@
+"""The one way in to a search. The driver chooses the solver, falls back when it fails, and verifies its advice.
+
+Solvers only propose, and never call each other. Advice for a batch of people goes through these steps:
+
+1. `tasks` gives each person the converted model, or the real one if the conversion scores them wrongly.
+2. `solve` runs the first engine that supports the task, and hands on the people that it leaves without an answer.
+3. `settle` (last_step.py) makes each point an allowed one, and `verify` (verify.py) asks the real model.
+4. `advise` searches again for anyone whose advice the real model refused.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from recourse_core.arrays import Bools, Floats, Ints
+from recourse_core.data.rows import Rows
+from recourse_core.errors import InputError
+from recourse_core.job import MethodChoice
+from recourse_core.search.engines import BLACK_BOX, ENGINES, RULE_KEEPING_ENGINES
+from recourse_core.search.last_step import Candidates, settle
+from recourse_core.search.methods import method_for
+from recourse_core.search.proofs import is_approximate, is_at_threshold, proof_holds
+from recourse_core.search.solver import BaseSolver, Solver
+from recourse_core.search.solvers.shortcuts import with_shortcuts
+from recourse_core.search.task import Problem, Proposal, SearchProblem, SearchTask
+from recourse_core.search.verify import Secure, Verified, verify
+
+# The log-odds added to a target after the real model refused advice: ten times what single precision may cost.
+RETRY_MARGIN = 2e-4
+
+
+@dataclass(frozen=True)
+class Driver:
+    """`Driver()` is the default search, `nearest`. It is a `Solver` itself, and holds no state."""
+
+    method: Solver | None = None
+    """A published method or the user's own solver, to use in place of the built-in engines."""
+
+    @property
+    def is_default(self) -> bool:
+        return self.method is None
+
+    def prepared(self, problem: Problem) -> Problem:
+        """The problem, checked, with all that the solvers learn from its training rows. Call it once for a model."""
+        if isinstance(self.method, BaseSolver):
+            self.method.check(problem)
+            problem = self.method.adapted(problem)
+            problem = replace(problem, learned={**problem.learned, **self.method.learn(problem)})
+        if self.method is not None and not self.method.supports(_sample_task(problem)):
+            raise InputError(f"method: {type(self.method).__name__} does not support this model with these rules")
+        return problem
+
+    def engine(self, problem: Problem) -> str | None:
+        """The name of the engine that searches today's model. None where a method does."""
+        return _first_to_support(_sample_task(problem), ENGINES).name if self.is_default else None
+
+    def tasks(self, problem: SearchProblem, rows: Rows, scores: Floats) -> list[tuple[SearchTask, Ints]]:
+        """The tasks for people with these real scores, each with its people's indices in `rows`."""
+        model = problem.model
+        task = problem.task(rows)
+        if model.scorer is model:
+            return [(task, task.everyone)]
+        logits = task.factual_logits()
+        agrees = model.agrees(logits, scores)
+        if agrees.all():
+            return [(task, task.everyone)]
+        converted = np.flatnonzero(agrees)
+        others = np.flatnonzero(~agrees)
+        offsets = np.nan_to_num(model.acceptance.logits(scores) - logits)[others]
+        on_real_model = replace(problem.task(rows.take(others), model), offsets=offsets)
+        return [(task.take(converted), converted), (on_real_model, others)]
+
+    def advise(self, task: SearchTask, secure: Secure | None = None) -> Verified:
+        """Advice that the real model accepts. `secure` moves it on from the cheapest, to keep a promise.
+
+        Where the real model refuses it, the search aims a little higher, and then runs on the real model itself.
+        """
+        verified, is_refused = self._attempt(task, secure)
+        refused = np.flatnonzero(is_refused)
+        for scorer in (task.scorer, task.problem.model):
+            if not len(refused):
+                break
+            retry = task.take(refused).under(scorer)
+            found, is_refused = self._attempt(retry.aiming(retry.targets + RETRY_MARGIN), secure)
+            verified.put(refused, found)
+            refused = refused[is_refused]
+        return verified
+
+    def search(self, task: SearchTask) -> Candidates:
+        """Allowed points that reach the targets on the task's model. The real model has not been asked."""
+        return settle(task, self.solve(task))
+
+    def supports(self, task: SearchTask) -> bool:
+        return True
+
+    def is_exact(self, task: SearchTask) -> bool:
+        return (self._method_for(task) or _first_to_support(task, ENGINES)).is_exact(task)
+
+    def solve(self, task: SearchTask) -> Proposal:
+        """The proposal of the method, or of the engines, with only those proofs that hold for the real model."""
+        if (method := self._method_for(task)) is not None:
+            proposal = method.solve(task)
+            return replace(proposal, proved=proposal.proved & method.is_exact(task) & proof_holds(task))
+        proposal = _run_engines(task) if self.is_exact(task) else with_shortcuts(task, _run_engines)
+        proposal.proved[~proof_holds(task)] = False
+        # That an approximation of the model accepts nothing does not show that the model does not.
+        missed = np.flatnonzero(~proposal.found & is_approximate(task) & is_at_threshold(task))
+        if task.effort >= 1 and len(missed):
+            proposal.put(missed, self.solve(task.take(missed).under(task.problem.model)))
+        return proposal
+
+    def _method_for(self, task: SearchTask) -> Solver | None:
+        """A method may decline a task, such as a retry on the real model. The engines then take it."""
+        return self.method if self.method is not None and self.method.supports(task) else None
+
+    def _attempt(self, task: SearchTask, secure: Secure | None) -> tuple[Verified, Bools]:
+        """One search, and who should be searched again."""
+        proposal = self.solve(task)
+        cheapest = settle(task, proposal)
+        # An engine's point fails the last step only by rounding. A published method may simply miss its target.
+        is_lost = proposal.found & ~cheapest.found & self.is_default
+        verified, is_refused = verify(task, cheapest, secure)
+        return verified, is_refused | is_lost
+
+
+def driver_for(method: MethodChoice | Solver) -> Driver:
+    """The driver of a job's `method`, or of the user's own solver."""
+    solver = method_for(method) if isinstance(method, MethodChoice) else method
+    if isinstance(solver, Driver):
+        return solver
+    if not isinstance(solver, Solver) and isinstance(method, MethodChoice):
+        return Driver(_Published(solver))
+    if isinstance(solver, type) or not isinstance(solver, Solver):
+        raise InputError("method: give a method's name, or an object with the methods supports, solve and is_exact")
+    return Driver(solver)
+
+
+@dataclass(frozen=True)
+class _Published(BaseSolver):
+    inner: object
+
+    def solve(self, task: SearchTask) -> Proposal:
+        return self.inner.solve(task)  # type: ignore
+
+    def is_exact(self, task: SearchTask) -> bool:
+        return True
+
+    def check(self, problem: Problem) -> None:
+        getattr(self.inner, "check", id)(problem)
+
+    def adapted(self, problem: Problem) -> Problem:
+        return getattr(self.inner, "adapted", lambda same: same)(problem)
+
+
+def _run_engines(task: SearchTask) -> Proposal:
+    """The best engine's answers, and a slower engine's wherever that one found nothing or broke a rule."""
+    if not len(task) or not len(task.action_set.rays[0]):
+        # Nothing can change, so there is no advice.
+        return replace(Proposal.nothing(task), proved=np.ones(len(task), dtype=bool))
+    engine = _first_to_support(task, ENGINES)
+    proposal = engine.solve(task)
+    if engine is BLACK_BOX:
+        return proposal
+
+    unanswered = np.flatnonzero(~proposal.found & ~proposal.proved)
+    if task.effort >= 1 and len(unanswered):
+        rest = task.take(unanswered)
+        proposal.put(unanswered, engine.improve(rest, BLACK_BOX.solve(rest)))
+
+    # The fast engines may ignore rules. Where their answer keeps them anyway it stands, and so does its proof.
+    if engine not in RULE_KEEPING_ENGINES and task.action_set.rules.inequalities:
+        keeps_rules = task.row_bounds.complete(task.everyone, proposal.points)[1]
+        if len(broken := np.flatnonzero(proposal.found & ~keeps_rules)):
+            proposal.put(broken, _first_to_support(task, RULE_KEEPING_ENGINES).solve(task.take(broken)))
+    return proposal
+
+
+def _first_to_support(task: SearchTask, engines: tuple[BaseSolver, ...]) -> BaseSolver:
+    return next(engine for engine in engines if engine.supports(task))
+
+
+def _sample_task(problem: Problem) -> SearchTask:
+    """A task on today's model, to ask solvers whether they support it."""
+    return problem.task(problem.train.take(slice(1)))
