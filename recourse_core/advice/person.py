@@ -1,12 +1,14 @@
 """One person's advice in plain words, for the report and for `recourse show`."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from recourse_core.advice.summary import categories
+from recourse_core.models.acceptance import Acceptance
 from recourse_core.report.page import Card, Tone
-from recourse_core.report.words import listed, number, percent
+from recourse_core.report.scores import acceptance_of, score_text, threshold_text
+from recourse_core.report.words import listed, percent
 
 TONES: dict[str, Tone] = {
     "approved": "faint",
@@ -31,11 +33,12 @@ def person_card(title: str, row: Mapping[str, Any], about: Mapping[str, Any]) ->
     status = row["status"]
     if status == "invalid":
         return Card(title, f"This row could not be scored: {row['detail']}", tone=TONES[status])
-    lead = f"{'Accepted' if status == 'approved' else 'Refused'} with a score of {percent(row['score'])}."
+    acceptance = acceptance_of(about)
+    lead = _decision(row, acceptance)
     changes = sorted(row["changes"] or [], key=lambda change: change["follows"])
-    footer = [_result(row), _promise(row, about)] if status in ("advised", "fragile") else []
+    footer = [_result(row, acceptance), _promise(row, about)] if status in ("advised", "fragile") else []
     # Runs of format 1 may have no `cheapest_changes`.
-    if (cheapest := row.get("cheapest_changes")) and cheapest != row["changes"]:
+    if (cheapest := row.get("cheapest_changes")) and _targets(cheapest) != _targets(row["changes"]):
         asked = [_change(each, each["column"] in categories(about)) for each in cheapest if not each["follows"]]
         footer.append(
             f"The least that works today, with no promise: {listed(each[0].lower() + each[1:] for each in asked)}."
@@ -44,6 +47,19 @@ def person_card(title: str, row: Mapping[str, Any], about: Mapping[str, Any]) ->
         footer.append(f"Main reasons for the refusal: {listed(row['reasons'])}.")
     lines = [_change(each, each["column"] in categories(about)) for each in changes]
     return Card(title, f"{lead} {_OUTCOMES[status]}", lines, footer, TONES[status])
+
+
+def _targets(changes: Sequence[Mapping[str, Any]]) -> dict[str, str]:
+    return {change["column"]: change["to"] for change in changes}
+
+
+def _decision(row: Mapping[str, Any], acceptance: Acceptance) -> str:
+    score = score_text(row["score"], acceptance)
+    if row["status"] == "approved":
+        return f"Accepted with a score of {score}."
+    if acceptance.accepts(row["score"]):
+        return f"Refused by a policy rule, although the score of {score} is enough."
+    return f"Refused with a score of {score}, where it takes {threshold_text(acceptance)}."
 
 
 def _change(change: Mapping[str, Any], is_category: bool) -> str:
@@ -57,7 +73,20 @@ def _change(change: Mapping[str, Any], is_category: bool) -> str:
         after = _grouped(after)
     if change["follows"]:
         return f"{change['column']} then goes from {before} to {after}"
-    return f"{verb} {change['column']} from {before} to {after}"
+    return f"{verb} {change['column']} from {before} to {after}{_range(change)}"
+
+
+def _range(change: Mapping[str, Any]) -> str:
+    """The other values that will do, as the end of a sentence. Runs of 0.2.0 have no ranges."""
+    low = change.get("low")
+    high = change.get("high")
+    if low is None or high is None or low == high:
+        return ""
+    if change["to"] == low:
+        return f" or more, up to {_grouped(high)}"
+    if change["to"] == high:
+        return f" or less, down to {_grouped(low)}"
+    return f" (anything from {_grouped(low)} to {_grouped(high)} will do)"
 
 
 def _grouped(digits: str) -> str:
@@ -65,9 +94,9 @@ def _grouped(digits: str) -> str:
     return re.sub(r"^(?!(19|20)\d\d$)-?\d{4,}", lambda whole: f"{int(whole[0]):,}", digits.removesuffix(".0"))
 
 
-def _result(row: Mapping[str, Any]) -> str:
-    proof = ", proved to be the least" if row["proved"] else ""
-    return f"The score becomes {percent(row['advised_score'])}, at a cost of {number(row['cost'])}{proof}."
+def _result(row: Mapping[str, Any], acceptance: Acceptance) -> str:
+    proof = " No allowed change that takes less effort would do." if row["proved"] else ""
+    return f"The score becomes {score_text(row['advised_score'], acceptance)}.{proof}"
 
 
 def _promise(row: Mapping[str, Any], about: Mapping[str, Any]) -> str:

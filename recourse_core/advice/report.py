@@ -1,63 +1,62 @@
-"""report.html of an advise run, for a risk manager."""
+"""report.html of an advise run, for a risk manager, and what the terminal and Prefect show of it."""
 
-import math
 from collections.abc import Mapping
 from typing import Any
 
 from recourse_core.advice.person import TONES, person_card
+from recourse_core.advice.report_effort import ROWS_SHOWN, asks_section, asks_table, effort_section, typical_change
+from recourse_core.advice.report_groups import group_section, group_table, outcomes
 from recourse_core.advice.report_promise import promise_sections
-from recourse_core.advice.summary import ratio, spread
 from recourse_core.advice.tally import Tally
 from recourse_core.data.groups import SMALL_GROUP
+from recourse_core.report.gaps import gap_sentence
+from recourse_core.report.origin import Origin, show_command
 from recourse_core.report.page import (
     Bar,
     Block,
     Cards,
-    Histogram,
+    Command,
     Note,
+    Plot,
     Section,
-    Stack,
     Stat,
     Stats,
     Table,
+    TextTable,
     render_page,
 )
-from recourse_core.report.words import NONE, counted, listed, number, percent, signed_percent
+from recourse_core.report.plots import bar_chart
+from recourse_core.report.scores import acceptance_of, threshold_text
+from recourse_core.report.terms import terms_section
+from recourse_core.report.words import counted, percent, signed_percent
 
 Figures = Mapping[str, Any]
 
-ROWS_SHOWN = 12
-OUTCOMES = {
-    "advised": "Advised",
-    "fragile": "Fragile: works today, no promise",
-    "impossible": "Impossible: no allowed change works",
-    "not_found": "None found",
-}
-COST_UNITS = {
-    "l1": "moving a number by one standard deviation, or a category by one level, times the column's weight",
-    "mad": "moving a number by one median absolute deviation, or a category by one level, times the column's weight",
-    "percentile": "moving a number across all percentiles, or a category by one level, times the column's weight",
-    "pfc": "moving a number by one standard deviation, or a category by one level, times how hard it was judged",
-}
+# Two rows of three on a wide screen.
+CARDS_SHOWN = 6
 
 
-def advice_report(tally: Tally, about: Mapping[str, Any]) -> str:
-    """The page. `about` is the adviser's description of the job."""
+def advice_report(tally: Tally, about: Mapping[str, Any], origin: Origin | None = None) -> str:
+    """The page. `about` is the adviser's description of the job, and `origin` is None for a result made in Python."""
     summary = tally.summary(about)
+    origin = origin or Origin(about["model"], {"Applicants": f"{summary['applicants']:,} rows, given in Python"})
     sections = [Section("", _top(summary))]
-    if summary["refused"]:
-        sections += [_by_group(name, groups, summary) for name, groups in summary["groups"].items()]
     if summary["with_advice"]:
-        sections += [_asks(summary), _costs(tally, summary), *promise_sections(summary)]
+        sections.append(asks_section(summary))
+    if summary["refused"]:
+        sections += [group_section(name, summary) for name in summary["groups"]]
     if summary["reasons"]:
         sections.append(_reasons(summary))
     if tally.examples:
-        sections.append(_people(tally, about))
-    return render_page("Recourse advice", finding(summary), [*sections, _job(about)])
+        sections.append(_people(tally, about, origin))
+    if summary["with_advice"]:
+        sections += [*promise_sections(summary), effort_section(tally, summary)]
+    terms = terms_section(["Promised advice", "Fragile advice", "No advice", "Effort", "Drift"], about["cost"])
+    return render_page("Recourse advice", finding(summary), [*sections, _job(about), terms], origin)
 
 
 def finding(summary: Figures) -> str:
-    """The run in one sentence."""
+    """What the run found, for someone who reads nothing else."""
     refused = summary["refused"]
     helped = summary["with_advice"]
     status = summary["status"]
@@ -72,14 +71,14 @@ def finding(summary: Figures) -> str:
         return f"{start} none got advice."
     promise = summary["invalidation"]
     if promise["target"] is None:
-        return f"{start} {percent(helped / refused)} got advice that works today, with no promise about retraining."
+        return f"{start} {helped:,} were told what to change. It works today, but may not once the model is retrained."
     if not status["advised"]:
-        return f"{start} {percent(helped / refused)} got advice that works today, but none of it meets the promise."
-    update = "retraining" if promise["covers_drift"] else "routine retraining"
-    share = percent(status["advised"] / refused)
+        return f"{start} {helped:,} were told what to change. It works today, but none of it meets the promise."
+    start += f" {status['advised']:,} got promised advice:"
     if bound := promise["bound_among_advised"]:
-        return f"{start} {share} got promised advice, of which {update} should void at most {percent(bound)}."
-    return f"{start} {share} got advice that every model covered by the promise accepts."
+        update = "retraining" if promise["covers_drift"] else "routine retraining"
+        return f"{start} on average, at most {percent(bound)} of it stops working at the next {update}."
+    return f"{start} every model that the promise covers accepts it."
 
 
 def drift_note(summary: Figures) -> Note:
@@ -108,133 +107,66 @@ def headline(summary: Figures) -> list[Stat]:
     stats = [Stat(f"{refused:,}", "Refused", f"of {counted(summary['applicants'], 'applicant', 'applicants')}")]
     if refused:
         fragile = f"and {status['fragile']:,} more with fragile advice" if status["fragile"] else ""
-        stats.append(
-            Stat(f"{status['advised']:,}", "Advised", fragile or f"{percent(status['advised'] / refused)} of those")
-        )
-        stats.append(Stat(number(cost["mean"]), "Mean cost", f"{percent(cost['share_without_advice'])} got no advice"))
+        stats += [
+            Stat(f"{status['advised']:,}", "Advised", fragile or f"{percent(status['advised'] / refused)} of those"),
+            Stat(
+                f"{refused - summary['with_advice']:,}",
+                "No advice",
+                f"{percent(cost['share_without_advice'])} of the refused",
+            ),
+        ]
+    if common := _common_changes(summary):
+        name, column = next(iter(common.items()))
+        detail = f"{name}, in {percent(column['share'])} of advice"
+        stats.append(Stat(typical_change(column, levels=1), "Most often asked", detail))
     if summary["invalidation"]["target"] is not None and cost["added_by_promise"] is not None:
-        stats.append(
-            Stat(signed_percent(cost["added_by_promise"]), "Promise adds", "to the cost of the cheapest advice")
-        )
+        stats.append(Stat(signed_percent(cost["added_by_promise"]), "Promise adds", "to the effort that works today"))
     return stats
 
 
-def _outcomes(figures: Figures) -> Stack:
-    return Stack([(label, figures["status"][status], TONES[status]) for status, label in OUTCOMES.items()])
+def tables(summary: Figures) -> list[TextTable]:
+    """The report's main tables as text."""
+    found = []
+    if common := _common_changes(summary):
+        found.append(TextTable.of("advise-changes", "What people are asked to do", asks_table(common)))
+    large = {}
+    for name, groups in summary["groups"].items():
+        large |= {f"{name}: {label}": each for label, each in groups.items() if each["refused"] >= SMALL_GROUP}
+    if large:
+        title = f"Groups with at least {SMALL_GROUP} people refused"
+        found.append(TextTable.of("advise-groups", title, group_table("Group", large, summary)))
+    return found
+
+
+def pictures(summary: Figures) -> list[Plot]:
+    """For Prefect's artifacts."""
+    found = []
+    if summary["applicants"]:
+        shares = {status: count / summary["applicants"] for status, count in summary["status"].items()}
+        found.append(bar_chart(shares, "Applicants by status"))
+    if asked := {name: column["share"] for name, column in list(summary["columns"].items())[:ROWS_SHOWN]}:
+        found.append(bar_chart(asked, "Share of advice that changes each column"))
+    return found
+
+
+def _common_changes(summary: Figures) -> dict[str, Figures]:
+    """These leave the run's folder, and the typical change of a few people would be their own."""
+    return {name: column for name, column in summary["columns"].items() if column["people"] >= SMALL_GROUP}
 
 
 def _top(summary: Figures) -> list[Block]:
     blocks: list[Block] = [Stats(headline(summary))]
     if summary["refused"]:
-        blocks.append(_outcomes(summary))
+        blocks.append(outcomes(summary))
+    if summary["gaps"]:
+        text = "That is more than chance. The command “recourse audit” looks into it."
+        blocks.append(Note(gap_sentence(summary["gaps"][0]), text))
     if summary["with_advice"]:
         blocks.append(drift_note(summary))
     if invalid := summary["status"]["invalid"]:
         text = "They are in none of the shares below. The column detail of the advice table names the value at fault."
         blocks.append(Note(f"{counted(invalid, 'row', 'rows')} could not be scored.", text, "bad"))
     return blocks
-
-
-def _by_group(name: str, groups: Mapping[str, Figures], summary: Figures) -> Section:
-    promised = summary["invalidation"]["target"] is not None
-    highest = max((each["cost"]["mean"] or 0 for each in groups.values()), default=0) or 1
-    columns = [name, "Applicants", "Refused", "Outcome of the refused", "No advice", "Mean cost"]
-    rows = []
-    for label, each in sorted(groups.items(), key=lambda item: -item[1]["applicants"]):
-        cost = each["cost"]
-        is_withheld = each["with_advice"] is None
-        mean = "no advice" if each["refused"] and not is_withheld else NONE
-        row: list[str | Bar | Stack] = [
-            label + (" †" if is_withheld else ""),
-            f"{each['applicants']:,}",
-            f"{each['refused']:,} ({percent(ratio(each['refused'], each['applicants']))})",
-            NONE if is_withheld else _outcomes(each),
-            percent(cost["share_without_advice"]),
-            mean if cost["mean"] is None else Bar(cost["mean"] / highest, number(cost["mean"])),
-        ]
-        if promised:
-            row += [percent(each["invalidation"]["share_without_promise"]), signed_percent(cost["added_by_promise"])]
-        rows.append(row)
-    if promised:
-        columns += ["No promise", "Promise adds"]
-    notes = []
-    if any(each["with_advice"] is None for each in groups.values()):
-        notes.append(f"† Fewer than {SMALL_GROUP} people refused, so their advice is not shown.")
-    if hidden := summary["people_in_small_groups"][name]:
-        notes.append(f"Left out: {counted(hidden)} in groups of fewer than {SMALL_GROUP}.")
-    return Section(f"By {name}", [*_gaps(groups), Table(columns, rows, " ".join(notes)) if rows else " ".join(notes)])
-
-
-def _gaps(groups: Mapping[str, Figures]) -> list[str]:
-    """The widest gaps between groups of some size. A cost is never named without the share left without advice."""
-    large = {label: each["cost"] for label, each in groups.items() if each["refused"] >= SMALL_GROUP}
-    costs = sorted((cost["mean"], label) for label, cost in large.items() if cost["mean"])
-    sentences = [f"Nobody in {label} got advice." for label, cost in large.items() if cost["mean"] is None]
-    if len(costs) > 1:
-        (low, cheap) = costs[0]
-        (high, dear) = costs[-1]
-        sentences.append(
-            f"Advice costs {percent(high / low - 1)} more for {dear} than for {cheap}. "
-            f"Of those refused, {percent(large[dear]['share_without_advice'])} and "
-            f"{percent(large[cheap]['share_without_advice'])} got no advice, and are not in these costs. "
-            "The command “recourse audit” tells whether such a gap is more than chance."
-        )
-    return [" ".join(sentences)] if sentences else []
-
-
-def _typical(column: Figures) -> str:
-    if "levels" in column:
-        return "to " + (listed(list(column["levels"])[:2], "or") or "another level")
-    change = column["median_change"]
-    return f"{'up' if change > 0 else 'down'} by {abs(change):,.12g}"
-
-
-def _asks(summary: Figures) -> Section:
-    columns = summary["columns"]
-    asked = sum(each["people"] for each in columns.values()) / summary["with_advice"]
-    shown = list(columns)[:ROWS_SHOWN]
-    rows: list[list[str | Bar]] = [
-        [name, Bar(columns[name]["share"], percent(columns[name]["share"])), _typical(columns[name])] for name in shown
-    ]
-    rest = f"summary.json has the other {len(columns) - len(shown)} columns." if len(columns) > len(shown) else ""
-    blocks: list[Block] = [
-        f"A piece of advice asks for {asked:.1f} changes on average.",
-        Table(["Column", "Share of advice that changes it", "Typical change"], rows, rest, words=[2]),
-    ]
-    for name, groups in summary["groups"].items():
-        shares = [
-            [label, *(percent(each["columns"].get(column, {"share": 0})["share"]) for column in shown[:6])]
-            for label, each in sorted(groups.items(), key=lambda item: -item[1]["applicants"])
-            if each["with_advice"]
-        ]
-        if shares:
-            blocks.append(Table([name, *shown[:6]], shares, f"Share of advice that changes each column, by {name}."))
-    return Section("What the advice asks for", blocks)
-
-
-def _costs(tally: Tally, summary: Figures) -> Section:
-    cost = summary["cost"]
-    text = (
-        f"Half of the advice costs {number(cost['median'])} or less, and nine in ten {number(cost['p90'])} or less. "
-        f"That leaves out the {percent(cost['share_without_advice'])} of refused people who got none. "
-        f"A cost of 1 is {COST_UNITS[summary['job']['cost']]}."
-    )
-    if cost["share_proved_least"] and summary["invalidation"]["target"] is None:
-        text += f" For {percent(cost['share_proved_least'])} of the advice, the cost is proved to be the least."
-    return Section("What it costs", [text, _histogram(spread(tally.overall, "cost"), cost)])
-
-
-def _histogram(costs: list[tuple[float, int]], cost: Figures) -> Histogram:
-    # A few dear cases would squeeze everyone else into one bar, so the last bar may be open-ended.
-    top = min(cost["max"], 2 * cost["p90"]) or cost["max"] or 1
-    power = 10 ** math.floor(math.log10(top / 20))
-    width = next(power * step for step in (1, 2, 2.5, 5, 10) if top / (power * step) < 20)
-    counts = [0] * (int(top / width + 1e-9) + 1)
-    for value, count in costs:
-        counts[min(int(value / width + 1e-9), len(counts) - 1)] += count
-    edges = [f"{place * width:g}" if place % 2 == 0 else "" for place in range(len(counts) + 1)]
-    tail = f" The last bar runs up to {number(cost['max'])}." if cost["max"] >= width * len(counts) else ""
-    return Histogram(counts, edges, f"People by the cost of their advice.{tail}")
 
 
 def _reasons(summary: Figures) -> Section:
@@ -246,24 +178,25 @@ def _reasons(summary: Figures) -> Section:
     return Section("Why people were refused", [text, Table(["Reason", "Share of refusals that give it"], rows)])
 
 
-def _people(tally: Tally, about: Mapping[str, Any]) -> Section:
+def _people(tally: Tally, about: Mapping[str, Any], origin: Origin) -> Section:
     # One person for each status and set of changed columns, so that the cards differ.
     kinds: dict[tuple[str, ...], Mapping[str, Any]] = {}
     for row in tally.examples:
         kinds.setdefault((row["status"], *sorted(change["column"] for change in row["changes"] or [])), row)
     by_status = {status: [row for row in kinds.values() if row["status"] == status] for status in TONES}
     others = [rows[0] for status, rows in by_status.items() if rows and status != "advised"]
-    shown = by_status["advised"][: 6 - len(others)] + others
-    cards = [person_card(f"{about['id']} {row['id']}", row, about) for row in shown]
-    return Section(
-        "A few people's advice", ["The command “recourse show” prints the same for anyone in the run.", Cards(cards)]
-    )
+    shown = by_status["advised"][: CARDS_SHOWN - len(others)] + others
+    cards = Cards([person_card(f"{about['id']} {row['id']}", row, about) for row in shown])
+    if origin.folder is None:
+        return Section("A few people's advice", ["The result's table “advice” has a row for everyone.", cards])
+    text = f"To read anyone's advice, give their {about['id']} to this command:"
+    return Section("A few people's advice", [text, Command(show_command(origin.folder, shown[0]["id"])), cards])
 
 
 def _job(about: Mapping[str, Any]) -> Section:
     engine = f" ({about['engine']} engine)" if about["engine"] else ""
     text = (
-        f"The model ({about['model']}) accepts people whose score is {percent(about['threshold'])} or more. "
+        f"The model ({about['model']}) accepts people whose score is {threshold_text(acceptance_of(about))}. "
         f"Advice comes from the search {about['method']}{engine}, and each piece was scored again with "
         "that model. Only these columns may change."
     )
@@ -271,4 +204,6 @@ def _job(about: Mapping[str, Any]) -> Section:
     blocks: list[Block] = [text, Table(["Column", "Allowed change", "Weight"], rows, words=[1]), *about["notes"]]
     if about["rules"]:
         blocks.append(Table(["Rules across columns"], [[rule] for rule in about["rules"]]))
+    if policy := about.get("policy"):
+        blocks.append(Table(["Policy rules, which apply whatever the model says"], [[rule] for rule in policy]))
     return Section("What the job allowed", blocks)

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from recourse_core.report.page import Bar, Block, Section, Table
-from recourse_core.report.words import NONE, counted, number, percent, signed_percent
+from recourse_core.report.words import NONE, counted, percent, signed_percent
 
 Figures = Mapping[str, Any]
 
@@ -43,10 +43,8 @@ def _terms(summary: Figures) -> Section:
         )
         rows.append(["Among the advised", text])
     if cost["added_by_promise"] is not None:
-        before = number(cost["advised_mean_without_promise"])
-        after = number(cost["advised_mean"])
-        added = signed_percent(cost["added_by_promise"])
-        rows.append(["Price", f"The mean cost for the advised goes from {before} to {after} ({added})."])
+        added = percent(cost["added_by_promise"])
+        rows.append(["Price", f"Promised advice takes {added} more effort than the least that works today."])
     without = f"{percent(promise['share_without_promise'])} of refused people"
     if promise["fragile_mean_bound"] is not None:
         without += (
@@ -70,7 +68,7 @@ def _prices(promise: Figures) -> Section:
     caption = f"Measured on {counted(promise['prices'][0]['people'])} whom the model refuses."
     if not all(entry["has_enough_replays"] for entry in promise["prices"]):
         caption += " † A rough figure: a run at this target would replay more retrainings."
-    columns = ["At most this share lost", "Refused people who would get promised advice", "Added to their cost"]
+    columns = ["At most this share lost", "Refused people who would get promised advice", "Added to their effort"]
     return Section("What another promise would cost", [Table(columns, rows, caption)])
 
 

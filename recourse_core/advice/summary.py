@@ -2,10 +2,13 @@
 
 from collections import Counter
 from collections.abc import Mapping
+from dataclasses import asdict
 from itertools import accumulate
 from typing import TYPE_CHECKING, Any
 
 from recourse_core.data.groups import SMALL_GROUP
+from recourse_core.report.gaps import Group, Grouping, compare_groups
+from recourse_core.report.scores import acceptance_of
 
 if TYPE_CHECKING:
     from recourse_core.advice.tally import Tally
@@ -37,8 +40,21 @@ def summarise(tally: "Tally", about: Mapping[str, Any]) -> dict[str, Any]:
         summary["people_in_small_groups"][name] = summary["applicants"] - sum(
             each["applicants"] for each in shown.values()
         )
+    groupings = [_grouping(name, groups) for name, groups in tally.groups.items()]
+    summary["gaps"] = compare_groups(groupings, has_promise=about["invalidation"] is not None).gaps
     summary["job"] = {key: about[key] for key in ("id", "model", "engine", "method", "cost", "threshold", "notes")}
+    summary["job"]["acceptance"] = asdict(acceptance_of(about))
     return summary
+
+
+def _grouping(column: str, counters: Mapping[str, Counter[str]]) -> Grouping:
+    groups = {}
+    for label, counts in counters.items():
+        status = topic(counts, "status")
+        scored = sum(status.values()) - status.get("invalid", 0)
+        refused = scored - status.get("approved", 0)
+        groups[label] = Group(f"{column} = {label}", scored, refused, status, spread(counts, "cost"))
+    return Grouping((column,), groups)
 
 
 def _above_floor(figures: dict[str, Any]) -> dict[str, Any]:

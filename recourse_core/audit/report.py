@@ -6,7 +6,7 @@ from typing import Any
 from recourse_core.audit.report_rigging import outlier_blocks, start_blocks, verdict_blocks
 from recourse_core.audit.shift_words import shift_words, times
 from recourse_core.data.groups import SMALL_GROUP
-from recourse_core.report.page import Bar, Block, Note, Section, Stat, Stats, Table, render_page
+from recourse_core.report.page import Bar, Block, Note, Plot, Plots, Section, Stat, Stats, Table, TextTable, render_page
 from recourse_core.report.words import NONE, counted, number, percent
 
 Summary = Mapping[str, Any]
@@ -75,6 +75,18 @@ def audit_report(summary: Summary) -> str:
         finding(summary),
         [each for each in sections if each.blocks],
     )
+
+
+def tables(summary: Summary) -> list[TextTable]:
+    """The report's group tables as text."""
+    firsts = {column: _group_blocks(summary, groups)[0] for column, groups in summary["groups"].items()}
+    shown = [(column, table) for column, table in firsts.items() if isinstance(table, Table)]
+    return [TextTable.of(f"audit-groups-{at}", f"By {column}", table) for at, (column, table) in enumerate(shown, 1)]
+
+
+def pictures(summary: Summary) -> list[Plot]:
+    """The report's plots."""
+    return [each for block in outlier_blocks(summary) if isinstance(block, Plots) for each in block.items]
 
 
 def _is_clear(gap: Summary | None) -> bool:

@@ -5,9 +5,10 @@ from functools import partial
 from itertools import cycle
 from typing import TYPE_CHECKING, Any
 
-from recourse_core.report.page import Bar, Block, Note, Plots, Section, Table, render_page
+from recourse_core.report.origin import Origin
+from recourse_core.report.page import Bar, Block, Note, Plot, Plots, Section, Stat, Stats, Table, TextTable, render_page
 from recourse_core.report.plots import COLOURS, INK, MARKERS, as_percent, plot
-from recourse_core.report.words import NONE, counted, listed, number, percent
+from recourse_core.report.words import NONE, counted, listed, number, percent, signed_percent
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -23,12 +24,35 @@ _SOURCES = {
 }
 
 
-def compare_report(summary: Figures) -> str:
+def compare_report(summary: Figures, origin: Origin | None = None) -> str:
     """The page."""
     sections = []
-    if any(each["invalidation"] is not None for each in summary["entries"]):
-        sections += [Section("", [_plots(summary), *_limits(summary)]), Section("Every choice", _table(summary))]
-    return render_page("Recourse comparison", finding(summary), [*sections, _method(summary)])
+    if plots := pictures(summary):
+        sections += [
+            Section("", [Stats(headline(summary)), Plots(plots), *_limits(summary)]),
+            Section("Every choice", _table(summary)),
+        ]
+    return render_page("Recourse comparison", finding(summary), [*sections, _method(summary)], origin)
+
+
+def headline(summary: Figures) -> list[Stat]:
+    """The few figures that the report and Prefect's artifacts lead with."""
+    stats = [
+        Stat(f"{summary['refused']:,}", "Refused", f"of {counted(summary['applicants'], 'applicant', 'applicants')}")
+    ]
+    if best := next((each for each in summary["entries"] if each["name"] == summary["best"]), None):
+        stats += [
+            Stat(percent(best["invalidation"]), "Stops working", f"with {best['name']}"),
+            Stat(signed_percent(best["cost_over_cheapest"]), "Extra effort", "over the least that works today"),
+        ]
+    return stats
+
+
+def tables(summary: Figures) -> list[TextTable]:
+    """The report's table as text."""
+    return [
+        TextTable("compare-choices", "Effort against advice lost", COLUMNS, list(map(entry_cells, summary["entries"])))
+    ]
 
 
 def finding(summary: Figures) -> str:
@@ -108,15 +132,16 @@ def _draw(summary: Figures, key: str, title: str, axes: "Axes") -> None:
     as_percent(axes.yaxis)
 
 
-def _plots(summary: Figures) -> Plots:
+def pictures(summary: Figures) -> list[Plot]:
+    """The report's plots. There are none if no advice was tested."""
+    if all(each["invalidation"] is None for each in summary["entries"]):
+        return []
     cost = partial(_draw, summary, "cost_over_cheapest", "Cost over the cheapest advice")
     left_out = partial(_draw, summary, "share_without_advice", "Refused people without advice")
-    return Plots(
-        [
-            plot(cost, "Lower and further left is better. Labels are promises, and the dotted line is the goal."),
-            plot(left_out, "A choice can look cheap or safe by leaving out the hardest cases."),
-        ]
-    )
+    return [
+        plot(cost, "Lower and further left is better. Labels are promises, and the dotted line is the goal."),
+        plot(left_out, "A choice can look cheap or safe by leaving out the hardest cases."),
+    ]
 
 
 def _limits(summary: Figures) -> list[Note]:

@@ -5,7 +5,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from recourse_core.data.groups import SMALL_GROUP
-from recourse_core.report.page import Bar, Block, Note, Plots, Section, Stat, Stats, Table, render_page
+from recourse_core.report.page import Bar, Block, Note, Plot, Plots, Section, Stat, Stats, Table, TextTable, render_page
 from recourse_core.report.plots import ACCENT, BAD, INK, SOFT, as_percent, plot
 from recourse_core.report.words import NONE, counted, listed, number, percent
 
@@ -73,6 +73,18 @@ def headline(summary: Figures) -> list[Stat]:
             Stat(number(update["next_margin"]), "Margin for the next advice", f"it was {number(update['margin'])}"),
         ]
     return stats
+
+
+def tables(summary: Figures) -> list[TextTable]:
+    """The report's table of kinds of advice, as text."""
+    blocks = _lost(summary).blocks[:1] if summary["pieces"] else []
+    return [TextTable.of("monitor-kinds", "Which advice was lost", each) for each in blocks if isinstance(each, Table)]
+
+
+def pictures(summary: Figures) -> list[Plot]:
+    """The report's plots."""
+    blocks = _history(summary).blocks if summary["history"] else []
+    return [each for block in blocks if isinstance(block, Plots) for each in block.items]
 
 
 def next_steps(summary: Figures) -> list[Note]:

@@ -3,12 +3,15 @@
 Reports are lists of the blocks below. All text is escaped, and the page may load nothing and run no script.
 """
 
-from collections.abc import Sequence
+import html
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Literal, TypeAlias
 
 import jinja2
+
+from recourse_core.report.origin import Origin
 
 Tone = Literal["good", "warn", "bad", "accent", "muted", "faint"]
 
@@ -48,6 +51,17 @@ class Bar:
     span: tuple[float, float] | None = None
     mark: float | None = None
     """A reference value, such as a target."""
+    detail: str = ""
+    """Small print under the text, such as the interval in figures."""
+
+
+@dataclass(frozen=True)
+class Figure:
+    """A table cell with small print under it, such as its interval."""
+
+    text: str
+    detail: str = ""
+    stands_out: bool = False
 
 
 @dataclass(frozen=True)
@@ -62,7 +76,7 @@ class Table:
     """Rows of text, bars and stacks. The first cell heads its row. On a narrow screen each row becomes a card."""
 
     columns: Sequence[str]
-    rows: Sequence[Sequence[str | Bar | Stack]]
+    rows: Sequence[Sequence[str | Figure | Bar | Stack]]
     caption: str = ""
     words: Sequence[int] = ()
     """The places of columns, besides the first, that hold prose and so align left."""
@@ -110,7 +124,45 @@ class Cards:
     items: Sequence[Card]
 
 
-Block: TypeAlias = str | Stats | Note | Stack | Table | Histogram | Plot | Plots | Cards
+@dataclass(frozen=True)
+class Command:
+    """A line to copy into a terminal or into Python."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class Terms:
+    """Words of the method, each with its meaning."""
+
+    meanings: Mapping[str, str]
+
+
+@dataclass(frozen=True)
+class TextTable:
+    """A table of plain text, for the terminal and for Prefect's artifacts. It holds nobody's own values."""
+
+    key: str
+    """Lower-case words with dashes, the same in every run."""
+    title: str
+    columns: Sequence[str]
+    rows: Sequence[Sequence[str]]
+
+    @classmethod
+    def of(cls, key: str, title: str, table: Table) -> "TextTable":
+        """`table` with each bar as its text, and without its stacks."""
+        kept = [at for at in range(len(table.columns)) if not any(isinstance(row[at], Stack) for row in table.rows)]
+        rows = [[_cell_text(row[at]) for at in kept] for row in table.rows]
+        return cls(key, title, [table.columns[at] for at in kept], rows)
+
+
+def _cell_text(cell: object) -> str:
+    if isinstance(cell, Bar | Figure):
+        return f"{cell.text} ({cell.detail})" if cell.detail else cell.text
+    return str(cell)
+
+
+Block: TypeAlias = str | Stats | Note | Stack | Table | Histogram | Plot | Plots | Cards | Command | Terms
 """A string is a paragraph."""
 
 
@@ -122,9 +174,21 @@ class Section:
     blocks: Sequence[Block]
 
 
-def render_page(title: str, finding: str, sections: Sequence[Section]) -> str:
+def render_page(title: str, finding: str, sections: Sequence[Section], origin: Origin | None = None) -> str:
     """The HTML of a report."""
-    return _template().render(title=title, finding=finding, sections=sections)
+    return _template().render(title=title, finding=finding, sections=sections, facts=origin.facts if origin else [])
+
+
+def notebook_frame(page: str) -> str:
+    """`page` in a frame of its own, so that its style and a notebook's leave each other alone."""
+    return f'<iframe sandbox title="Report" srcdoc="{html.escape(page)}" width="100%" height="720"></iframe>'
+
+
+def stat_lines(stats: Sequence[Stat]) -> list[str]:
+    """Headline figures in aligned columns, for a terminal."""
+    label_width = max(len(stat.label) for stat in stats)
+    value_width = max(len(stat.value) for stat in stats)
+    return [f"  {stat.label:<{label_width}}  {stat.value:>{value_width}}  {stat.detail}".rstrip() for stat in stats]
 
 
 @cache

@@ -1,12 +1,14 @@
 """Matplotlib pictures in the reports' style, at a size that stays legible on a phone."""
 
 import base64
+import html
 import io
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from recourse_core.report.page import Plot
+from recourse_core.report.words import percent
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -53,7 +55,26 @@ def plot(draw: Callable[["Axes"], object], caption: str, height: float = 3.4) ->
         if labels := axes.get_legend_handles_labels()[1]:
             figure.legend(loc="outside lower center", ncols=max(1, min(4, 52 // (6 + max(map(len, labels))))))
         figure.savefig(svg := io.BytesIO(), format="svg", metadata={"Date": None})
-    return Plot("data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode(), caption)
+    return _embedded(svg.getvalue(), caption)
+
+
+def bar_chart(shares: Mapping[str, float], caption: str) -> Plot:
+    """A bar for each share, drawn by hand: importing Matplotlib would add a second to every run of `advise`."""
+    rows = (
+        f'<g transform="translate(0 {12 + 30 * place})"><text x="190" y="16" text-anchor="end">{html.escape(name[:26])}'
+        f'</text><rect x="200" width="{340 * share:.1f}" height="22" rx="2" fill="{ACCENT}"/>'
+        f'<text x="{206 + 340 * share:.1f}" y="16">{html.escape(percent(share))}</text></g>'
+        for place, (name, share) in enumerate(shares.items())
+    )
+    picture = (
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="600" height="{16 + 30 * len(shares)}" font-size="14" '
+        f'font-family="sans-serif" fill="{INK}"><rect width="100%" height="100%" fill="white"/>{"".join(rows)}</svg>'
+    )
+    return _embedded(picture.encode(), caption)
+
+
+def _embedded(svg: bytes, caption: str) -> Plot:
+    return Plot("data:image/svg+xml;base64," + base64.b64encode(svg).decode(), caption)
 
 
 def as_percent(axis: Any) -> None:

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 
 NONE = "–"
 
@@ -29,6 +29,23 @@ def number(value: float | None) -> str:
     if value is None or math.isnan(value):
         return NONE
     return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.2g}" if 0 < abs(value) < 0.1 else f"{value:.2f}"
+
+
+def times(ratio: float | None) -> str:
+    """A ratio, such as "1.25×"."""
+    if ratio is None or math.isnan(ratio):
+        return NONE
+    return f"{ratio:,.0f}×" if ratio >= 20 else f"{ratio:.1f}×" if ratio >= 3 else f"{ratio:.2f}×"
+
+
+def amount(value: float) -> str:
+    """An amount in a column's own unit, without the dust of floating point."""
+    return f"{value:,.12g}"
+
+
+def interval(figure: Mapping[str, float | None], words: Callable[[float | None], str] = percent) -> str:
+    """Such as "4% to 9%", from a figure's `low` and `high`. Empty if it has none."""
+    return "" if None in (figure["low"], figure["high"]) else f"{words(figure['low'])} to {words(figure['high'])}"
 
 
 def counted(count: int, one: str = "person", many: str = "people") -> str:

@@ -18,7 +18,9 @@ def test_show_gives_each_piece_of_advice_with_its_promise(tmp_path):
     reasons = {"income": "[red]Low income[/red]\x1b[2J"}
     run = Bank(tmp_path).advise("today", actions=actions, alternatives=2, reasons=reasons)
     text = printed("show", run, 10)
-    assert text.startswith("client 10: advised\nRefused with a score of 12%. To be accepted:\n")
+    assert text.startswith(
+        "client 10: advised\nRefused with a score of 12%, where it takes 50% or more. To be accepted:\n"
+    )
     assert "  - Raise income from 40,000 to 52,100\n" in text
     assert "Alternative 1\nOr, instead:\n  - Raise savings from 0 to 12,100\n" in text
     assert "Every model that the promise covers accepts it." in text

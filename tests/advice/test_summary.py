@@ -87,7 +87,7 @@ def test_a_group_without_advice_never_looks_cheapest(adviser, result):
     stuck = tally.summary(adviser.about())["groups"]["score"]["stuck"]["cost"]
     assert (stuck["mean"], stuck["median"], stuck["share_without_advice"]) == (None, None, 1)
     page = advice_report(tally, adviser.about())
-    assert "Nobody in stuck got advice." in page
+    assert "100% of refused people with score = stuck get no advice" in page
     assert "pair" not in page and "Left out: 2 people" in page
 
 
