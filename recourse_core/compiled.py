@@ -1,6 +1,20 @@
 """The ways in which loops are compiled."""
 
+from typing import Any
+
+import numpy as np
 from numba import njit
+from numpy.typing import NDArray
+
+Record = Any
+"""One element of an array made with `record`. Compiled code reads and sets its fields as attributes, in place."""
+Records = NDArray[Any]
+
+
+def record(**fields: type) -> np.dtype[Any]:
+    """The type of an array of structs with these fields: named, mutable state at no cost to compiled code."""
+    return np.dtype(list(fields.items()), align=True)
+
 
 kernel = njit(cache=True, nogil=True, error_model="numpy")
 """A function that Python calls, or that allocates arrays."""

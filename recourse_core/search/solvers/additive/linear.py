@@ -4,17 +4,20 @@ from typing import cast
 
 import numpy as np
 
+from recourse_core.actions.row_bounds import RowBounds
 from recourse_core.arrays import Floats, Ints
 from recourse_core.models.forms import is_linear
 from recourse_core.models.scorer import SmoothSurface
 from recourse_core.search.solver import BaseSolver
-from recourse_core.search.solvers.additive.branching import FOUND, OUT_OF_REACH, PROVED
-from recourse_core.search.solvers.additive.knapsack import cheapest_gains
+from recourse_core.search.solvers.additive.branching import FOUND, OUT_OF_REACH, PROVED, Budget
+from recourse_core.search.solvers.additive.knapsack import Lines, Ranges, cheapest_gains
 from recourse_core.search.task import Proposal, SearchTask
 
+# Most people take a handful of nodes. This only stops a rare knapsack of near ties, after some milliseconds.
 MAX_NODES = 20_000
+# A quick search is one of many for a person and needs no proof: it repairs the root's rounding, and does not branch to
+# save a share of the cost that nobody would notice.
 QUICK_NODES = 8
-# A quick solve does not branch to save less than this share of the cost.
 QUICK_GAP = 0.003
 
 
@@ -34,17 +37,29 @@ class LinearSolver(BaseSolver):
 
 
 def linearised(task: SearchTask, indices: Ints, points: Floats) -> tuple[Floats, Floats]:
+    """The log-odds at these points, and their slopes."""
     return cast(SmoothSurface, task.surface).linearised(task.people[indices], task.action_set.columns, points)
 
 
 def solve_line(
     task: SearchTask, indices: Ints, line: tuple[Floats, Floats, Floats], radius: Floats, nodes: int
 ) -> tuple[Floats, Ints]:
-    row_bounds = task.row_bounds
-    limits = (task.action_set.max_changes, nodes, 0.0 if nodes == MAX_NODES else QUICK_GAP)
+    """For each of `indices`, the cheapest point on a linear score, and the outcome of the search for it.
+
+    `line` holds the centres, slopes and needs of `Lines`. `nodes` is the budget of each search.
+    """
+    centres, slopes, needs = line
+    budget = Budget(nodes, 0.0 if nodes == MAX_NODES else QUICK_GAP)
+    lines = Lines(indices, centres, slopes, needs, radius)
     return cheapest_gains(
-        task.action_set.cost_table, (row_bounds.factual, row_bounds.low, row_bounds.high), indices, line, radius, limits
+        task.action_set.cost_table, ranges_of(task.row_bounds), lines, task.action_set.max_changes, budget
     )
+
+
+def ranges_of(row_bounds: RowBounds) -> Ranges:
+    step = row_bounds.action_set.cost_table.step
+    factual = row_bounds.factual
+    return Ranges(factual, row_bounds.low, row_bounds.high, factual - step, factual + step)
 
 
 def search_linear(task: SearchTask) -> Proposal:
