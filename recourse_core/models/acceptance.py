@@ -10,6 +10,7 @@ from typing import Literal
 import numpy as np
 
 from recourse_core.arrays import Bools, Floats
+from recourse_core.job import Accept
 from recourse_core.models.scorer import logit, sigmoid
 
 
@@ -23,6 +24,14 @@ class Acceptance:
     """A probability is accepted from the threshold up. The other two are the keys of a job's `accept`."""
     spread: float = 1.0
     """The amount that counts as one unit of log-odds. Today's model sets it, and its refits share it."""
+
+    @classmethod
+    def of(cls, accept: Accept, spread: float = 1.0) -> "Acceptance":
+        """For a job's `accept`."""
+        if accept.at_least is not None:
+            return cls(accept.at_least, "at_least", spread)
+        assert accept.at_most is not None
+        return cls(accept.at_most, "at_most", spread)
 
     @property
     def is_amount(self) -> bool:

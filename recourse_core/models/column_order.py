@@ -7,7 +7,8 @@ from recourse_core.errors import InputError
 from recourse_core.models.adapter import Adapter
 from recourse_core.models.releases import blaming_release
 
-# A model may have learnt from other rows than `train`, so each range is widened by this share at both ends.
+# A model may have learnt from other rows than `train`, so each range is widened by this share at both ends. It is
+# a judgement: enough for a mean or a median from like rows, and too little for a column in another unit.
 SLACK = 0.1
 
 
@@ -17,6 +18,7 @@ def check_column_order(adapter: Adapter, train: Rows) -> None:
     if adapter.width != len(names):
         return
     numbers = {column.name: column for column in train.schema.columns if column.is_number}
+    # fits[position, at]: whether what the model remembers of its column `position` could be the table's column `at`.
     fits = np.ones((len(names), len(names)), dtype=bool)
     with blaming_release(adapter.model):
         typical = adapter.typical_values()

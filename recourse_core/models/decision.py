@@ -1,4 +1,4 @@
-"""Whom a model accepts, as one score and one threshold."""
+"""Whom a classifier accepts, as one score and one threshold."""
 
 import math
 from collections.abc import Callable
@@ -9,6 +9,8 @@ import numpy as np
 from recourse_core.arrays import Bools, Floats, Ints
 from recourse_core.models.adapter import Cutoff
 
+# For a model that has no decision of its own, in a job without a `threshold`.
+USUAL_THRESHOLD = 0.5
 # Where a model refuses a tie, the threshold is this much higher. That is more than a converted model's rounding, so
 # that it refuses the tie too.
 PAST_A_TIE = 1e-9
@@ -34,6 +36,7 @@ class Decision:
 
     @property
     def always_asks(self) -> bool:
+        """Whether `predict` may not follow the probabilities, so that it is called on every row."""
         return self.asks_within == math.inf
 
     def scores(self, probabilities: Floats, accepts: Callable[[Ints], Bools]) -> Floats:
@@ -51,6 +54,7 @@ class Decision:
         return scores
 
     def plain_scores(self, probabilities: Floats) -> Floats:
+        """The scores from the probabilities alone."""
         favourable = probabilities[:, self.outputs]
         if self.by_likeliest_class:
             best = favourable.max(axis=1)
@@ -64,11 +68,12 @@ class Decision:
 def own_decision(outputs: tuple[int, ...], cutoff: Cutoff, probabilities: Floats, is_accepted: Bools) -> Decision:
     """A model's own rule. `is_accepted` is what its `predict` says of the rows that have these `probabilities`."""
     if probabilities.shape[1] > 2:
-        decision = Decision(outputs, 0.5 + PAST_A_TIE, NEAR, by_likeliest_class=True)
+        decision = Decision(outputs, USUAL_THRESHOLD + PAST_A_TIE, NEAR, by_likeliest_class=True)
     else:
         is_second = outputs == (1,)
         threshold = cutoff.value if is_second else 1 - cutoff.value
-        threshold += 0 if is_second == cutoff.second_wins_ties else PAST_A_TIE
+        if is_second != cutoff.second_wins_ties:
+            threshold += PAST_A_TIE
         decision = Decision(outputs, min(max(threshold, PAST_A_TIE), 1 - PAST_A_TIE), NEAR)
     scores = decision.scores(probabilities, lambda rows: is_accepted[rows])
     if ((scores >= decision.threshold) == is_accepted).all():
@@ -78,7 +83,7 @@ def own_decision(outputs: tuple[int, ...], cutoff: Cutoff, probabilities: Floats
 
 def _best_threshold(scores: Floats, is_accepted: Bools) -> float:
     """The roundest of the thresholds that disagree with the fewest of these decisions."""
-    best = 0.5
+    best = USUAL_THRESHOLD
     fewest = ((scores >= best) != is_accepted).sum()
     for decimals in range(1, 7):
         # Each gap between two scores that holds a number with so many decimals holds one of these.

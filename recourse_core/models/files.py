@@ -39,12 +39,17 @@ def load_model(place: str | Path) -> Any:
     try:
         # A worker may outlive the file's last listing, which holds its old size.
         with fsspec.open(place, "rb", use_listings_cache=False) as file:
-            return read_noting_release(_READERS[suffix], file.read())
+            return read_model(suffix, file.read())
     except FileNotFoundError:
         raise InputError(f"cannot load the model {place}: there is no such file") from None
     except Exception as error:
         kind = "" if isinstance(error, InputError) else f"{type(error).__name__}: "
         raise InputError(f"cannot load the model {place}: {kind}{' '.join(str(error).split())[:400]}") from error
+
+
+def read_model(suffix: str, data: bytes) -> Any:
+    """The model in the bytes of a file whose name ends in `suffix`, such as ".skops"."""
+    return read_noting_release(_READERS[suffix], data)
 
 
 def load_code(reference: str) -> Any:

@@ -10,11 +10,13 @@ from recourse_core.arrays import Bools, Floats
 from recourse_core.data.rows import Rows
 from recourse_core.data.schema import spelling
 from recourse_core.errors import InputError
+from recourse_core.models.acceptance import Acceptance
 from recourse_core.models.adapter import Adapter
 from recourse_core.models.sample import Sample
 
 # In standard errors: the evidence that settles which way scores point where nothing else does, and the evidence that
-# overrules the model's own labels.
+# overrules the model's own labels. A model that learnt nothing passes the first 1 time in 20, and fails the second
+# about 1 time in 700.
 SETTLES = 2.0
 OVERRULES = 3.0
 
@@ -24,8 +26,9 @@ def favourable_outputs(
 ) -> tuple[int, ...]:
     """The favourable columns of `probabilities`, which are the sample's. `score` gives them for other rows."""
     # A refit codes its labels as today's model does, even where its few rows taught it little, or the opposite.
-    if role == "refit" and adapter.classes is not None and adapter.classes == sample.todays_classes:
-        return sample.todays_outputs
+    today = sample.today
+    if role == "refit" and today and adapter.classes is not None and adapter.classes == today.classes:
+        return today.outputs
     named = _named_outputs(adapter, sample, probabilities.shape[1], role)
     outputs = named or (1,)
     if sample.is_favourable is None:
@@ -33,7 +36,7 @@ def favourable_outputs(
 
     evidence = _separation(probabilities[:, outputs].sum(axis=1), sample.is_favourable)
     if (evidence if named else abs(evidence)) < OVERRULES and len(sample.train) > len(sample.rows):
-        rows, is_favourable = sample.of_each_outcome
+        rows, is_favourable = sample.of_each_outcome()
         evidence = _separation(score(rows)[:, outputs].sum(axis=1), is_favourable)
     if named and evidence < -OVERRULES:
         advice = "it should give P(favourable)" if adapter.gives_favourable else "its labels may be the other way round"
@@ -51,6 +54,16 @@ def favourable_outputs(
         f"{role}: it does not name its outputs, and its scores on `train` do not show which one is "
         f"{listed(sample.favourable)}; code the target as 0 and 1, as the model learnt it"
     )
+
+
+def check_direction(acceptance: Acceptance, amounts: Floats, sample: Sample, role: str) -> None:
+    """Refuses an `accept` on the wrong side, where the job names a favourable outcome. `amounts` are the sample's."""
+    if sample.is_favourable is not None and _separation(acceptance.logits(amounts), sample.is_favourable) < -OVERRULES:
+        side, other_key = ("lower", "at_most") if acceptance.kind == "at_least" else ("higher", "at_least")
+        raise InputError(
+            f"accept: {role} gives {side} amounts to the rows of `train` with the favourable outcome "
+            f"({listed(sample.favourable)}); use `{other_key}`, or else `favourable` or `target` is wrong"
+        )
 
 
 def _named_outputs(adapter: Adapter, sample: Sample, count: int, role: str) -> tuple[int, ...] | None:
