@@ -9,8 +9,9 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 from recourse_core import advise
 from recourse_core.advice.problem import problem_for
 from recourse_core.job import Settings
-from recourse_core.search.nearest import Nearest
-from recourse_core.search.solvers.trees.cells import Grid, Standing, look_within, stand, survey
+from recourse_core.search.driver import Driver
+from recourse_core.search.solvers.trees.cells import Grid, SearchState, look_within, measure_gains, start_at
+from recourse_core.search.solvers.trees.people import People, person_at
 from tests.support import zoo
 
 RANDOM = np.random.default_rng(0)
@@ -54,8 +55,8 @@ def test_local_search_on_trees_comes_near_the_proved_least_cost(monkeypatch):
     task = problem.task(problem.train.take(np.flatnonzero(~model.predict(train))[:25]))
     costs = []
     for work in (0, 100_000_000):
-        monkeypatch.setattr("recourse_core.search.solvers.trees.branch_and_bound.MAX_WORK", work)
-        found = Nearest().solve(task)
+        monkeypatch.setattr("recourse_core.search.solvers.trees.solver.MAX_WORK", work)
+        found = Driver().solve(task)
         assert model.predict(task.row_bounds.frame(task.everyone, found.points)).all()
         costs.append(task.row_bounds.cost(task.everyone, found.points).sum())
     assert found.proved.all()
@@ -63,32 +64,25 @@ def test_local_search_on_trees_comes_near_the_proved_least_cost(monkeypatch):
 
 
 @pytest.mark.parametrize("kind", ["histogram", "gradient"])
-def test_a_survey_gives_the_real_models_score_in_every_cell(kind):
+def test_one_pass_over_the_trees_gives_the_real_models_score_in_every_cell(kind):
     train = zoo.population(500, 0)
     model = zoo.pipeline(kind, train)
     actions = {name: {} for name in ("income", "debt", "grade")}
     problem = problem_for(model, train, Settings(target="paid", favourable=1, actions=actions))
     task = problem.task(problem.train.take(slice(1)))
     row_bounds = task.row_bounds
-    nodes = task.scorer.nodes
-    cost_table = task.action_set.cost_table
-    me = Standing.on(grid := Grid.of(task.scorer, task.action_set))
-    stand(
-        nodes,
-        grid,
-        cost_table,
-        (row_bounds.rows.values[0], row_bounds.factual[0], row_bounds.low[0], row_bounds.high[0]),
-        me,
-    )
-    look_within(grid, me, np.inf)
-    total = survey(nodes, grid, cost_table.levels, me) + task.scorer.bias
-    cells = np.flatnonzero(np.isfinite(me.costs[:-1]))
+    grid = Grid.of(task.scorer, task.action_set)
+    state = SearchState.on(grid)
+    start_at(grid, person_at(People.of(row_bounds, task.targets), 0), state)
+    look_within(state, np.inf)
+    total = measure_gains(grid, state) + task.scorer.bias
+    cells = np.arange(state.first_cell[-1])
     indices = np.zeros(len(cells), dtype=int)
-    columns = np.searchsorted(grid.first_cell, cells, side="right") - 1
+    columns = np.searchsorted(state.first_cell, cells, side="right") - 1
     points = row_bounds.factual[indices]
-    points[np.arange(len(cells)), columns] = me.values[cells]
+    points[cells, columns] = state.values[cells]
     assert len(cells) > 15
     np.testing.assert_allclose(
-        total + me.gains[cells], model.decision_function(row_bounds.frame(indices, points)), atol=1e-9
+        total + state.gains[cells], model.decision_function(row_bounds.frame(indices, points)), atol=1e-9
     )
-    np.testing.assert_allclose(me.costs[cells], row_bounds.cost(indices, points))
+    np.testing.assert_allclose(state.costs[cells], row_bounds.cost(indices, points))

@@ -1,53 +1,81 @@
-"""The engine for black boxes, and for any model under rules that its own engine cannot keep.
+"""The solver for black boxes, and for any model under rules that its own solver cannot keep.
 
-It needs nothing but scores, and asks for them in few calls of many rows.
+It needs nothing but scores. A call of a model costs far more than one more row does, so each step asks for many points
+of everyone at once:
+
+1. Sweep each column by itself, from the person's own point.
+2. Combine the single moves as if their gains added up, and extend the best partial answers by a beam search.
+3. Shrink the cheapest valid point, then trade: undo part of one change, and spend the saving on another column.
+
+The constants set how many rows the model is asked to score. At these values, tests/search/test_optimum.py holds the
+mean cost to within 5% of brute force.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
-from recourse_core.arrays import Floats, Ints
-from recourse_core.search.solvers.incumbents import Incumbents, best_of_each
+from recourse_core.arrays import Bools, Floats, Ints
+from recourse_core.search.solver import BaseSolver
+from recourse_core.search.solvers.incumbents import Incumbents, best_of_each, steady
 from recourse_core.search.solvers.pilot_sample import best_rays
 from recourse_core.search.solvers.shrinking import shrink
-from recourse_core.search.solvers.sweeps import Sweep, scattered, sweep
+from recourse_core.search.solvers.sweeps import Sweep, random_points, sweep
 from recourse_core.search.task import Proposal, SearchTask
 
-WIDTH = 3
-DEPTH = 3
+# The rays that are swept from a person's own point, and how many of their best the later steps keep to.
 FIRST_RAYS = 128
 KEPT_RAYS = 14
-ROUNDS = 3
-PRICES = 12
+# The shares of the longest move that a sweep tries. The first has no budget yet and reaches the person's limits, so it
+# looks most closely at short moves. The later ones reach only as far as the incumbent's cost.
+FIRST_SHARES = np.array([1 / 128, 1 / 64, 1 / 32, 1 / 16, 3 / 32, 1 / 8, 3 / 16, 1 / 4, 3 / 8, 1 / 2, 3 / 4, 1])
+FINE_SHARES = np.arange(1, 17) / 16
+BEAM_SHARES = np.array([0.2, 0.4, 0.6, 0.8, 1])
+TRADE_SHARES = np.array([0.5, 1])
+# The partial answers that the beam keeps for each person, and the moves that it adds to them.
+BEAM_WIDTH = 3
+BEAM_DEPTH = 3
+# Single moves are combined if they gain at least these shares of the best move's gain for its cost.
+COMBINED_RATES = np.array([*0.7 ** np.arange(1, 12), 0])
+# A round of trades undoes these shares of each of the costliest changes.
+TRADE_ROUNDS = 3
+TRADED_COLUMNS = 4
+UNDONE_SHARES = np.array([1, 0.5, 0.15])
+# Between steps, shrinking need only set a fair budget. The last one runs until it has nothing left to gain.
+ROUGH_ROUNDS = 2
+FINAL_ROUNDS = 20
+# A point is worth scoring only under this share of the incumbent's cost. Shrinking finds smaller savings.
+WORTHWHILE = 0.995
+# The best moves come first, so the rest of the way is taken to cost this much more than the incumbent's rate.
+LATE_MARKUP = 1.3
+# Stands for the cost of an incumbent where there is none, so that progress counts before cost.
+NO_INCUMBENT_COST = 1e6
+# A grid of up to this many points is tried in full at once: it is about the size of the first sweep.
 SMALL_GRID = 256
-# The grid of someone who is still without advice is tried in full up to this size, to prove that there is none.
+# Someone still without advice gets random points, and then their whole grid up to this size, to prove there is none.
+RANDOM_POINTS = 96
 LARGE_GRID = 6_000
-_FIRST_LOOK = np.array([1 / 128, 1 / 64, 1 / 32, 1 / 16, 3 / 32, 1 / 8, 3 / 16, 1 / 4, 3 / 8, 1 / 2, 3 / 4, 1])
-_FINE = np.arange(1, 17) / 16
-_COARSE = np.array([0.2, 0.4, 0.6, 0.8, 1])
 
 
-def search_beam(task: SearchTask) -> Proposal:
-    return task.in_blocks(_search_block, len(_FINE) * best_rays(task, FIRST_RAYS).size)
+class BlackBoxSolver(BaseSolver):
+    """It proves an answer only by trying every point of a small grid."""
+
+    name = "beam"
+
+    def solve(self, task: SearchTask) -> Proposal:
+        points_each = len(FINE_SHARES) * best_rays(task, FIRST_RAYS).size
+        return task.in_blocks(lambda block: _Search(block).run(), points_each)
 
 
-def _search_block(task: SearchTask) -> Proposal:
-    search = _Search(task)
-    best = search.best
-    best.try_every_point(task.everyone, SMALL_GRID)
-    search.from_scratch(best.lacking, _FIRST_LOOK)
-    search.rescue()
-    indices = np.flatnonzero(np.isfinite(best.costs) & ~best.proved)
-    shrink(best, indices, rounds=2)
-    search.from_scratch(indices, _FINE)
-    shrink(best, indices, rounds=2)
-    improved = indices
-    for _ in range(max(1, round(ROUNDS * task.effort))):
-        before = best.costs[improved]
-        search.trade(improved)
-        improved = improved[best.costs[improved] < before]
-        shrink(best, improved, rounds=2)
-    shrink(best, indices, rounds=20)
-    return best.proposal()
+class _Scored(NamedTuple):
+    """Points, valid or not, with whose each one is."""
+
+    indices: Ints
+    points: Floats
+    logits: Floats
+
+    def take(self, picks: Ints | Bools) -> "_Scored":
+        return _Scored(*(field[picks] for field in self))
 
 
 class _Search:
@@ -55,107 +83,127 @@ class _Search:
         self.task = task
         self.row_bounds = task.row_bounds
         self.best = Incumbents(task)
-        self.factual_logits = _steady(task.factual_logits())
-        self.rays = np.full((len(task), min(KEPT_RAYS, len(task.action_set.rays[0]))), -1)
+        self.factual_logits = steady(task.factual_logits())
+        self.ray_columns = task.action_set.rays[0]
+        self.kept_rays = np.full((len(task), min(KEPT_RAYS, len(self.ray_columns))), -1)
 
-    def _scored(self, origins: tuple[Ints, Floats], rays: Ints, shares: Floats) -> tuple[Sweep, Floats]:
-        found = sweep(self.row_bounds, origins, rays, self.best.costs[origins[0]] * 0.995, shares)
-        return found, _steady(self.best.offer(found.indices, found.points, found.costs)[0])
+    def run(self) -> Proposal:
+        best = self.best
+        best.try_every_point(self.task.everyone, SMALL_GRID)
+        self._from_own_point(best.lacking, FIRST_SHARES)
+        if self.task.effort >= 1:
+            self._from_random_points(best.lacking)
 
-    def _merit(self, indices: Ints, logits: Floats, costs: Floats) -> Floats:
-        """Minus an estimate of the final cost: the cost so far, and the rest of the way at the incumbent's price."""
-        rest = np.maximum(self.task.targets[indices] - logits, 0) / np.maximum(
-            self.task.targets[indices] - self.factual_logits[indices], 1e-9
-        )
-        budgets = self.best.costs[indices]
-        merit = -costs - rest * np.where(np.isfinite(budgets), 1.3 * budgets, 1e6)
-        return np.where(costs < budgets * 0.995, merit, -np.inf)
+        indices = best.improvable
+        shrink(best, indices, ROUGH_ROUNDS)
+        self._from_own_point(indices, FINE_SHARES)
+        shrink(best, indices, ROUGH_ROUNDS)
+        improving = indices
+        for _ in range(max(1, round(TRADE_ROUNDS * self.task.effort))):
+            improving = self._trade(improving)
+            shrink(best, improving, ROUGH_ROUNDS)
+        shrink(best, indices, FINAL_ROUNDS)
+        return best.proposal()
 
-    def from_scratch(self, indices: Ints, shares: Floats) -> None:
-        """Sweeps the columns from each person's own point, then builds on what helped."""
+    def _from_own_point(self, indices: Ints, shares: Floats) -> None:
         if not len(indices):
             return
-        found, logits = self._scored(
-            (indices, self.row_bounds.factual[indices]), best_rays(self.task, FIRST_RAYS), shares
+        swept, singles = self._sweep(
+            indices, self.row_bounds.factual[indices], best_rays(self.task, FIRST_RAYS), shares
         )
-        gains = logits - self.factual_logits[found.indices]
-        pairs = found.origin * len(self.task.action_set.rays[0]) + found.ray
-        leaders = best_of_each(pairs, gains / np.sqrt(found.costs), 1)
-        kept = leaders[
-            best_of_each(found.indices[leaders], (gains / np.sqrt(found.costs))[leaders], self.rays.shape[1])
-        ]
-        self.rays[indices] = -1
-        self.rays[
-            found.indices[kept], np.arange(len(kept)) - np.searchsorted(found.indices[kept], found.indices[kept])
-        ] = found.ray[kept]
+        gains = singles.logits - self.factual_logits[swept.indices]
+        self._keep_best_rays(indices, swept, gains)
+        owners, points = self._combinations(indices, swept, gains)
+        combined = self._offer(owners, points, self.row_bounds.cost(owners, points))
+        starts = zip(self._best_on_each_ray(swept, singles), combined, strict=True)
+        self._beam_search(_Scored(*map(np.concatenate, starts)), BEAM_DEPTH)
 
-        owners, points, costs = self._combined(indices, found, gains)
-        combined = _steady(self.best.offer(owners, points, costs)[0])
-        singles = best_of_each(pairs, self._merit(found.indices, logits, found.costs), 1)
-        self._beam(
-            np.concatenate([found.indices[singles], owners]),
-            np.vstack([found.points[singles], points]),
-            np.concatenate([logits[singles], combined]),
-        )
+    def _from_random_points(self, indices: Ints) -> None:
+        """For models that no single column moves, such as two conditions that must both hold."""
+        if not len(indices):
+            return
+        scored = self._offer(*random_points(self.task, indices, RANDOM_POINTS))
+        is_lacking = np.isinf(self.best.costs[scored.indices])
+        self._beam_search(scored.take(is_lacking & (scored.logits > self.factual_logits[scored.indices])), BEAM_DEPTH)
+        self.best.try_every_point(self.best.lacking, LARGE_GRID)
 
-    def _combined(self, indices: Ints, found: Sweep, gains: Floats) -> tuple[Ints, Floats, Floats]:
-        """Single moves applied together, as if their gains added up: at each of several prices, those worth theirs."""
-        columns = self.task.action_set.rays[0][found.ray]
-        cells = found.origin * self.row_bounds.factual.shape[1] + columns
-        ratios = gains / found.costs
-        top = np.zeros(len(indices))
-        np.maximum.at(top, found.origin, np.nan_to_num(ratios))
-        points = np.repeat(self.row_bounds.factual[indices, None], PRICES, axis=1)
-        for level, share in enumerate([*0.7 ** np.arange(1, PRICES), 0]):
-            profit = gains - share * top[found.origin] * found.costs
-            picks = best_of_each(cells, np.where(profit > 0, profit, -np.inf), 1)
-            picks = picks[best_of_each(found.origin[picks], profit[picks], self.task.action_set.max_changes)]
-            points[found.origin[picks], level, columns[picks]] = found.points[picks, columns[picks]]
+    def _trade(self, indices: Ints) -> Ints:
+        """Gives those whose advice got cheaper."""
+        before = self.best.costs[indices]
+        owners, origins = self.best.partly_undone(indices, UNDONE_SHARES, TRADED_COLUMNS)
+        _, scored = self._sweep(owners, origins, self.kept_rays[owners], TRADE_SHARES)
+        self._beam_search(scored, depth=1)
+        return indices[self.best.costs[indices] < before]
+
+    def _beam_search(self, beam: _Scored, depth: int) -> None:
+        for _ in range(depth):
+            beam = self._most_promising(beam)
+            if not len(beam.indices):
+                return
+            swept, scored = self._sweep(beam.indices, beam.points, self.kept_rays[beam.indices], BEAM_SHARES)
+            beam = self._best_on_each_ray(swept, scored)
+
+    def _offer(self, indices: Ints, points: Floats, costs: Floats) -> _Scored:
+        return _Scored(indices, points, steady(self.best.offer(indices, points, costs).logits))
+
+    def _sweep(self, indices: Ints, origins: Floats, rays: Ints, shares: Floats) -> tuple[Sweep, _Scored]:
+        swept = sweep(self.row_bounds, (indices, origins), rays, self.best.costs[indices] * WORTHWHILE, shares)
+        return swept, self._offer(swept.indices, swept.points, swept.costs)
+
+    def _merits(self, scored: _Scored, costs: Floats) -> Floats:
+        """Minus an estimate of the final cost: the cost so far, and the rest of the way at the incumbent's rate."""
+        targets = self.task.targets[scored.indices]
+        whole_way = np.maximum(targets - self.factual_logits[scored.indices], 1e-9)
+        share_left = np.maximum(targets - scored.logits, 0) / whole_way
+        budgets = self.best.costs[scored.indices]
+        merits = -costs - share_left * np.where(np.isfinite(budgets), LATE_MARKUP * budgets, NO_INCUMBENT_COST)
+        return np.where(costs < budgets * WORTHWHILE, merits, -np.inf)
+
+    def _most_promising(self, scored: _Scored) -> _Scored:
+        """Each person's `BEAM_WIDTH` best distinct points."""
+        scored = scored.take(np.argsort(scored.indices, kind="stable"))
+        merits = self._merits(scored, self.row_bounds.cost(scored.indices, scored.points))
+        # Two ways to one point have one merit, and so stand next to each other among the best few.
+        ranked = best_of_each(scored.indices, merits, 3 * BEAM_WIDTH)
+        is_same_person = np.diff(scored.indices[ranked]) == 0
+        is_same_point = (np.diff(np.nan_to_num(scored.points[ranked]), axis=0) == 0).all(axis=1)
+        merits[ranked[1:][is_same_person & is_same_point]] = -np.inf
+        return scored.take(best_of_each(scored.indices, merits, BEAM_WIDTH))
+
+    def _best_on_each_ray(self, swept: Sweep, scored: _Scored) -> _Scored:
+        return scored.take(best_of_each(self._ray_groups(swept), self._merits(scored, swept.costs), 1))
+
+    def _ray_groups(self, swept: Sweep) -> Ints:
+        """One number for each pair of an origin and a ray."""
+        return swept.origin * len(self.ray_columns) + swept.ray
+
+    def _keep_best_rays(self, indices: Ints, swept: Sweep, gains: Floats) -> None:
+        # The root is a middle way between the steepest ray, which may end soon, and the one that gains most.
+        merits = gains / np.sqrt(swept.costs)
+        on_each_ray = best_of_each(self._ray_groups(swept), merits, 1)
+        kept = on_each_ray[best_of_each(swept.indices[on_each_ray], merits[on_each_ray], self.kept_rays.shape[1])]
+        owners = swept.indices[kept]
+        ranks = np.arange(len(kept)) - np.searchsorted(owners, owners)
+        self.kept_rays[indices] = -1
+        self.kept_rays[owners, ranks] = swept.ray[kept]
+
+    def _combinations(self, indices: Ints, swept: Sweep, gains: Floats) -> tuple[Ints, Floats]:
+        """Single moves applied together, as if their gains added up: whose each point is, and the points.
+
+        It is a Lagrangian relaxation: at each of several rates of gain for cost, each column takes its most profitable
+        move.
+        """
+        factual = self.row_bounds.factual[indices]
+        columns = self.ray_columns[swept.ray]
+        column_groups = swept.origin * factual.shape[1] + columns
+        best_rates = np.zeros(len(indices))
+        np.maximum.at(best_rates, swept.origin, np.nan_to_num(gains / swept.costs))
+        points = np.repeat(factual[:, None], len(COMBINED_RATES), axis=1)
+        for at, share in enumerate(COMBINED_RATES):
+            profits = gains - share * best_rates[swept.origin] * swept.costs
+            picks = best_of_each(column_groups, np.where(profits > 0, profits, -np.inf), 1)
+            picks = picks[best_of_each(swept.origin[picks], profits[picks], self.task.action_set.max_changes)]
+            points[swept.origin[picks], at, columns[picks]] = swept.points[picks, columns[picks]]
         is_new = np.ones(points.shape[:2], dtype=bool)
         is_new[:, 1:] = (np.nan_to_num(points[:, 1:]) != np.nan_to_num(points[:, :-1])).any(axis=2)
-        owners = np.repeat(indices, PRICES)[is_new.ravel()]
-        points = points[is_new]
-        return owners, points, self.row_bounds.cost(owners, points)
-
-    def _beam(self, indices: Ints, points: Floats, logits: Floats, depth: int = DEPTH) -> None:
-        for _ in range(depth):
-            order = np.argsort(indices, kind="stable")
-            indices = indices[order]
-            points = points[order]
-            logits = logits[order]
-            merit = self._merit(indices, logits, self.row_bounds.cost(indices, points))
-            # Two ways to one point have one merit.
-            is_repeat = np.zeros(len(indices), dtype=bool)
-            ranked = best_of_each(indices, merit, 3 * WIDTH)
-            is_repeat[ranked[1:]] = (np.diff(indices[ranked]) == 0) & (
-                np.diff(np.nan_to_num(points[ranked]), axis=0) == 0
-            ).all(axis=1)
-            kept = best_of_each(indices, np.where(is_repeat, -np.inf, merit), WIDTH)
-            if not len(kept):
-                return
-            found, found_logits = self._scored((indices[kept], points[kept]), self.rays[indices[kept]], _COARSE)
-            pairs = found.origin * len(self.task.action_set.rays[0]) + found.ray
-            picks = best_of_each(pairs, self._merit(found.indices, found_logits, found.costs), 1)
-            indices = found.indices[picks]
-            points = found.points[picks]
-            logits = found_logits[picks]
-
-    def rescue(self) -> None:
-        """For models that no single column moves, such as two conditions that must both hold."""
-        if self.task.effort >= 1 and len(indices := self.best.lacking):
-            owners, points, costs = scattered(self.task, indices, 96)
-            logits = _steady(self.best.offer(owners, points, costs)[0])
-            is_lacking = np.isinf(self.best.costs[owners]) & (logits > self.factual_logits[owners])
-            self._beam(owners[is_lacking], points[is_lacking], logits[is_lacking])
-            self.best.try_every_point(self.best.lacking, LARGE_GRID)
-
-    def trade(self, indices: Ints) -> None:
-        """Gives back part or all of one column's change, and spends the saving on another."""
-        origins = self.best.given_back(indices, np.array([1, 0.5, 0.15]))
-        found, logits = self._scored(origins, self.rays[origins[0]], np.array([0.5, 1]))
-        self._beam(found.indices, found.points, logits, depth=1)
-
-
-def _steady(logits: Floats) -> Floats:
-    """Without the last bits, which can vary with a batch's shape and would then break ties differently."""
-    return np.round(logits, 9)
+        return np.repeat(indices, len(COMBINED_RATES))[is_new.ravel()], points[is_new]

@@ -1,4 +1,6 @@
-"""The cheapest valid point seen so far for each person: the memory of every search that cannot prove its answer."""
+"""Incumbents: the cheapest valid point seen so far for each person, which every search tries to beat."""
+
+from typing import NamedTuple
 
 import numpy as np
 
@@ -6,7 +8,16 @@ from recourse_core.arrays import Bools, Floats, Ints
 from recourse_core.compiled import kernel
 from recourse_core.search.task import Proposal, SearchTask
 
-DEAREST = 4
+# A point beats another only if it costs less than this share of it. A smaller difference may be rounding.
+CHEAPER = 1 - 1e-9
+# `try_every_point` scores about this many points at once, which bounds its memory.
+GRID_BLOCK = 600_000
+
+
+class Offered(NamedTuple):
+    logits: Floats
+    is_valid: Bools
+    """Whether the point reaches its person's target and keeps the rules."""
 
 
 class Incumbents:
@@ -18,35 +29,42 @@ class Incumbents:
 
     @property
     def lacking(self) -> Ints:
-        """Those who have no point yet, and might."""
+        """Those who have no point yet, and no proof that there is none."""
         return np.flatnonzero(np.isinf(self.costs) & ~self.proved)
 
+    @property
+    def improvable(self) -> Ints:
+        """Those who have a point, and no proof that it is the cheapest."""
+        return np.flatnonzero(np.isfinite(self.costs) & ~self.proved)
+
     def record(self, indices: Ints, points: Floats, costs: Floats, is_valid: Bools) -> None:
+        """Keeps any of these points that is valid and cheaper. `indices` says whose each one is."""
         _keep_cheapest(self.points, self.costs, indices, points, costs, is_valid)
 
-    def offer(self, indices: Ints, points: Floats, costs: Floats | None = None) -> tuple[Floats, Bools]:
-        """Scores allowed points, and keeps any that is valid and cheaper. Gives the log-odds, and which are valid."""
-        logits, keeps = self.task.logits(indices, points)
-        is_valid = keeps & self.task.reaches(indices, logits)
+    def offer(self, indices: Ints, points: Floats, costs: Floats | None = None) -> Offered:
+        """Scores allowed points, and records them."""
+        logits, keeps_rules = self.task.logits(indices, points)
+        is_valid = keeps_rules & self.task.reaches(indices, logits)
         self.record(indices, points, self.task.row_bounds.cost(indices, points) if costs is None else costs, is_valid)
-        return logits, is_valid
+        return Offered(logits, is_valid)
 
-    def given_back(self, indices: Ints, shares: Floats, columns_each: int = DEAREST) -> tuple[Ints, Floats]:
-        """Owners and points: each incumbent less these shares of one of its dearest changes; a level goes whole."""
+    def partly_undone(self, indices: Ints, shares: Floats, columns_each: int) -> tuple[Ints, Floats]:
+        """Each incumbent with each of `shares` taken off one change, for its `columns_each` costliest changes.
+
+        A switch of level can only be undone whole. Gives whose each point is, and the points.
+        """
         row_bounds = self.task.row_bounds
         costs = row_bounds.column_costs(indices, self.points[indices])
-        rows, columns = np.nonzero(costs > 0)
-        dearest = best_of_each(rows, costs[rows, columns], columns_each)
-        picks, share = np.nonzero(
-            (shares == 1) | (row_bounds.action_set.cost_table.levels[columns[dearest], None] == 0)
-        )
-        owners = indices[rows[dearest[picks]]]
-        columns = columns[dearest[picks]]
-        points = self.points[owners]
+        rows, changed = np.nonzero(costs > 0)
+        costliest = best_of_each(rows, costs[rows, changed], columns_each)
+        is_number = row_bounds.action_set.cost_table.levels[changed[costliest]] == 0
+        change, share = np.nonzero((shares == 1) | is_number[:, None])
+        owners = indices[rows[costliest[change]]]
+        columns = changed[costliest[change]]
         factual = row_bounds.factual[owners, columns]
-        points[np.arange(len(owners)), columns] = factual + (1 - shares[share]) * (
-            self.points[owners, columns] - factual
-        )
+        moves = self.points[owners, columns] - factual
+        points = self.points[owners]
+        points[np.arange(len(owners)), columns] = factual + (1 - shares[share]) * moves
         return owners, row_bounds.snap(owners, points, outward=False)
 
     def try_every_point(self, indices: Ints, limit: int) -> None:
@@ -60,20 +78,33 @@ class Incumbents:
             is_small = sizes.prod(axis=1) <= limit
         indices = indices[is_small]
         sizes = sizes[is_small].astype(np.int64)
-        for start in range(0, len(indices), block := max(1, 600_000 // limit)):
-            counts = sizes[start : start + block].prod(axis=1)
-            owner = start + np.repeat(np.arange(len(counts)), counts)
-            number = np.arange(counts.sum()) - np.repeat(np.cumsum(counts) - counts, counts)
-            digits = number[:, None] // (np.cumprod(sizes[owner], axis=1) // sizes[owner]) % sizes[owner]
-            people = indices[owner]
-            points = row_bounds.snap(people, row_bounds.low[people] + digits * steps)
-            costs = row_bounds.cost(people, points)
-            is_cheaper = costs < self.costs[people]
-            self.offer(people[is_cheaper], points[is_cheaper], costs[is_cheaper])
+        block = max(1, GRID_BLOCK // limit)
+        for start in range(0, len(indices), block):
+            rows, counts = _every_combination(sizes[start : start + block])
+            owners = indices[start + rows]
+            points = row_bounds.snap(owners, row_bounds.low[owners] + counts * steps)
+            costs = row_bounds.cost(owners, points)
+            is_cheaper = costs < self.costs[owners]
+            self.offer(owners[is_cheaper], points[is_cheaper], costs[is_cheaper])
         self.proved[indices] = True
 
     def proposal(self) -> Proposal:
         return Proposal(self.points, np.isfinite(self.costs), self.proved)
+
+
+def _every_combination(sizes: Ints) -> tuple[Ints, Ints]:
+    """For each row of `sizes`, every way to pick a number under each size: the row that it is for, and the numbers."""
+    totals = sizes.prod(axis=1)
+    rows = np.repeat(np.arange(len(sizes)), totals)
+    serial = np.arange(totals.sum()) - np.repeat(np.cumsum(totals) - totals, totals)
+    # The picks are the digits of the serial number, where each digit has its own base.
+    place_values = np.cumprod(sizes, axis=1) // sizes
+    return rows, serial[:, None] // place_values[rows] % sizes[rows]
+
+
+def steady(logits: Floats) -> Floats:
+    """Without the last bits, which can vary with a batch's shape and would then break ties differently."""
+    return np.round(logits, 9)
 
 
 @kernel

@@ -1,4 +1,8 @@
-"""Candidate points that change one column of a given point, and far-flung points for when those all fail."""
+"""Candidate points that change one column of a given point, and random points for when those all fail.
+
+A *ray* is one way to change one column: a number up, a number down, or a category to one level. `ActionSet.rays` lists
+them. A *sweep* tries some points along each of some rays.
+"""
 
 from typing import NamedTuple
 
@@ -10,124 +14,151 @@ from recourse_core.arrays import Floats, Ints
 from recourse_core.compiled import kernel
 from recourse_core.search.task import SearchTask
 
+# A move to the very end of a budget may exceed it by this share, through rounding alone.
+BUDGET_SLACK = 1e-9
+# A random point puts a number at one end of its range with this chance. Most models are monotone in most columns, and
+# so score highest at an end.
+AT_AN_END = 0.6
+
 
 class Sweep(NamedTuple):
+    """One entry for each candidate."""
+
     origin: Ints
-    """The index of the point that each candidate came from."""
+    """The index of the point that it came from."""
     ray: Ints
     indices: Ints
+    """Whose it is."""
     points: Floats
     costs: Floats
 
 
-def sweep(row_bounds: RowBounds, origins: tuple[Ints, Floats], rays: Ints, budgets: Floats, shares: Floats) -> Sweep:
-    """From each origin, along each of its row of `rays`: these shares of the longest move that its budget allows.
+class _Origins(NamedTuple):
+    """One entry for each point to sweep from."""
 
-    `rays` index `action_set.rays`, with -1 for none; one row serves every origin.
+    indices: Ints
+    points: Floats
+    column_costs: Floats
+    budgets: Floats
+
+
+class _Bounds(NamedTuple):
+    factual: Floats
+    low: Floats
+    high: Floats
+    max_changes: int
+
+
+class _Rays(NamedTuple):
+    column: Ints
+    sign: Floats
+    level: Floats
+
+
+def sweep(row_bounds: RowBounds, origins: tuple[Ints, Floats], rays: Ints, budgets: Floats, shares: Floats) -> Sweep:
+    """From each origin, along each of its rays: these shares of the longest move that its budget allows.
+
+    `origins` is whose each point is, and the points. `rays` has a row for each origin, or one row for all of them; its
+    entries index `action_set.rays`, with -1 for none. Moves are measured from the person's own value.
     """
     action_set = row_bounds.action_set
-    ranges = row_bounds.factual, row_bounds.low, row_bounds.high
     indices, points = origins
-    return Sweep(
-        *_sweep(
-            action_set.cost_table,
-            ranges,
-            action_set.rays,
-            (indices, points, row_bounds.column_costs(indices, points)),
-            rays,
-            (budgets, shares, action_set.max_changes),
-        )
+    return _sweep(
+        action_set.cost_table,
+        _Rays(*action_set.rays),
+        _Bounds(row_bounds.factual, row_bounds.low, row_bounds.high, action_set.max_changes),
+        _Origins(indices, points, row_bounds.column_costs(indices, points), budgets),
+        rays,
+        shares,
     )
 
 
-def all_rays(row_bounds: RowBounds) -> Ints:
-    return np.arange(len(row_bounds.action_set.rays[0]))[None]
+def sweep_from_own(row_bounds: RowBounds, indices: Ints, rays: Ints, shares: Floats) -> Sweep:
+    """From each person's own point: these shares of the way to their limits."""
+    return sweep(row_bounds, (indices, row_bounds.factual[indices]), rays, np.full(len(indices), np.inf), shares)
 
 
 @kernel
 def _sweep(
-    cost_table: CostTable,
-    ranges: tuple[Floats, Floats, Floats],
-    ray_table: tuple[Ints, Floats, Floats],
-    origins: tuple[Ints, Floats, Floats],
-    rays: Ints,
-    limits: tuple[Floats, Floats, int],
-) -> tuple[Ints, Ints, Ints, Floats, Floats]:
-    step, rate, levels, first_switch, switches, first_knot, knots = cost_table
-    (owns, lows, highs) = ranges
-    (ray_columns, signs, ray_levels) = ray_table
-    (indices, starts, start_costs) = origins
-    (budgets, shares, max_changes) = limits
-    most = len(indices) * rays.shape[1] * len(shares)
-    width = owns.shape[1]
-    count = 0
-    labels = np.empty((3, most), dtype=np.int64)
+    cost_table: CostTable, all_rays: _Rays, bounds: _Bounds, origins: _Origins, rays: Ints, shares: Floats
+) -> Sweep:
+    width = bounds.factual.shape[1]
+    most = len(origins.indices) * rays.shape[1] * len(shares)
+    found_origins = np.empty(most, dtype=np.int64)
+    found_rays = np.empty(most, dtype=np.int64)
     points = np.empty((most, width))
     costs = np.empty(most)
-    for origin in range(len(indices)):
-        person = indices[origin]
-        total = 0.0
+    knots = cost_table.knots
+    count = 0
+    for origin, person in enumerate(origins.indices):
+        total_cost = 0.0
         changes = 0
         for column in range(width):
-            total = total + start_costs[origin, column]
-            changes = changes + (start_costs[origin, column] > 0)
-        for index in range(rays.shape[1]):
-            ray = rays[origin if len(rays) > 1 else 0, index]
-            column = ray_columns[ray]
-            factual = owns[person, column]
-            low = lows[person, column]
-            high = highs[person, column]
-            spent = start_costs[origin, column]
-            if ray < 0 or not low < high or (spent == 0 and changes >= max_changes):
+            total_cost += origins.column_costs[origin, column]
+            changes += origins.column_costs[origin, column] > 0
+        for at in range(rays.shape[1]):
+            ray = rays[origin if len(rays) > 1 else 0, at]
+            column = all_rays.column[ray]
+            factual = bounds.factual[person, column]
+            low = bounds.low[person, column]
+            high = bounds.high[person, column]
+            is_new_change = origins.column_costs[origin, column] == 0
+            if ray < 0 or not low < high or (is_new_change and changes >= bounds.max_changes):
                 continue
-            left = budgets[origin] - (total - spent)
-            far = ray_levels[ray]
-            last = factual
-            first = first_knot[column]
-            end = first_knot[column + 1]
-            if not levels[column]:
-                far = reach(knots, first, end, rate[column], factual, high if signs[ray] > 0 else low, left)
+            others_cost = total_cost - origins.column_costs[origin, column]
+            budget = origins.budgets[origin] - others_cost
+            levels = cost_table.levels[column]
+            rate = cost_table.rate[column]
+            first_knot = cost_table.first_knot[column]
+            end_knot = cost_table.first_knot[column + 1]
+            farthest = all_rays.level[ray]
+            if not levels:
+                limit = high if all_rays.sign[ray] > 0 else low
+                farthest = reach(knots, first_knot, end_knot, rate, factual, limit, budget)
+            previous = factual
             for share in shares:
-                if levels[column]:
-                    value = far
-                    cost = switches[first_switch[column] + int(factual) * levels[column] + int(far)]
+                if levels:
+                    value = farthest
+                    cost = cost_table.switches[cost_table.first_switch[column] + int(factual) * levels + int(value)]
                 else:
-                    value = min(
-                        max(snapped(factual, factual + share * (far - factual), step[column], False), low), high
-                    )
-                    cost = move_cost(knots, first, end, rate[column], factual, value)
-                if value != last and value != starts[origin, column] and cost <= left * (1 + 1e-9) and cost < np.inf:
+                    value = snapped(factual, factual + share * (farthest - factual), cost_table.step[column], False)
+                    value = min(max(value, low), high)
+                    cost = move_cost(knots, first_knot, end_knot, rate, factual, value)
+                is_new = value != previous and value != origins.points[origin, column]
+                if is_new and cost <= budget * (1 + BUDGET_SLACK) and cost < np.inf:
                     for other in range(width):
-                        points[count, other] = starts[origin, other]
+                        points[count, other] = origins.points[origin, other]
                     points[count, column] = value
-                    costs[count] = total - spent + cost
-                    labels[0, count] = origin
-                    labels[1, count] = ray
-                    labels[2, count] = person
+                    costs[count] = others_cost + cost
+                    found_origins[count] = origin
+                    found_rays[count] = ray
                     count += 1
-                last = value
-    return labels[0, :count], labels[1, :count], labels[2, :count], points[:count], costs[:count]
+                previous = value
+    found_origins = found_origins[:count]
+    return Sweep(found_origins, found_rays[:count], origins.indices[found_origins], points[:count], costs[:count])
 
 
-def scattered(task: SearchTask, indices: Ints, count: int) -> tuple[Ints, Floats, Floats]:
-    """Up to `count` allowed points for each of `indices`, spread over their ranges, with their owners and costs.
+def random_points(task: SearchTask, indices: Ints, count: int) -> tuple[Ints, Floats, Floats]:
+    """`count` points for each of `indices`, spread over their ranges: whose each one is, the points and their costs.
 
-    Everyone gets the same pattern, drawn from the job's seed.
+    Everyone gets the same pattern, drawn from the job's seed, so that advice does not depend on the batch.
     """
     row_bounds = task.row_bounds
     action_set = task.action_set
     random = np.random.default_rng(task.problem.settings.seed)
-    shape = count, len(action_set.columns)
-    shares = np.where(random.random(shape) < 0.6, random.integers(0, 2, shape), random.random(shape))
-    places = random.random(shape).argsort(axis=1)
-    is_moved = places < np.ceil(action_set.max_changes * np.sqrt(random.random((count, 1))))
+    shape = (count, len(action_set.columns))
+    shares = np.where(random.random(shape) < AT_AN_END, random.integers(0, 2, shape), random.random(shape))
+    turns = random.random(shape).argsort(axis=1)
+    # The root favours points with many changes, since single changes have failed already.
+    is_moved = turns < np.ceil(action_set.max_changes * np.sqrt(random.random((count, 1))))
+
     owners = np.repeat(indices, count)
-    low = row_bounds.low[owners]
-    high = row_bounds.high[owners]
     factual = row_bounds.factual[owners]
-    points = low + np.tile(shares, (len(indices), 1)) * (high - low)
+    low = row_bounds.low[owners]
+    points = low + np.tile(shares, (len(indices), 1)) * (row_bounds.high[owners] - low)
+    rays = _Rays(*action_set.rays)
     for column in np.flatnonzero(action_set.cost_table.levels):
-        offered = action_set.rays[2][action_set.rays[0] == column]
+        offered = rays.level[rays.column == column]
         points[:, column] = np.tile(random.choice(offered, count), len(indices)) if len(offered) else factual[:, column]
     points = row_bounds.snap(owners, np.where(np.tile(is_moved, (len(indices), 1)), points, factual))
     points = np.where(np.isinf(row_bounds.column_costs(owners, points)), factual, points)

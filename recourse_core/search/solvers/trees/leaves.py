@@ -1,220 +1,198 @@
-"""A tree ensemble as one person can reach it: the leaves that some allowed change lands in, and on what conditions."""
+"""The leaves that one person can reach within a budget, and the conditions on which they reach each.
+
+Splits on columns that cannot change, and splits that cost too much to cross, are followed here once. The branch and
+bound then sees only what is left, which is usually a small part of the ensemble.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 
-from recourse_core.actions.costs import CostTable, move_cost
-from recourse_core.actions.row_bounds import stepped
-from recourse_core.arrays import Floats, Ints
-from recourse_core.compiled import helper, inlined, kernel
+from recourse_core.actions.costs import CostTable
+from recourse_core.arrays import Ints
+from recourse_core.compiled import inlined, kernel
 from recourse_core.models.forest import Nodes, goes_left
+from recourse_core.search.solvers.trees.boxes import SIDE, Record, Records, backtrack, keep_levels, narrow
+from recourse_core.search.solvers.trees.people import Person
+from recourse_core.search.solvers.trees.splits import LEFT, RIGHT, SPLIT, crossing_of
 
-MAX_LEVELS = 62
-# A condition, or one side of a box, is a row of floats and a mask of levels. A number's mask is all ones, and a
-# category's ends are 0. COST is that of the cheapest value that meets it, and NEAREST is that value.
-LOW, HIGH, COST, NEAREST = range(4)
-COLUMN, MASK = range(2)
-# A leaf's tree, and its range of conditions.
-TREE, FIRST, END = range(3)
+# These bound the memory of one call. Whoever needs more gets no proof.
+MAX_LEAVES = 400_000
+MEAN_CONDITIONS = 8
+MAX_DEPTH = 1024
 
+LEAF = np.dtype(
+    [
+        ("tree", np.int32),
+        ("first", np.int32),  # its conditions are `conditions[first:end]`
+        ("end", np.int32),
+        ("value", np.float64),
+    ],
+    align=True,
+)
 
-@helper
-def cheapest_level(cost_table: CostTable, column: int, factual: float, mask: int) -> tuple[float, float]:
-    """The cost and the code of the cheapest level in `mask`."""
-    if (mask >> int(factual)) & 1:
-        return 0.0, factual
-    cost = np.inf
-    nearest = factual
-    size = cost_table.levels[column]
-    for level in range(size):
-        its = cost_table.switches[cost_table.first_switch[column] + int(factual) * size + level]
-        if (mask >> level) & 1 and its < cost:
-            cost = its
-            nearest = float(level)
-    return cost, nearest
-
-
-@kernel
-def whole_box(cost_table: CostTable, factual: Floats, low: Floats, high: Floats) -> tuple[Floats, Ints]:
-    box = np.zeros((len(factual), 4))
-    masks = np.full(len(factual), -1)
-    for column in range(len(factual)):
-        box[column, NEAREST] = factual[column]
-        if not cost_table.levels[column]:
-            box[column, LOW] = low[column]
-            box[column, HIGH] = high[column]
-        elif low[column] < high[column]:
-            masks[column] = np.int64(1) << int(factual[column])
-            for level in range(cost_table.levels[column]):
-                if cheapest_level(cost_table, column, factual[column], np.int64(1) << level)[0] < np.inf:
-                    masks[column] |= np.int64(1) << level
-    return box, masks
+# Besides LEFT and RIGHT, what is known of the way that the person goes at a split.
+_UNSEEN = 0
+_EITHER = 3
+_SPLIT_SEEN = np.dtype(
+    [
+        ("last_left", np.float64),  # the fields of a number's `Crossing`
+        ("first_right", np.float64),
+        ("cost", np.float64),
+        ("left_levels", np.int64),  # the levels of a category that go left
+    ]
+)
+# A child that the walk down a tree has yet to visit.
+_PENDING = np.dtype([("node", np.int64), ("depth", np.int64), ("cost", np.float64), ("changes", np.int64)])
 
 
-@inlined
-def split_sides(nodes: Nodes, cost_table: CostTable, split: int, column: int, factual: float, sides: Floats) -> int:
-    """Fills in a number's last allowed value on the left, its first on the right, and their costs; or gives a
-    category's mask of the levels that go left."""
-    if cost_table.levels[column]:
-        mask = np.int64(0)
-        for level in range(cost_table.levels[column] + 1):
-            mask |= np.int64(nodes.level_left[nodes.first_level[split] + level]) << level
-        return int(mask)
-    threshold = min(max(nodes.threshold[split], -1e100), 1e100)
-    step = cost_table.step[column]
-    rate = cost_table.rate[column]
-    if step:
-        count = np.rint((threshold - factual) / step)
-        count -= stepped(factual, count, step) > threshold
-        left = stepped(factual, count, step)
-        right = stepped(factual, count + 1, step)
-    else:
-        # Far enough from the threshold to survive a round trip through single precision.
-        fine = 2e-7 * abs(threshold) + 1e-9 / rate
-        left = threshold - fine
-        right = threshold + fine
-        left, right = (max(left, factual), right) if factual <= threshold else (left, min(right, factual))
-    first = cost_table.first_knot[column]
-    end = cost_table.first_knot[column + 1]
-    sides[split, 0] = left
-    sides[split, 1] = right
-    sides[split, 2] = move_cost(cost_table.knots, first, end, rate, factual, right if factual <= threshold else left)
-    return -1
+class LeafTable(NamedTuple):
+    """Room for one person's leaves, tree by tree. It is allocated once and filled again for each person."""
+
+    leaves: Records
+    conditions: Records
+    """Sides: a point lands in a leaf if it lies within all of that leaf's."""
+
+    @classmethod
+    def for_ensemble(cls, nodes: Nodes, columns: int) -> "LeafTable":
+        size = min(len(nodes.leaves), MAX_LEAVES) + 1
+        return cls(np.empty(size, LEAF), np.empty(size * min(columns, MEAN_CONDITIONS) + MAX_DEPTH, SIDE))
+
+
+class Allowance(NamedTuple):
+    """A point must cost less than `cost`, and change at most `changes` columns."""
+
+    cost: float
+    changes: int
 
 
 @kernel
 def reachable_leaves(
-    nodes: Nodes,
-    cost_table: CostTable,
-    person: tuple[Floats, Ints, Floats, Ints],
-    limits: tuple[float, int],
-    room: tuple[Ints, Floats, Floats, Ints],
+    nodes: Nodes, cost_table: CostTable, person: Person, box: Records, place: Ints, allowed: Allowance, table: LeafTable
 ) -> tuple[int, float]:
-    """Fills `room` (leaves, their values, conditions, their columns and masks) with what costs less than the budget.
+    """Fills `table`, and gives the number of leaves in it, or -1 if they do not fit.
 
-    `person` is their values, each schema column's place in the box or -1, and the box. Gives the number of leaves,
-    or -1 if they do not fit, and the total of the trees that have only one.
+    A tree with only one reachable leaf is left out, and the second result is the total of those trees. `place` is each
+    schema column's index in the box, or -1 if it cannot change.
     """
-    values, place, box, masks = person
-    (budget, max_changes) = limits
-    (leaves, leaf_values, conditions, labels) = room
     branches = nodes.branches
-    column_of = nodes.column
-    splits = len(nodes.column)
-    # For each split: 0 until seen, 1 or 2 if this person can only go left or right, 3 if both may be open.
-    verdicts = np.zeros(splits, dtype=np.int8)
-    sides = np.empty((splits, 3))
-    left_masks = np.empty(splits, dtype=np.int64)
-    depth_limit = 1024
-    todo = np.empty((depth_limit, 4), dtype=np.int64)
-    todo_sides = np.empty((depth_limit, 4))
-    undo = np.empty((depth_limit, 2), dtype=np.int64)
-    undo_sides = np.empty((depth_limit, 4))
-    factual = box[:, NEAREST].copy()
-    listed = np.full(len(box), -1)
-    count = 0
-    used = 0
-    constant = 0.0
+    ways = np.full(len(nodes.column), _UNSEEN, dtype=np.int8)
+    seen = np.empty(len(nodes.column), dtype=_SPLIT_SEEN)
+    pending = np.empty(MAX_DEPTH, dtype=_PENDING)
+    pending_sides = np.empty(MAX_DEPTH, dtype=SIDE)
+    trail = np.empty(MAX_DEPTH, dtype=SIDE)
+    leaf_count = 0
+    condition_count = 0
+    fixed_total = 0.0
     for tree in range(len(nodes.roots)):
+        first_leaf = leaf_count
         node = np.int64(nodes.roots[tree])
         depth = 0
         waiting = 0
-        first_leaf = count
-        first_used = used
-        spent = 0.0
+        cost = 0.0
         changes = 0
         while True:
+            # Follow the splits at which the person has no choice.
             while node >= 0:
-                split = branches[node, 0]
-                column = place[column_of[split]]
-                if verdicts[split] == 0:
-                    verdicts[split] = 1 if goes_left(nodes, split, values[column_of[split]]) else 2
-                    if column >= 0:
-                        left_masks[split] = split_sides(nodes, cost_table, split, column, factual[column], sides)
-                        verdicts[split] = (
-                            3 if cost_table.levels[column] or sides[split, 2] < budget else verdicts[split]
-                        )
-                if verdicts[split] < 3:
-                    node = np.int64(branches[node, verdicts[split]])
-                    continue
-                if max(waiting, depth) + 2 >= depth_limit:
-                    return -1, 0.0
-                for child in (1, 2):
-                    low = box[column, LOW]
-                    high = box[column, HIGH]
-                    cost = box[column, COST]
-                    nearest = box[column, NEAREST]
-                    mask = masks[column]
-                    if cost_table.levels[column]:
-                        mask &= left_masks[split] if child == 1 else ~left_masks[split]
-                        cost, nearest = cheapest_level(cost_table, column, factual[column], mask)
-                    else:
-                        low, high = (
-                            (low, min(high, sides[split, 0])) if child == 1 else (max(low, sides[split, 1]), high)
-                        )
-                        if not low <= nearest <= high:
-                            cost = sides[split, 2]
-                            nearest = sides[split, child - 1]
-                    is_new_change = cost > 0 and box[column, COST] == 0
-                    if (
-                        low <= high
-                        and spent + cost - box[column, COST] < budget
-                        and changes + is_new_change <= max_changes
-                    ):
-                        todo[waiting, 0] = branches[node, child]
-                        todo[waiting, 1] = depth
-                        todo[waiting, 2] = column
-                        todo[waiting, 3] = mask
-                        todo_sides[waiting, LOW] = low
-                        todo_sides[waiting, HIGH] = high
-                        todo_sides[waiting, COST] = cost
-                        todo_sides[waiting, NEAREST] = nearest
-                        waiting += 1
-                break
+                split = branches[node, SPLIT]
+                if ways[split] == _UNSEEN:
+                    ways[split] = _look_at(nodes, cost_table, person, place, split, allowed.cost, seen[split])
+                if ways[split] == _EITHER:
+                    break
+                node = np.int64(branches[node, ways[split]])
+
             if node < 0:
-                if count == len(leaves) or used + depth > len(conditions):
+                if leaf_count == len(table.leaves) or condition_count + depth > len(table.conditions):
                     return -1, 0.0
-                leaves[count, TREE] = tree
-                leaves[count, FIRST] = used
-                leaf_values[count] = nodes.leaves[~node]
-                for level in range(depth):
-                    column = undo[level, COLUMN]
-                    if (
-                        listed[column] < leaves[count, FIRST]
-                        or listed[column] >= used
-                        or labels[listed[column], COLUMN] != column
-                    ):
-                        for field in range(4):
-                            conditions[used, field] = box[column, field]
-                        labels[used, COLUMN] = column
-                        labels[used, MASK] = masks[column]
-                        listed[column] = used
-                        used += 1
-                leaves[count, END] = used
-                count += 1
-            while depth > (todo[waiting - 1, 1] if waiting else 0):
-                depth -= 1
-                column = undo[depth, COLUMN]
-                spent -= box[column, COST] - undo_sides[depth, COST]
-                changes -= box[column, COST] > 0 and undo_sides[depth, COST] == 0
-                masks[column] = undo[depth, MASK]
-                for field in range(4):
-                    box[column, field] = undo_sides[depth, field]
-            if waiting == 0:
+                leaf = table.leaves[leaf_count]
+                leaf.tree = tree
+                leaf.value = nodes.leaves[~node]
+                leaf.first = condition_count
+                leaf.end = condition_count = _add_conditions(box, trail[:depth], table.conditions, condition_count)
+                leaf_count += 1
+            elif max(waiting, depth) + 2 >= MAX_DEPTH:
+                return -1, 0.0
+            else:
+                split = branches[node, SPLIT]
+                before = box[place[nodes.column[split]]]
+                for way in (LEFT, RIGHT):
+                    pending_sides[waiting] = before
+                    side = pending_sides[waiting]
+                    _go(cost_table, person, seen[split], way, side)
+                    child = pending[waiting]
+                    child.node = branches[node, way]
+                    child.depth = depth
+                    child.cost = cost + side.cost - before.cost
+                    child.changes = changes + (side.cost > 0 and before.cost == 0)
+                    if side.low <= side.high and child.cost < allowed.cost and child.changes <= allowed.changes:
+                        waiting += 1
+
+            if not waiting:
                 break
             waiting -= 1
-            node = todo[waiting, 0]
-            column = todo[waiting, 2]
-            spent += todo_sides[waiting, COST] - box[column, COST]
-            changes += todo_sides[waiting, COST] > 0 and box[column, COST] == 0
-            undo[depth, COLUMN] = column
-            undo[depth, MASK] = masks[column]
-            masks[column] = todo[waiting, 3]
-            for field in range(4):
-                undo_sides[depth, field] = box[column, field]
-                box[column, field] = todo_sides[waiting, field]
-            depth += 1
-        if count == first_leaf + 1:
-            count = first_leaf
-            used = first_used
-            constant = constant + leaf_values[first_leaf]
-    return count, constant
+            child = pending[waiting]
+            backtrack(box, trail, depth, child.depth)
+            narrow(box, trail, child.depth, pending_sides[waiting])
+            depth = child.depth + 1
+            node = child.node
+            cost = child.cost
+            changes = child.changes
+
+        backtrack(box, trail, depth, 0)
+        if leaf_count == first_leaf + 1:
+            leaf_count = first_leaf
+            condition_count = table.leaves[first_leaf].first
+            fixed_total += table.leaves[first_leaf].value
+    return leaf_count, fixed_total
+
+
+@inlined
+def _look_at(
+    nodes: Nodes, cost_table: CostTable, person: Person, place: Ints, split: int, budget: float, seen: Record
+) -> int:
+    """The way that the person must go at a split, or `_EITHER`, in which case `seen` is filled in."""
+    column = place[nodes.column[split]]
+    if column >= 0 and cost_table.levels[column]:
+        seen.left_levels = 0
+        for level in range(cost_table.levels[column] + 1):
+            seen.left_levels |= np.int64(goes_left(nodes, split, level)) << level
+        return _EITHER
+    if column >= 0:
+        crossing = crossing_of(cost_table, person, column, nodes.threshold[split])
+        seen.last_left = crossing.last_left
+        seen.first_right = crossing.first_right
+        seen.cost = crossing.cost
+        if crossing.cost < budget:
+            return _EITHER
+    return LEFT if goes_left(nodes, split, person.values[nodes.column[split]]) else RIGHT
+
+
+@inlined
+def _go(cost_table: CostTable, person: Person, split: Record, way: int, side: Record) -> None:
+    """Narrows `side` to the values that go this way at a split."""
+    if cost_table.levels[side.column]:
+        levels = split.left_levels if way == LEFT else ~split.left_levels
+        keep_levels(cost_table, person.factual[side.column], side, levels)
+        return
+    if way == LEFT:
+        side.high = min(side.high, split.last_left)
+    else:
+        side.low = max(side.low, split.first_right)
+    if not side.low <= side.nearest <= side.high:
+        side.nearest = split.last_left if way == LEFT else split.first_right
+        side.cost = split.cost
+
+
+@inlined
+def _add_conditions(box: Records, trail: Records, conditions: Records, first: int) -> int:
+    """Writes the side of each column that the trail has narrowed, once, from `first` on. Gives the end."""
+    end = first
+    for step in range(len(trail)):
+        column = trail[step].column
+        is_listed = False
+        for earlier in range(first, end):
+            is_listed |= conditions[earlier].column == column
+        if not is_listed:
+            conditions[end] = box[column]
+            end += 1
+    return end

@@ -1,152 +1,170 @@
-"""Local search on a tree ensemble: the best move of one column, again and again, then trades between columns."""
+"""Local search on a tree ensemble, which finds a cheap valid point quickly and proves nothing.
+
+A *climb* makes the move of one column that gains most for its cost, again and again, until the target is reached. A
+*trade* undoes one change of the best point so far, and climbs again from there.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 
-from recourse_core.actions.costs import CostTable
 from recourse_core.arrays import Bools, Floats, Ints
-from recourse_core.compiled import helper, kernel
-from recourse_core.models.forest import Nodes
-from recourse_core.search.solvers.trees.cells import Grid, Standing, look_within, move, stand, survey
+from recourse_core.compiled import helper, inlined, kernel
+from recourse_core.search.solvers.incumbents import CHEAPER
+from recourse_core.search.solvers.trees.cells import Grid, SearchState, look_within, measure_gains, move, start_at
+from recourse_core.search.solvers.trees.people import People, person_at
 
+# A climb ends by itself, since each move raises the total or lowers the cost. This only bounds the worst case.
 MAX_MOVES = 200
 # A trade may pass through points that cost this many times the best, since shrinking them may still beat it.
-SLACK = 1.15
-# Every move counts as dearer by this share of the cost in view, or hundreds of tiny ones would be made.
-TOLL = 0.02
+TRADE_SLACK = 1.15
+# Every move counts as costlier by this share of the cost in view, or hundreds of tiny ones would be made.
+MOVE_PENALTY = 0.02
+# A trade that saves this share of the cost has changed the point enough for the earlier trades to be tried again.
+FRESH_START_SAVING = 0.01
+
+
+class Options(NamedTuple):
+    max_changes: int
+    trade_passes: int
+    """The passes over the trees that one person's trades may take."""
+    typical_cost: float
+
+
+class _Climb(NamedTuple):
+    needed: float
+    """The total to reach."""
+    max_changes: int
+    budget: float
+    """No point on the way may cost this much."""
+    penalty: float
+    """Added to the cost of each move when moves are compared."""
+    barred: int
+    """A column that the first move must leave alone, or -1."""
+
+
+class _Move(NamedTuple):
+    column: int
+    """-1 for no move."""
+    cell: int
 
 
 @kernel
-def hop(
-    model: tuple[Nodes, Grid, CostTable],
-    me: Standing,
-    people: tuple[Floats, Floats, Floats, Floats, Floats],
-    limits: tuple[int, int, float],
-    best: tuple[Floats, Floats],
-) -> None:
-    """Writes each person's point and cost into `best`, where it finds one.
+def local_search(grid: Grid, state: SearchState, people: People, options: Options) -> tuple[Floats, Bools]:
+    """Each person's point, and whether one was found."""
+    points = people.factual.copy()
+    found = np.zeros(len(points), dtype=np.bool_)
+    for index in range(len(points)):
+        person = person_at(people, index)
+        start_at(grid, person, state)
+        look_within(state, np.inf)
+        best = state.own_cell.copy()
+        climb = _Climb(person.needed, options.max_changes, np.inf, MOVE_PENALTY * options.typical_cost, -1)
+        cost = _climb(grid, state, climb, best)[0]
+        if cost < np.inf:
+            _trade(grid, state, person.needed, options, best, cost)
+            points[index] = state.values[best]
+            found[index] = True
+    return points, found
 
-    `people` is their encoded rows, their own, lowest and highest points, and the totals that they need. `limits` is the
-    most changes, the most surveys to spend on trades, and a typical cost.
-    """
-    (nodes, grid, prices) = model
-    (rows, owns, lows, highs, needs) = people
-    (points, costs) = best
-    max_changes, max_surveys, typical = limits
-    for person in range(len(rows)):
-        stand(nodes, grid, prices, (rows[person], owns[person], lows[person], highs[person]), me)
-        look_within(grid, me, np.inf)
-        cells = me.home.copy()
-        goal = (needs[person], max_changes)
-        cost = _regrow(model, me, goal, (np.inf, TOLL * typical, -1), cells)[0]
-        if cost == np.inf:
-            continue
-        trial = cells.copy()
-        is_tried = np.zeros(len(cells), dtype=np.bool_)
-        surveys = 0
-        while surveys < max_surveys:
-            column = _dearest(me, cells, is_tried)
-            if column < 0:
-                break
-            is_tried[column] = True
-            _go_to(nodes, grid, me, cells)
-            move(nodes, grid, me, column, me.home[column])
-            look_within(grid, me, SLACK * cost)
-            found, spent = _regrow(model, me, goal, (SLACK * cost, TOLL * cost, column), trial)
-            surveys += spent
-            if found < cost * (1 - 1e-9):
-                if found < cost * 0.99:
-                    is_tried[:] = False
-                cost = found
-                cells[:] = trial
-        costs[person] = cost
-        points[person] = me.values[cells]
+
+@kernel
+def _trade(grid: Grid, state: SearchState, needed: float, options: Options, best: Ints, cost: float) -> None:
+    """Improves the cells in `best`, by trading each changed column in turn, the costliest first."""
+    candidate = best.copy()
+    is_tried = np.zeros(len(best), dtype=np.bool_)
+    passes = 0
+    while passes < options.trade_passes:
+        column = _costliest_change(state, best, is_tried)
+        if column < 0:
+            return
+        is_tried[column] = True
+        _go_to(grid, state, best)
+        move(grid, state, column, state.own_cell[column])
+        look_within(state, TRADE_SLACK * cost)
+        climb = _Climb(needed, options.max_changes, TRADE_SLACK * cost, MOVE_PENALTY * cost, column)
+        new_cost, passes_spent = _climb(grid, state, climb, candidate)
+        passes += passes_spent
+        if new_cost < (1 - FRESH_START_SAVING) * cost:
+            is_tried[:] = False
+        if new_cost < CHEAPER * cost:
+            cost = new_cost
+            best[:] = candidate
 
 
 @helper
-def _regrow(
-    model: tuple[Nodes, Grid, CostTable],
-    me: Standing,
-    goal: tuple[float, int],
-    terms: tuple[float, float, int],
-    found: Ints,
-) -> tuple[float, int]:
-    """Makes the moves that gain most for their cost, then shrinks the cheapest valid point that it passed by.
+def _climb(grid: Grid, state: SearchState, climb: _Climb, best: Ints) -> tuple[float, int]:
+    """Climbs from the current point, noting before each move whether one move would be enough. Then it goes to the
+    cheapest valid point so noted, and shrinks that while any one move makes it cheaper and leaves it valid.
 
-    `terms` is the budget, the toll, and a column that the first move must leave alone. Leaves the point's cells in
-    `found`, and gives its cost and the surveys spent.
+    Leaves the point's cells in `best`. Gives its cost, which is infinite if there is none, and the passes spent.
     """
-    (nodes, grid, cost_table) = model
-    (need, max_changes) = goal
-    (budget, toll, barred) = terms
     cost = np.inf
+    barred = climb.barred
     is_shrinking = False
-    for surveys in range(1, MAX_MOVES):
-        lack = need - survey(nodes, grid, cost_table.levels, me)
-        finish, step = _choose(grid, me, (lack, max_changes), (min(budget, cost * (1 - 1e-9)), toll, barred))
-        if finish[0] >= 0:
-            cost = 0.0
-            for column in range(len(found)):
-                found[column] = finish[1] if column == finish[0] else me.at[column]
-                cost += me.costs[found[column]]
+    for passes in range(1, MAX_MOVES):
+        shortfall = climb.needed - measure_gains(grid, state)
+        finish, step = _best_moves(state, climb, shortfall, min(climb.budget, CHEAPER * cost), barred)
         barred = -1
-        if step[0] >= 0 and not is_shrinking:
-            move(nodes, grid, me, step[0], step[1])
-        elif cost < np.inf and (finish[0] >= 0 or not is_shrinking):
+        if finish.column >= 0:
+            cost = 0.0
+            for column, cell in enumerate(state.current_cell):
+                best[column] = finish.cell if column == finish.column else cell
+                cost += state.costs[best[column]]
+        if step.column >= 0 and not is_shrinking:
+            move(grid, state, step.column, step.cell)
+        elif cost < np.inf and (finish.column >= 0 or not is_shrinking):
             is_shrinking = True
-            _go_to(nodes, grid, me, found)
+            _go_to(grid, state, best)
         else:
-            return cost, surveys
+            return cost, passes
     return cost, MAX_MOVES
 
 
-@helper
-def _choose(
-    grid: Grid, me: Standing, goal: tuple[float, int], terms: tuple[float, float, int]
-) -> tuple[tuple[int, int], tuple[int, int]]:
-    """A column and a cell, or -1, for the cheapest move that gains enough, and for the best that does not."""
-    (lack, max_changes) = goal
-    (budget, toll, barred) = terms
-    costs = me.costs
-    gains = me.gains
+@inlined
+def _best_moves(state: SearchState, climb: _Climb, shortfall: float, budget: float, barred: int) -> tuple[_Move, _Move]:
+    """The cheapest move that makes up the shortfall, and of the cheaper ones the one that gains most for its cost."""
     spent = 0.0
     changes = 0
-    for cell in me.at:
-        spent = spent + costs[cell]
-        changes = changes + (costs[cell] > 0)
-    finish = (-1, -1)
-    step = (-1, -1)
-    merit = 0.0
+    for cell in state.current_cell:
+        spent += state.costs[cell]
+        changes += state.costs[cell] > 0
+    finish = _Move(-1, -1)
+    step = _Move(-1, -1)
     step_cost = 0.0
-    for column, at in enumerate(me.at):
-        if column == barred or (changes >= max_changes and costs[at] == 0):
+    best_rate = 0.0
+    for column, current in enumerate(state.current_cell):
+        if column == barred or (changes >= climb.max_changes and state.costs[current] == 0):
             continue
-        for cell in range(me.reach[column, 0], me.reach[column, 1] + 1):
-            extra = costs[cell] - costs[at]
+        for cell in range(state.first_in_view[column], state.last_in_view[column] + 1):
+            extra = state.costs[cell] - state.costs[current]
             if spent + extra >= budget:
                 continue
-            if gains[cell] >= lack:
-                finish = (column, cell)
+            price = max(extra, 0.0) + climb.penalty
+            if state.gains[cell] >= shortfall:
+                finish = _Move(column, cell)
                 budget = spent + extra
-            elif gains[cell] > merit * (max(extra, 0.0) + toll):
-                step = (column, cell)
-                merit = gains[cell] / (max(extra, 0.0) + toll)
+            elif state.gains[cell] > best_rate * price:
+                step = _Move(column, cell)
                 step_cost = spent + extra
-    return finish, step if step_cost < budget else (-1, -1)
+                best_rate = state.gains[cell] / price
+    return finish, step if step_cost < budget else _Move(-1, -1)
 
 
-@helper
-def _dearest(me: Standing, cells: Ints, is_tried: Bools) -> int:
-    dearest = -1
+@inlined
+def _costliest_change(state: SearchState, cells: Ints, is_tried: Bools) -> int:
+    """The column, or -1 if all changed ones have been tried."""
+    costliest = -1
     cost = 0.0
     for column, cell in enumerate(cells):
-        if me.costs[cell] > cost and not is_tried[column]:
-            dearest = column
-            cost = me.costs[cell]
-    return dearest
+        if state.costs[cell] > cost and not is_tried[column]:
+            costliest = column
+            cost = state.costs[cell]
+    return costliest
 
 
-@helper
-def _go_to(nodes: Nodes, grid: Grid, me: Standing, cells: Ints) -> None:
+@inlined
+def _go_to(grid: Grid, state: SearchState, cells: Ints) -> None:
     for column, cell in enumerate(cells):
-        if cell != me.at[column]:
-            move(nodes, grid, me, column, cell)
+        if cell != state.current_cell[column]:
+            move(grid, state, column, cell)
