@@ -8,9 +8,12 @@ Solvers only propose, and never call each other. Advice for a batch of people go
 4. `advise` searches again for anyone whose advice the real model refused.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from recourse_core.arrays import Bools, Floats, Ints
 from recourse_core.data.rows import Rows
@@ -21,7 +24,8 @@ from recourse_core.search.last_step import Candidates, settle
 from recourse_core.search.methods import method_for
 from recourse_core.search.proofs import is_approximate, is_at_threshold, proof_holds
 from recourse_core.search.solver import BaseSolver, Solver
-from recourse_core.search.solvers.shortcuts import with_shortcuts
+from recourse_core.search.solvers.pilot_sample import learn_rays
+from recourse_core.search.solvers.shortcuts import learn_shortcuts, with_shortcuts
 from recourse_core.search.task import Problem, Proposal, SearchProblem, SearchTask
 from recourse_core.search.verify import Secure, Verified, verify
 
@@ -42,10 +46,16 @@ class Driver:
 
     def prepared(self, problem: Problem) -> Problem:
         """The problem, checked, with all that the solvers learn from its training rows. Call it once for a model."""
+        problem = replace(problem, learned={})
         if isinstance(self.method, BaseSolver):
             self.method.check(problem)
             problem = self.method.adapted(problem)
-            problem = replace(problem, learned={**problem.learned, **self.method.learn(problem)})
+        problem = _with_learned(problem, learn_rays(problem))
+        # Published methods call the default search too, and the audit compares them with it.
+        if not Driver().is_exact(_sample_task(problem)):
+            problem = _with_learned(problem, learn_shortcuts(problem, _run_engines))
+        if isinstance(self.method, BaseSolver):
+            problem = _with_learned(problem, self.method.learn(problem))
         if self.method is not None and not self.method.supports(_sample_task(problem)):
             raise InputError(f"method: {type(self.method).__name__} does not support this model with these rules")
         return problem
@@ -177,6 +187,10 @@ def _run_engines(task: SearchTask) -> Proposal:
 
 def _first_to_support(task: SearchTask, engines: tuple[BaseSolver, ...]) -> BaseSolver:
     return next(engine for engine in engines if engine.supports(task))
+
+
+def _with_learned(problem: Problem, arrays: Mapping[str, NDArray[Any]]) -> Problem:
+    return replace(problem, learned={**problem.learned, **arrays})
 
 
 def _sample_task(problem: Problem) -> SearchTask:

@@ -4,11 +4,12 @@ from recourse_core.actions.action_set import ActionSet
 from recourse_core.models.scorer import Scorer
 from recourse_core.search.driver import Driver
 from recourse_core.search.engines import ENGINES
-from recourse_core.search.task import SearchTask
+from recourse_core.search.task import Problem, SearchTask
 
 
 class Nearest(Driver):
-    pass
+    def adapted(self, problem: Problem) -> Problem:
+        return self.prepared(problem)
 
 
 def engine_for(scorer: Scorer, action_set: ActionSet) -> str:
