@@ -73,10 +73,18 @@ class Acceptance:
         return margin / self.spread
 
     def text(self, score: float) -> str:
-        """A score for a sentence or a table: "62.5%", "605" or "12,500"."""
-        if not self.is_amount:
-            return f"{100 * score:.3g}%"
-        return f"{score:,.0f}" if abs(score) >= 100_000 else f"{score:,.6g}"
+        """A score for a sentence or a table: "62.5%", "605" or "12,500".
+
+        A refused score gets as many more digits as it takes not to read as accepted.
+        """
+        scale = 1 if self.is_amount else 100
+        digits = 6 if self.is_amount else 3
+        if self.refuses(np.array(score)):
+            # A threshold that lies a hair past a tie is shown as the tie.
+            bar = self.sign * _rounded(scale * self.threshold, 8)
+            enough = (each for each in range(digits, 9) if self.sign * _rounded(scale * score, each) < bar)
+            digits = next(enough, digits)
+        return f"{_rounded(scale * score, digits):,.15g}" + ("" if self.is_amount else "%")
 
     def margin_text(self, margin: float) -> str:
         """A margin in the job's unit, for a sentence: "0.25 in log-odds", or "12.5 in the score's unit"."""
@@ -85,4 +93,10 @@ class Acceptance:
     @property
     def rule(self) -> str:
         """Ends the sentence "The model accepts people whose score is": "50% or more", or "12.5 or less"."""
-        return f"{self.text(self.threshold)} or {'less' if self.kind == 'at_most' else 'more'}"
+        threshold = f"{self.threshold:,.10g}" if self.is_amount else f"{100 * self.threshold:.6g}%"
+        return f"{threshold} or {'less' if self.kind == 'at_most' else 'more'}"
+
+
+def _rounded(number: float, digits: int) -> float:
+    """To this many significant digits, but keeping every digit before the point."""
+    return round(number) if abs(number) >= 10**digits else float(f"{number:.{digits}g}")

@@ -19,6 +19,8 @@ from recourse_core.models.scorer import Scorer
 # The first whose `takes` is true adapts a model. The package is where the model's class, or a base of it, comes from.
 ADAPTERS = (
     ("recourse_core", "trained:TrainedAdapter"),
+    ("recourse_core", "onnx_models:OnnxAdapter"),
+    ("mlflow", "mlflow_models:PyfuncAdapter"),
     ("sklearn", "convert.estimators:Estimator"),
     ("xgboost", "convert.xgboost_boosters:XgboostBooster"),
     ("lightgbm", "convert.lightgbm_boosters:LightgbmBooster"),

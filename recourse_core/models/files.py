@@ -1,11 +1,13 @@
-"""Loading models from files and modules."""
+"""Loading models from files, modules and MLflow."""
 
 import io
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from importlib import import_module
 from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path, PurePosixPath
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import fsspec
@@ -16,35 +18,66 @@ from recourse_core.job import Training
 from recourse_core.job.files import CODE_REFERENCE
 from recourse_core.models import storage
 from recourse_core.models.convert.xgboost_boosters import STOPS_AT_BEST
+from recourse_core.models.extras import import_extra
+from recourse_core.models.mlflow_models import is_model_folder, is_registered, load_mlflow_model
 from recourse_core.models.network import Dense
+from recourse_core.models.onnx_models import OnnxModel
 from recourse_core.models.releases import read_noting_release
 from recourse_core.models.skops_types import ALLOWED_TYPES
 from recourse_core.models.trained import TrainedModel
 from recourse_core.models.trees import Tree, Trees
 
 _STORED = {each.__name__: each for each in (TrainedModel, Schema, Column, Training, Dense, Trees, Tree)}
+_CATBOOST_CLASS_LOSSES = ("Logloss", "CrossEntropy", "Focal", "MultiClass", "MultiClassOneVsAll")
 
 
 def load_model(place: str | Path) -> Any:
-    """The model in a file or at an fsspec URL, or the object that `module:name` names."""
+    """Loads a model as its own library holds it.
+
+    Args:
+        place: A file or an MLflow model's folder, on disk or at an fsspec URL; `models:/name@alias` or
+            `models:/name/3` in MLflow's registry; or `module:name` for an object in your code.
+
+    Raises:
+        InputError: If it cannot be loaded. The message has the cause.
+    """
     place = str(place)
     if "://" not in place and CODE_REFERENCE.fullmatch(place):
         return load_code(place)
-    suffix = PurePosixPath(place.partition("?")[0]).suffix.lower()
-    if suffix not in _READERS:
-        raise InputError(
-            f"cannot load the model {place}: give logistic, mlp, boosted, module:function, or a file that ends in "
-            + ", ".join(_READERS)
-        )
+    with loading(place):
+        if is_mlflow_model(place):
+            return read_noting_release(lambda _: load_mlflow_model(place), b"")
+        if _suffix(place) not in _READERS:
+            raise InputError(
+                "give logistic, mlp, boosted, module:function, models:/name@alias, an MLflow model's folder, or a file "
+                f"that ends in {', '.join(_READERS)}"
+            )
+        try:
+            # A worker may outlive the file's last listing, which holds its old size.
+            with fsspec.open(place, "rb", use_listings_cache=False) as file:
+                data = file.read()
+        except FileNotFoundError:
+            raise InputError("there is no such file") from None
+        return read_model(_suffix(place), data)
+
+
+@contextmanager
+def loading(place: str) -> Iterator[None]:
+    """A library, a store or a registry may raise anything. This makes an InputError of it, with the cause."""
     try:
-        # A worker may outlive the file's last listing, which holds its old size.
-        with fsspec.open(place, "rb", use_listings_cache=False) as file:
-            return read_model(suffix, file.read())
-    except FileNotFoundError:
-        raise InputError(f"cannot load the model {place}: there is no such file") from None
+        yield
     except Exception as error:
         kind = "" if isinstance(error, InputError) else f"{type(error).__name__}: "
         raise InputError(f"cannot load the model {place}: {kind}{' '.join(str(error).split())[:400]}") from error
+
+
+def is_mlflow_model(place: str) -> bool:
+    """A place that ends like a model's file is never taken for a folder, which could run code where the file cannot."""
+    return is_registered(place) or (_suffix(place) not in _READERS and is_model_folder(place))
+
+
+def _suffix(place: str) -> str:
+    return PurePosixPath(place.partition("?")[0]).suffix.lower()
 
 
 def read_model(suffix: str, data: bytes) -> Any:
@@ -92,14 +125,31 @@ def _skops(data: bytes) -> Any:
 
 
 def _xgboost(data: bytes) -> Any:
-    booster = import_module("xgboost").Booster(model_file=bytearray(data))
+    booster = import_extra("xgboost", "xgboost").Booster(model_file=bytearray(data))
     if booster.attr("scikit_learn") is not None:
         booster.set_attr(**{STOPS_AT_BEST: "1"})
     return booster
 
 
 def _lightgbm(data: bytes) -> Any:
-    return import_module("lightgbm").Booster(model_str=data.decode())
+    return import_extra("lightgbm", "lightgbm").Booster(model_str=data.decode())
+
+
+def _catboost(data: bytes, file_format: str = "cbm") -> Any:
+    catboost = import_extra("catboost", "catboost")
+    # Only from a file does CatBoost also read the parameters that a refit needs.
+    with TemporaryDirectory() as folder:
+        file = Path(folder) / "model"
+        file.write_bytes(data)
+        loss = catboost.CatBoost().load_model(str(file), file_format).get_all_params().get("loss_function", "")
+        is_classifier = loss.partition(":")[0] in _CATBOOST_CLASS_LOSSES
+        model = catboost.CatBoostClassifier() if is_classifier else catboost.CatBoostRegressor()
+        return model.load_model(str(file), file_format)
+
+
+def _json(data: bytes) -> Any:
+    """Both XGBoost and CatBoost save models as JSON."""
+    return _catboost(data, "json") if b'"features_info"' in data else _xgboost(data)
 
 
 def _torch(data: bytes) -> Any:
@@ -115,10 +165,12 @@ _READERS: dict[str, Callable[[bytes], Any]] = {
     ".pkl": _joblib,
     ".pickle": _joblib,
     ".skops": _skops,
-    ".json": _xgboost,
+    ".json": _json,
     ".ubj": _xgboost,
     ".txt": _lightgbm,
     ".lgb": _lightgbm,
+    ".cbm": _catboost,
+    ".onnx": OnnxModel,
     ".pt": _torch,
     ".pth": _torch,
 }

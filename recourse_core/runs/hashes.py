@@ -14,6 +14,8 @@ from recourse_core.errors import InputError
 from recourse_core.job import Job
 from recourse_core.job.files import CODE_REFERENCE
 from recourse_core.job.settings import BUILT_IN_MODELS
+from recourse_core.models.files import is_mlflow_model, loading
+from recourse_core.models.mlflow_models import DESCRIPTION, is_registered, numbered, registered_folder
 
 _TEXT_TYPES = ("str", "string", "category")
 
@@ -31,6 +33,20 @@ def models_of(job: Job) -> dict[str, str]:
     return {key: place for key, place in places.items() if place and place not in BUILT_IN_MODELS}
 
 
+def pinned(job: Job) -> Job:
+    """The job with each model from a registry named by its version's number.
+
+    A run does this once, so that all its workers load the same version even if an alias moves meanwhile.
+    """
+    return job.model_copy(update={"model": pinned_place(job.model), "versions": list(map(pinned_place, job.versions))})
+
+
+def pinned_place(place: str) -> str:
+    """`models:/name/3` for the version that `models:/name@alias` stands for now. Any other place stays as it is."""
+    with loading(place):
+        return numbered(place)
+
+
 def imported_module(place: str) -> str | None:
     """The module that `package.module:function` imports. None for a file."""
     code = CODE_REFERENCE.fullmatch(place)
@@ -38,11 +54,16 @@ def imported_module(place: str) -> str | None:
 
 
 def model_file(place: str) -> tuple[fsspec.AbstractFileSystem, str]:
-    """Where a model's file is, or the module of `module:function`."""
-    if (module := imported_module(place)) and (spec := find_spec(module)) and spec.origin:
+    """Where a model's file is: for `module:function` the module, and for MLflow the file that describes the model."""
+    if is_registered(place):
+        with loading(place):
+            place = str(registered_folder(place) / DESCRIPTION)
+    elif (module := imported_module(place)) and (spec := find_spec(module)) and spec.origin:
         place = spec.origin
     elif code := CODE_REFERENCE.fullmatch(place):
         place = code["module"]
+    elif is_mlflow_model(place):
+        place = f"{place.rstrip('/')}/{DESCRIPTION}"
     # A worker outlives many versions of a file, so a remembered listing would be wrong.
     return fsspec.core.url_to_fs(place, use_listings_cache=False)
 
@@ -50,6 +71,13 @@ def model_file(place: str) -> tuple[fsspec.AbstractFileSystem, str]:
 def _digest(filesystem: fsspec.AbstractFileSystem, file: str) -> str:
     with filesystem.open(file, "rb") as opened:
         return hashlib.file_digest(opened, "sha256").hexdigest()
+
+
+def _folder_digest(filesystem: fsspec.AbstractFileSystem, folder: str) -> str:
+    """Leaves out what downloading and importing add, so that one model has one hash wherever it is loaded from."""
+    names = (file.removeprefix(folder) for file in sorted(filesystem.find(folder)))
+    kept = [name for name in names if name != "/registered_model_meta" and "/__pycache__/" not in name]
+    return hash_json({name: _digest(filesystem, folder + name) for name in kept})
 
 
 def hash_table(place: str) -> str:
@@ -67,9 +95,11 @@ def hash_of_parts(source: Source, digests: Mapping[str, str]) -> str:
 
 
 def hash_model(place: str) -> str:
-    """SHA-256 of a model's file, or of the module in `module:function`."""
+    """SHA-256 of a model's file, of the module in `module:function`, or of all the files of an MLflow model."""
     try:
-        return _digest(*model_file(place))
+        filesystem, file = model_file(place)
+        folder, _, name = file.rpartition("/")
+        return _folder_digest(filesystem, folder) if name == DESCRIPTION else _digest(filesystem, file)
     except OSError as error:
         raise InputError(f"cannot read {place}: {error}") from error
 

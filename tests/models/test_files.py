@@ -5,9 +5,11 @@ import pickle
 
 import fsspec
 import joblib
+import numpy as np
 import pytest
 import sklearn.base
 import skops.io
+from catboost import CatBoostRegressor
 from fsspec.spec import AbstractFileSystem
 from sklearn import ensemble
 from sklearn.calibration import CalibratedClassifierCV
@@ -18,7 +20,7 @@ from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sklearn.utils import all_estimators
 
 from recourse_core import InputError, load_model, prepare
-from tests.models.loans import KEYS, X, Y, advised
+from tests.models.loans import KEYS, X, Y, advised, catboost
 from tests.support import zoo
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
@@ -104,3 +106,13 @@ def test_a_model_in_object_storage_is_read_afresh():
 def test_a_network_past_the_limits_is_refused(hidden, message):
     with pytest.raises(InputError, match=message):
         advised("mlp", training={"hidden": hidden})
+
+
+@pytest.mark.parametrize("suffix", ["cbm", "json"])
+def test_a_catboost_file_keeps_its_kind_and_its_recipe(suffix, tmp_path):
+    for model in (catboost(), CatBoostRegressor(**catboost().get_params())):
+        model.fit(X, Y).save_model(tmp_path / f"model.{suffix}", suffix)
+        loaded = load_model(tmp_path / f"model.{suffix}")
+        assert type(loaded) is type(model)
+        np.testing.assert_allclose(loaded.predict(X, "RawFormulaVal"), model.predict(X, "RawFormulaVal"), atol=1e-9)
+        assert (loaded.get_params()["iterations"], loaded.get_params()["depth"]) == (20, 3)
