@@ -1,16 +1,21 @@
 """Cost against invalidation, for several methods and targets."""
 
+from typing import Any
+
+from prefect import unmapped
+
+from recourse_core.compare import report
 from recourse_core.compare.comparison import PreparedComparison, prepare_comparison
-from recourse_core.compare.report import COLUMNS, entry_cells
 from recourse_core.compare.settings import ComparisonSettings
-from recourse_core.compare.steps import run_comparison
+from recourse_core.compare.steps import promised_methods, unseen_models
 from recourse_core.job import Job
-from recourse_core.runs import Folder
-from recourse_core.runs.finished import SUMMARY
-from recourse_flows.flows.plumbing.artifacts import publish_table
-from recourse_flows.flows.plumbing.pool import Pool
-from recourse_flows.flows.plumbing.running import DEFAULT_CLUSTER, Summary, carry_out, recourse_flow
+from recourse_core.runs.fanout import numbered
+from recourse_flows.flows.advise import calibrate
+from recourse_flows.flows.plumbing.progress import gather
+from recourse_flows.flows.plumbing.running import DEFAULT_CLUSTER, Summary, recourse_flow, started
 from recourse_flows.infra.cluster import Cluster
+from recourse_flows.tasks.advise import assign
+from recourse_flows.tasks.compare import fit_test_models, try_entry, write_report
 
 DEFAULT_SETTINGS = ComparisonSettings()
 
@@ -27,14 +32,19 @@ def compare(
         settings: The methods, targets and test models.
         cluster: Where the tasks run.
     """
-    return carry_out(check, work, out, cluster, job=job, settings=settings)
+    with started("compare", check, out, cluster, job=job, settings=settings) as run:
+        if run.already_finished:
+            return run.summary
+        comparison = run.checked
+        assignment = assign(comparison.job, comparison.plan, run.folder, comparison.fingerprint)
+        fitted, calibrating = calibrate(assignment, comparison.plan, promised_methods(comparison))
+        fitting: list[Any] = fit_test_models.map(assignment, numbered(comparison.unseen))
+        test_models = unseen_models(comparison, gather(fitting, "Batches of test models"))
+        shared = map(unmapped, (comparison.people, fitted, test_models))
+        tries = try_entry.map(assignment, comparison.entries, *shared, wait_for=[*calibrating, *fitting])
+        write_report(comparison, gather(tries, "Choices"), run.folder, wait_for=tries)
+        return run.finish(report)
 
 
 def check(job: Job, settings: ComparisonSettings) -> PreparedComparison:
     return prepare_comparison(job, settings)
-
-
-def work(comparison: PreparedComparison, folder: Folder, pool: Pool) -> None:
-    run_comparison(comparison, folder, pool)
-    rows = map(entry_cells, folder.read_json(SUMMARY)["entries"])
-    publish_table("compare-choices", "Cost against invalidation", COLUMNS, rows)

@@ -1,13 +1,17 @@
 """Training a rigged model, so that a team can test its own audit."""
 
+from prefect import unmapped
+
 from recourse_core.errors import InputError
 from recourse_core.job import Job
-from recourse_core.papers.manipulation import steps
+from recourse_core.papers.manipulation import report, steps
 from recourse_core.papers.manipulation.settings import Rigging
-from recourse_core.runs import Folder
-from recourse_flows.flows.plumbing.pool import Pool
-from recourse_flows.flows.plumbing.running import DEFAULT_CLUSTER, Summary, carry_out, recourse_flow
+from recourse_core.runs.fanout import numbered
+from recourse_core.search.nearest import Nearest
+from recourse_flows.flows.plumbing.progress import gather
+from recourse_flows.flows.plumbing.running import DEFAULT_CLUSTER, Summary, recourse_flow, started
 from recourse_flows.infra.cluster import Cluster
+from recourse_flows.tasks.manipulate import search_held_out, train_rigged_model, write_report
 
 DEFAULT_RIGGING = Rigging()
 
@@ -37,8 +41,21 @@ def manipulate(
         categories: With a data set, let the search switch categories too.
         cluster: Where the tasks run.
     """
-    options = {"protected": protected, "data": data, "categories": categories}
-    return carry_out(check, work, out, cluster, job=job, dataset=dataset, method=method, rigging=rigging, **options)
+    options = {"method": method, "rigging": rigging, "protected": protected, "data": data, "categories": categories}
+    with started("manipulate", check, out, cluster, job=job, dataset=dataset, **options) as run:
+        if run.already_finished:
+            return run.summary
+        order = run.checked
+        trained = train_rigged_model(order, run.folder, run.fanout)
+        shards = numbered(trained.held_out.shards())
+        by_method = search_held_out.map(
+            unmapped(trained.search_by(order.search)), order.choice.name, shards, run.folder
+        )
+        by_nearest = search_held_out.map(unmapped(trained.search_by(Nearest())), "nearest", shards, run.folder)
+        found = gather(by_method, f"Searches by {order.choice.name}")
+        found_by_nearest = gather(by_nearest, "Searches by nearest")
+        write_report(order, trained, found, found_by_nearest, run.folder, wait_for=[*by_method, *by_nearest])
+        return run.finish(report)
 
 
 def check(
@@ -54,7 +71,3 @@ def check(
     if source is None or (job and dataset):
         raise InputError("give either a job file or --dataset")
     return steps.take_order(source, method, rigging, protected, data, categories)
-
-
-def work(order: steps.Order, folder: Folder, pool: Pool) -> None:
-    steps.manipulate(order, folder, pool)

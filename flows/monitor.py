@@ -4,19 +4,20 @@ from typing import Any
 
 from prefect.events import emit_event
 
+from recourse_core.advice import report as advice_report
 from recourse_core.job import Job
+from recourse_core.monitor import report
 from recourse_core.monitor.alarm import Watch
-from recourse_core.monitor.fresh import Fresh, fresh_job
 from recourse_core.monitor.issued import FRESH, Inspection, inspect
-from recourse_core.monitor.report import finding
-from recourse_core.monitor.scoring import parts_of
-from recourse_core.monitor.steps import rescore, write_up
-from recourse_core.runs import Folder, claim
-from recourse_core.runs.finished import REPORT, SUMMARY
+from recourse_core.monitor.scoring import batches_of, parts_of
+from recourse_core.runs import Folder
+from recourse_core.runs.fanout import numbered
+from recourse_core.runs.finished import REPORT
 from recourse_flows.flows import advise
-from recourse_flows.flows.plumbing.pool import Pool
-from recourse_flows.flows.plumbing.running import DEFAULT_CLUSTER, Summary, carry_out, recourse_flow
+from recourse_flows.flows.plumbing.progress import gather
+from recourse_flows.flows.plumbing.running import DEFAULT_CLUSTER, Summary, recourse_flow, started, task_runner
 from recourse_flows.infra.cluster import Cluster
+from recourse_flows.tasks.monitor import add_fresh_advice, judge_promise, list_broken, score_advice, set_up_scoring
 
 BROKEN_PROMISE = "recourse.promise.broken"
 DEFAULT_WATCH = Watch()
@@ -46,7 +47,33 @@ def monitor(
         cluster: Where the tasks run.
     """
     parameters = {"runs": runs, "model": model, "job": job, "history": history, "watch": watch}
-    return carry_out(check, work, out, cluster, **parameters, allow_empty=allow_empty)
+    with started("monitor", check, out, cluster, **parameters, allow_empty=allow_empty) as run:
+        if run.already_finished:
+            return run.summary
+        inspection = run.checked
+        parts = parts_of(inspection)
+        assignment = set_up_scoring(inspection, parts, run.folder)
+        scored = score_advice.map(assignment, numbered(batches_of(parts)))
+        summary = judge_promise(inspection, gather(scored, "Batches of advice"), run.folder, wait_for=scored)
+        # Before the fresh advice, which can take long or fail.
+        if summary["promise_broken"] and not inspection.already_alarmed:
+            emit_event(
+                BROKEN_PROMISE, {"prefect.resource.id": "recourse.monitor"}, payload=_payload(summary, run.folder)
+            )
+        if fresh := list_broken(inspection, parts, run.folder, summary):
+            subflow = advise_again.with_options(task_runner=task_runner().duplicate())
+            fresh_summary = subflow(fresh.job, f"{run.folder}/{FRESH}", fresh.notes, run.cluster)
+            add_fresh_advice(summary, fresh_summary, run.folder)
+        return run.finish(report)
+
+
+@recourse_flow
+def advise_again(job: Job, out: str, notes: dict[str, str], cluster: Cluster) -> Summary:
+    """Gives fresh advice to those whose advice broke. It is an `advise` run, with `notes` for its manifest."""
+    with started("advise", advise.check, out, cluster, job=job) as run:
+        if run.already_finished:
+            return run.summary
+        return run.finish(advice_report, {"about": advise.advise_everyone(run), **notes})
 
 
 def check(
@@ -55,21 +82,10 @@ def check(
     return inspect(runs, model, job, history, watch, allow_empty)
 
 
-def work(inspection: Inspection, folder: Folder, pool: Pool) -> None:
-    parts = parts_of(inspection)
-    summary = rescore(inspection, parts, folder, pool)
-    write_up(summary, folder)
-    # Before the fresh advice, which can take long or fail.
-    if summary["promise_broken"] and not inspection.already_alarmed:
-        emit_event(BROKEN_PROMISE, {"prefect.resource.id": "recourse.monitor"}, payload=_payload(summary, folder))
-    if fresh := fresh_job(inspection, parts, folder, summary["margin"]):
-        write_up(summary | {"fresh": _advise_again(fresh, folder, pool)}, folder)
-
-
 def _payload(summary: Summary, folder: Folder) -> dict[str, Any]:
     update = summary["update"]
     return {
-        "finding": finding(summary),
+        "finding": report.finding(summary),
         "invalidation_rate": update["rate"],
         "promised": update["promised"],
         "advised": update["advised"],
@@ -79,12 +95,3 @@ def _payload(summary: Summary, folder: Folder) -> dict[str, Any]:
         "out": str(folder),
         "report": f"{folder}/{REPORT}",
     }
-
-
-def _advise_again(fresh: Fresh, folder: Folder, pool: Pool) -> dict[str, Any]:
-    intake = advise.check(fresh.job, None)
-    with claim(f"{folder}/{FRESH}", "advise", intake.identity) as claimed:
-        if not claimed.already_finished:
-            claimed.finish(advise.work(intake, claimed.folder, pool) | fresh.notes)
-    summary = claimed.folder.read_json(SUMMARY)
-    return {key: summary[key] for key in ("applicants", "status", "cost")}

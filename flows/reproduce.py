@@ -3,10 +3,10 @@
 import os
 
 from recourse_core.papers.reproduce import Reproduction, reproduction_of
-from recourse_core.runs import Folder
-from recourse_flows.flows.plumbing.pool import Pool
-from recourse_flows.flows.plumbing.running import DEFAULT_CLUSTER, Summary, carry_out, recourse_flow
+from recourse_flows.flows.plumbing.progress import gather
+from recourse_flows.flows.plumbing.running import DEFAULT_CLUSTER, Summary, recourse_flow, started
 from recourse_flows.infra.cluster import Cluster
+from recourse_flows.tasks.reproduce import run_experiment, write_report
 
 
 @recourse_flow
@@ -28,12 +28,14 @@ def reproduce(
         quick: A small run, which only shows that everything works.
         cluster: Where the tasks run.
     """
-    return carry_out(check, work, out, cluster, paper=paper, data=data, seed=seed, quick=quick)
+    with started("reproduce", check, out, cluster, paper=paper, data=data, seed=seed, quick=quick) as run:
+        if run.already_finished:
+            return run.summary
+        experiments = run_experiment.map(run.checked.due(run.folder), run.folder)
+        gather(experiments, "Experiments")
+        write_report(run.checked, run.folder, wait_for=experiments)
+        return run.finish(run.checked.report)
 
 
 def check(paper: str, data: str | None, seed: int, quick: bool) -> Reproduction:
     return reproduction_of(paper, data or os.environ.get("RECOURSE_DATA"), seed, quick)
-
-
-def work(reproduction: Reproduction, folder: Folder, pool: Pool) -> None:
-    reproduction.carry_out(folder, pool)

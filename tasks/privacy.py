@@ -2,8 +2,8 @@
 
 import re
 import traceback
-from collections.abc import Collection, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import contextmanager
 from os.path import commonprefix
 from pathlib import Path
 from typing import Any
@@ -22,7 +22,13 @@ HIDDEN = "…"
 _QUOTED = re.compile(r"""(?<!\w)(?P<quote>['"])(?:\\.|(?!(?P=quote)).)*(?P=quote)""")
 # The product's own errors quote every value, and the others speak of files and code.
 _TRUSTED_ERRORS = (InputError, OSError, ImportError, SyntaxError)
+# A message that holds this many of the first characters of a library's error is taken to quote that error.
 _OPENING_CHARACTERS = 12
+_TRANSIENT_ERRORS = (ConnectionError, TimeoutError)
+
+
+class RetryableError(RunError):
+    """A failure that is not the input's fault, so that another try may succeed."""
 
 
 def public_names(parameters: Mapping[str, Any]) -> set[str]:
@@ -85,36 +91,51 @@ def private_check(parameters: Mapping[str, Any]) -> Iterator[None]:
     except RunError:
         raise
     except InputError as error:
-        public: set[str] = set()
-        with suppress(Exception):  # as a new error it would bring the first one's message to Prefect
-            public = public_names(to_jsonable_python(parameters))
-        raise InputError(masked(error, public)) from None
+        raise InputError(_bad_input(error, lambda: parameters)) from None
     except Exception as error:
-        raise RunError(f"checking the job failed: {_cause(error, ())}. Run it in a terminal for the details") from None
+        raise RunError(
+            f"checking the job failed: {_type_and_place(error)}. Run it in a terminal for the details"
+        ) from None
 
 
 @contextmanager
-def private_errors(folder: Folder, name: str) -> Iterator[None]:
-    """Moves an exception's message and traceback to the run's folder, and raises one that says where they are."""
+def private_errors(folder: Folder, name: str, parameters: Mapping[str, Any] | None = None) -> Iterator[None]:
+    """Moves an exception's message and traceback to `folder`, and raises a RunError that says where they are.
+
+    The words of `parameters` may be shown. By default they are those of the job that owns the folder.
+    """
     try:
         yield
     except RunError:
         raise
     except Exception as error:
-        file = f"{ERRORS}/{re.sub(r'[^A-Za-z0-9.-]+', '-', name)}.txt"
-        where = ""
-        public: set[str] = set()
-        with suppress(Exception):  # the folder may be what failed
-            folder.write_text(file, traceback.format_exc())
-            where = f". The traceback is in {folder}/{file}"
-            if isinstance(error, InputError):
-                public = public_names({"job": folder.read_json(OWNER).get("job")})
-        raise RunError(f"{name} failed: {_cause(error, public)}{where}") from None
+        where = _save_traceback(folder, name)
+        if not isinstance(error, InputError):
+            raise RetryableError(f"{name} failed: {_type_and_place(error)}. {where}") from None
+        cause = _bad_input(error, lambda: parameters or {"job": folder.read_json(OWNER).get("job")})
+        # A store or a model's server that does not answer is reported as input that cannot be read.
+        is_transient = any(isinstance(each, _TRANSIENT_ERRORS) for each in _causes(error))
+        raise (RetryableError if is_transient else RunError)(f"{name} failed: {cause}. {where}") from None
 
 
-def _cause(error: Exception, public: Collection[str]) -> str:
-    if isinstance(error, InputError):
-        return masked(error, public)
+def _save_traceback(folder: Folder, name: str) -> str:
+    """Writes the traceback of the exception in hand, and says where."""
+    file = f"{ERRORS}/{re.sub(r'[^A-Za-z0-9.-]+', '-', name)}.txt"
+    try:
+        folder.write_text(file, traceback.format_exc())
+    except Exception as error:  # the folder may be what failed, and each store has errors of its own
+        return f"The traceback could not be saved: {_type_and_place(error)}"
+    return f"The traceback is in {folder}/{file}"
+
+
+def _bad_input(error: InputError, parameters: Callable[[], Mapping[str, Any]]) -> str:
+    try:
+        return masked(error, public_names(to_jsonable_python(parameters())))
+    except Exception as failure:  # if it were raised, it would bring the first error's message to Prefect
+        return f"{masked(error, ())} (all names are hidden, after {_type_and_place(failure)})"
+
+
+def _type_and_place(error: Exception) -> str:
     if isinstance(error, OSError) and error.strerror:
         return f"{error.strerror} ({error.filename})" if error.filename else error.strerror
     frame = traceback.extract_tb(error.__traceback__)[-1]

@@ -25,10 +25,10 @@ from recourse_core.job import load_job
 from recourse_core.monitor.alarm import Watch
 from recourse_core.monitor.issued import inspect
 from recourse_core.monitor.scoring import parts_of
-from recourse_core.monitor.steps import rescore, write_up
+from recourse_core.monitor.steps import rescore
 from recourse_core.papers.manipulation.settings import Rigging
 from recourse_core.papers.manipulation.steps import manipulate, take_order
-from recourse_core.papers.reproduce import reproduction_of
+from recourse_core.papers.reproduce import reproduction_of, run_reproduction
 from recourse_core.runs import Folder
 
 APPLICANTS = (1_000, 500_000)
@@ -53,7 +53,7 @@ def works(folder: Path) -> Iterator[Work]:
 
         def monitor(out: Folder, run: str = run, model: str = model) -> None:
             inspection = inspect([run], model, None, None, Watch())
-            write_up(rescore(inspection, parts_of(inspection), out), out)
+            rescore(inspection, parts_of(inspection), out)
 
         def compare(out: Folder, job: Any = job, people: int = people) -> None:
             run_comparison(prepare_comparison(job, ComparisonSettings(people=people)), out)
@@ -79,7 +79,7 @@ def works(folder: Path) -> Iterator[Work]:
     yield Work(
         "reproduce",
         "robust-recourse, quick",
-        reproduction_of("robust-recourse", os.environ.get("RECOURSE_DATA"), 0, True).carry_out,
+        lambda out: run_reproduction(reproduction_of("robust-recourse", os.environ.get("RECOURSE_DATA"), 0, True), out),
         ["robust-recourse", "--quick"],
         {"quick": True},
     )

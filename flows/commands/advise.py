@@ -31,12 +31,13 @@ def command(
     summary, folder = launch("advise", parameters, out, workers, scheduler, keys)
 
     from recourse_core.advice.report import drift_note, finding, headline
+    from recourse_core.report.page import stat_lines
 
     say(finding(summary))
-    for stat in headline(summary):
-        say(f"  {stat.label:<21}{stat.value:>11}  {stat.detail}")
+    for line in stat_lines(headline(summary)):
+        say(line)
     if invalid := summary["status"]["invalid"]:
-        say(f"  {'Invalid':<21}{invalid:>11,}  see `detail` in the advice table")
+        say(f"{invalid:,} could not be scored; see `detail` in the advice table.")
     if summary["with_advice"]:
         say(drift_note(summary).title)
     say(f"Report: {folder}/report.html")

@@ -1,39 +1,52 @@
-"""What the Prefect UI shows of a run. Only aggregates belong here."""
+"""What Prefect shows of a finished run. It all comes from the run's summary, which holds only aggregates."""
 
-import html
-import re
 from collections.abc import Iterable, Sequence
+from typing import Any, Protocol
 
+from prefect import get_run_logger
 from prefect.artifacts import create_image_artifact, create_markdown_artifact
 
-from recourse_core.report.words import markdown_text
+from recourse_core.report.page import Plot, Stat, TextTable
+from recourse_core.report.words import markdown_text, printable
 from recourse_core.runs import Folder
-from recourse_core.runs.finished import REPORT, SUMMARY
+from recourse_core.runs.finished import REPORT
 from recourse_flows.flows.plumbing.states import unless_server_is_down
 
-_MOST_PLOTS = 8
+# Each is tens of kilobytes in the server's database, for every run. The report has them all.
+_MOST_PICTURES = 8
 
 
-def publish_table(key: str, title: str, columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """`key` is lower-case words with dashes. The UI keeps each key's history across runs."""
-    lines = [f"| {' | '.join(markdown_text(str(cell)) for cell in row)} |" for row in (columns, *rows)]
+class Report(Protocol):
+    """A job's `report` module."""
+
+    def finding(self, summary: Any, /) -> str: ...
+    def headline(self, summary: Any, /) -> Sequence[Stat]: ...
+    def tables(self, summary: Any, /) -> Sequence[TextTable]: ...
+    def pictures(self, summary: Any, /) -> Sequence[Plot]: ...
+
+
+def publish(kind: str, report: Report, summary: dict[str, Any], folder: Folder) -> None:
+    """Logs the finding, and makes the artifacts. The UI keeps the history of each artifact's key across runs."""
+    finding = report.finding(summary)
+    figures = [(stat.label, stat.value, stat.detail) for stat in report.headline(summary)]
+    where = f"{folder}/{REPORT}" if folder.exists(REPORT) else str(folder)
+    log = get_run_logger()
+    for line in (finding, *(f"{label}: {value} {detail}".strip() for label, value, detail in figures)):
+        log.info("%s", printable(line))
+    log.info("Report: %s", where)
+
+    with unless_server_is_down():
+        # The UI strips file:// links, so the report's place is given as text to copy.
+        paragraphs = [f"**{markdown_text(finding)}**", _table(["Figure", "Value", ""], figures) if figures else ""]
+        paragraphs.append(f"The full report is {markdown_text(where)}")
+        create_markdown_artifact("\n\n".join(paragraphs), f"{kind}-report", markdown_text(finding))
+        for table in report.tables(summary):
+            create_markdown_artifact(_table(table.columns, table.rows), table.key, markdown_text(table.title))
+        for number, picture in enumerate(report.pictures(summary)[:_MOST_PICTURES], 1):
+            create_image_artifact(picture.source, f"{kind}-picture-{number}", markdown_text(picture.caption))
+
+
+def _table(columns: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    lines = [f"| {' | '.join(map(markdown_text, row))} |" for row in (columns, *rows)]
     lines.insert(1, "|" + "---|" * len(columns))
-    with unless_server_is_down():
-        create_markdown_artifact("\n".join(lines), key, markdown_text(title))
-
-
-def publish_picture(key: str, title: str, data_url: str) -> None:
-    with unless_server_is_down():
-        create_image_artifact(data_url, key, markdown_text(title))
-
-
-def publish_run(flow: str, folder: Folder) -> None:
-    """The report's finding and plots, and the numbers at the top level of the summary."""
-    page = folder.read_bytes(REPORT).decode() if folder.exists(REPORT) else ""
-    # The page escapes all text, so these tags are its own.
-    finding = html.unescape("".join(re.findall("<h1[^>]*>(.*?)</h1>", page, re.DOTALL)))
-    numbers = [(name, value) for name, value in folder.read_json(SUMMARY).items() if isinstance(value, int | float)]
-    rows = [(name.replace("_", " "), f"{value:,.4g}" if isinstance(value, float) else value) for name, value in numbers]
-    publish_table(f"{flow}-summary", finding, ["figure", "value"], [*rows, ("folder", folder)])
-    for number, (source, caption) in enumerate(re.findall('<img src="(data:.*?)" alt="(.*?)"', page)[:_MOST_PLOTS], 1):
-        publish_picture(f"{flow}-plot-{number}", html.unescape(caption), html.unescape(source))
+    return "\n".join(lines)

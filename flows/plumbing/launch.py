@@ -38,11 +38,12 @@ def launch(
         flows = import_module(module)
         gc.freeze()
         gc.enable()
-        from recourse_flows.flows.plumbing.running import handed_over, own_folder, prepared
+        from recourse_flows.flows.plumbing.progress import draws_bars
+        from recourse_flows.flows.plumbing.running import checked_and_claimed, handed_over, own_folder
         from recourse_flows.tasks.housekeeping import send_pending
 
         out = own_folder(absolute(out), datetime.now(UTC), uuid.uuid4().hex)
-        checked, claimed = stack.enter_context(prepared(name, flows.check, out, parameters))
+        checked, claimed = stack.enter_context(checked_and_claimed(name, flows.check, out, parameters))
         if claimed.already_finished:
             spinner.stop()
             tell(f"Nothing to do: {claimed.folder} already holds this job's finished run.")
@@ -52,6 +53,7 @@ def launch(
         spinner.stop()
         stack.callback(send_pending)
         stack.callback(handed_over.reset, handed_over.set((checked, claimed)))
+        stack.callback(draws_bars.reset, draws_bars.set(True))
         with _server_errors_as(RunError):
             return getattr(flows, name)(**parameters, out=out, cluster=cluster), str(claimed.folder)
 

@@ -1,26 +1,30 @@
-"""The frame of every flow: check the input, take the folder, do the work on a pool, write the manifest.
+"""The frame of every flow: check the input, take the folder, connect to the cluster, and at the end publish the run.
 
-A flow's module has three things. `check(**parameters)` raises InputError or returns an object whose `identity` is what
-the manifest says of the job. `work(checked, folder, pool)` writes the output, with summary.json, and may return further
-keys for the manifest. The flow itself, named as the module, hands both to `carry_out`.
+A flow's module has two things. `check(**parameters)` raises InputError, or returns an object whose `identity` is what
+the manifest says of the job. The flow, named as the module, is its graph of tasks inside `with started(check, ...)`.
 """
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
+from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Any, Protocol, TypeVar
+from typing import Any, Generic, Protocol, TypeVar
 from uuid import UUID
 
 from prefect import flow, get_run_logger
+from prefect.context import FlowRunContext
 from prefect.runtime import flow_run
+from prefect.task_runners import TaskRunner
 
 from recourse_core.runs import Claim, Folder, claim
+from recourse_core.runs.fanout import HERE, Fanout
 from recourse_core.runs.finished import SUMMARY
 from recourse_core.runs.folder import ATTEMPT
-from recourse_flows.flows.plumbing.artifacts import publish_run
-from recourse_flows.flows.plumbing.pool import Pool, open_pool
-from recourse_flows.flows.plumbing.states import close_abandoned
+from recourse_flows.flows.plumbing.artifacts import Report, publish
+from recourse_flows.flows.plumbing.fanout import ClusterFanout, WatchedFanout
+from recourse_flows.flows.plumbing.states import close_abandoned, closing_tasks
+from recourse_flows.flows.plumbing.task_runner import ClusterTaskRunner
 from recourse_flows.infra.cluster import Cluster, starting
 from recourse_flows.tasks.privacy import private_check, private_errors
 
@@ -39,58 +43,122 @@ Input = TypeVar("Input", bound=Checked)
 handed_over: ContextVar[tuple[Any, Claim] | None] = ContextVar("handed_over", default=None)
 
 
+@dataclass(frozen=True)
+class FlowRun(Generic[Input]):
+    """What a flow's graph works with."""
+
+    checked: Input
+    """What the flow's `check` gave."""
+    claim: Claim
+    cluster: Cluster
+    """The cluster in use, for a subflow to share."""
+    fanout: Fanout
+
+    @property
+    def folder(self) -> Folder:
+        return self.claim.folder
+
+    @property
+    def already_finished(self) -> bool:
+        """Whether the folder holds this job's whole run, so that there is nothing to do."""
+        return self.claim.already_finished
+
+    @property
+    def summary(self) -> Summary:
+        return self.folder.read_json(SUMMARY)
+
+    def finish(self, report: Report, notes: Mapping[str, Any] | None = None) -> Summary:
+        """Writes the manifest, with `notes` as further keys, and shows the result in Prefect."""
+        self.claim.finish(notes)
+        summary = self.summary
+        publish(self.claim.owner["flow"], report, summary, self.folder)
+        return summary
+
+
 def own_folder(out: str, when: datetime, tag: str) -> str:
     """`out` with `{run}` replaced by a name that no other run has."""
     return out.replace("{run}", f"{when.astimezone(UTC):%Y-%m-%dT%H%M%SZ}-{tag[-6:]}")
 
 
-def _out() -> str:
+def _this_runs_folder(out: str) -> str:
     # A flow run keeps its id and its scheduled time when it is retried, so it resumes in the same folder.
-    return own_folder(flow_run.parameters["out"], flow_run.scheduled_start_time, flow_run.id)
+    return own_folder(out, flow_run.scheduled_start_time, flow_run.id)
+
+
+def _context() -> FlowRunContext:
+    context = FlowRunContext.get()
+    assert context is not None
+    return context
 
 
 def _run_name() -> str:
-    return f"{flow_run.flow_name} {_out().rstrip('/').rpartition('/')[2]}"
+    """A run that someone started from a deployment keeps the name that they gave it. Others take their folder's."""
+    run = _context().flow_run
+    if run and run.deployment_id and not run.auto_scheduled:
+        return run.name
+    folder = _this_runs_folder(flow_run.parameters["out"])
+    return f"{flow_run.flow_name} {folder.rstrip('/').rpartition('/')[2]}"
 
 
-# Prefect stores a failed run's exception whatever `persist_result` says. As a pickle it would bring its hidden cause.
-recourse_flow = flow(flow_run_name=_run_name, persist_result=False, result_serializer="json")
+def task_runner() -> TaskRunner[Any]:
+    """That of the current flow run."""
+    return _context().task_runner
+
+
+recourse_flow = flow(
+    flow_run_name=_run_name,
+    task_runner=ClusterTaskRunner(),
+    persist_result=False,
+    # Prefect stores a failed run's exception in any case. As a pickle it would bring its hidden cause.
+    result_serializer="json",
+)
 
 
 @contextmanager
-def prepared(
-    name: str, check: Callable[..., Input], out: str, parameters: Mapping[str, Any]
+def checked_and_claimed(
+    kind: str, check: Callable[..., Input], out: str, parameters: Mapping[str, Any]
 ) -> Iterator[tuple[Input, Claim]]:
     checked = check(**parameters)
-    with claim(out, name, checked.identity) as claimed:
+    with claim(out, kind, checked.identity) as claimed:
         yield checked, claimed
 
 
-def carry_out(
-    check: Callable[..., Input],
-    work: Callable[[Input, Folder, Pool], Mapping[str, Any] | None],
-    out: str,
-    cluster: Cluster,
-    **parameters: Any,
-) -> Summary:
-    """The body of a flow. Does nothing if `out` already holds this job's finished run."""
-    name = flow_run.flow_name
-    out = own_folder(out, flow_run.scheduled_start_time, flow_run.id)
+@contextmanager
+def started(
+    kind: str, check: Callable[..., Input], out: str, cluster: Cluster, **parameters: Any
+) -> Iterator[FlowRun[Input]]:
+    """Checks `parameters`, and takes `out` for a run of this `kind`. Errors in the block reach Prefect without data.
+
+    A flow that was given a task runner of the user's own starts no cluster, and ignores `cluster`.
+    """
+    log = get_run_logger()
+    runner = task_runner()
     with ExitStack() as stack:
-        wait_for_cluster = stack.enter_context(starting(cluster, check.__module__))
-        with private_check(parameters):
-            checked, claimed = handed_over.get() or stack.enter_context(prepared(name, check, out, parameters))
+        if isinstance(runner, ClusterTaskRunner):
+            wait_for_cluster = stack.enter_context(starting(cluster, check.__module__))
+        if handed := handed_over.get():
+            handed_over.set(None)  # a subflow checks its own input
+            checked, claimed = handed
+        else:
+            log.info("Checking the input.")
+            with private_check(parameters):
+                checking = checked_and_claimed(kind, check, _this_runs_folder(out), parameters)
+                checked, claimed = stack.enter_context(checking)
         folder = claimed.folder
         if claimed.already_finished:
-            get_run_logger().info("%s already holds this job's finished run.", folder)
-            return folder.read_json(SUMMARY)
-        with private_errors(folder, name):
-            _take_over(folder)
-            with open_pool(wait_for_cluster(), folder) as pool:
-                notes = work(checked, folder, pool)
-            claimed.finish(notes)
-        publish_run(name, folder)
-        return folder.read_json(SUMMARY)
+            log.info("%s already holds this job's finished run.", folder)
+            yield FlowRun(checked, claimed, cluster, HERE)
+            return
+        log.info("Writing to %s", folder)
+        stack.enter_context(private_errors(folder, kind))
+        _take_over(folder)
+        stack.enter_context(closing_tasks(UUID(flow_run.id)))
+        fanout = WatchedFanout()
+        if isinstance(runner, ClusterTaskRunner):
+            cluster = wait_for_cluster()
+            stack.enter_context(runner.connected(cluster, folder))
+            fanout = ClusterFanout(runner)
+        yield FlowRun(checked, claimed, cluster, fanout)
 
 
 def _take_over(folder: Folder) -> None:

@@ -11,6 +11,10 @@ from prefect.client.schemas.filters import FlowRunFilter, TaskRunFilter
 from prefect.exceptions import ObjectNotFound
 from prefect.states import Completed, Crashed, Failed
 
+from recourse_flows.infra.signals import uninterrupted
+from recourse_flows.tasks.definition import task_outcomes
+
+# The server records a task's state within a second or so. After this long, the flow sets the state itself.
 _RECORDING_SECONDS = 10
 _OPEN = TaskRunFilter.model_validate({"state": {"type": {"any_": ["PENDING", "RUNNING", "SCHEDULED"]}}})
 
@@ -24,16 +28,27 @@ def unless_server_is_down() -> Iterator[None]:
         get_run_logger().warning("The Prefect server missed an update: %r", error)
 
 
+@contextmanager
+def closing_tasks(flow_run: UUID) -> Iterator[None]:
+    """Notes how each task of the block ends, and leaves them all in a final state, however the block ends."""
+    outcomes: dict[UUID, bool] = {}
+    token = task_outcomes.set(outcomes)
+    try:
+        yield
+    finally:
+        task_outcomes.reset(token)
+        with uninterrupted(), unless_server_is_down():
+            close_tasks(flow_run, outcomes)
+
+
 def close_tasks(flow_run: UUID, outcomes: Mapping[UUID, bool]) -> None:
     """Waits for the server to record the tasks that ended, well or not, and marks all others as crashed."""
     of_run = FlowRunFilter.model_validate({"id": {"any_": [flow_run]}})
-    ended = {
-        "flow_runs": of_run.model_dump(mode="json"),
-        "task_runs": {"state": {"type": {"any_": ["COMPLETED", "FAILED"]}}},
-    }
+    ids = [str(each) for each in list(outcomes)]
+    ended = {"task_runs": {"id": {"any_": ids}, "state": {"type": {"any_": ["COMPLETED", "FAILED"]}}}}
     deadline = time.monotonic() + _RECORDING_SECONDS
     with get_client(sync_client=True) as client:
-        while client.request("POST", "/task_runs/count", json=ended).json() < len(outcomes):
+        while client.request("POST", "/task_runs/count", json=ended).json() < len(ids):
             if time.monotonic() > deadline:
                 break
             time.sleep(0.1)

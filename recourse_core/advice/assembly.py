@@ -11,6 +11,7 @@ from recourse_core.advice.report import advice_report
 from recourse_core.advice.shards import Shard, deliver_shard, has_shard
 from recourse_core.advice.tally import Tally
 from recourse_core.errors import RunError
+from recourse_core.report.origin import Origin
 from recourse_core.runs import Folder, job_identity, notes_of
 from recourse_core.runs.changes import changed
 from recourse_core.runs.fanout import HERE, Fanout
@@ -40,7 +41,7 @@ def assemble(
     fanout.map(_widen, repeat(folder), [shards[number] for number in sorted(narrow)], repeat(wide))
     about = notes["about"] | {"prices": prices}
     folder.write_json(SUMMARY, tally.summary(about))
-    folder.write_text(REPORT, advice_report(tally, about))
+    folder.write_text(REPORT, advice_report(tally, about, Origin.of(intake.job, folder)))
     return about
 
 

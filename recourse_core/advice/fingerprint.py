@@ -18,12 +18,13 @@ from recourse_core.errors import InputError, RunError
 from recourse_core.job import Job
 from recourse_core.models.model import Model
 from recourse_core.models.scorer import Scorer, logits_of, sigmoid
+from recourse_core.models.screening import screen
+from recourse_core.models.state import SCORE_TOLERANCE
 from recourse_core.runs.changes import changed, files_unchanged
 from recourse_core.runs.hashes import hash_json, hash_model, hash_rows, imported_module, models_of
 
+# Enough to notice new weights, and few enough to score again before every piece that is written.
 PROBE_ROWS = 2_000
-# One model's scores differ by less than this between machines, even in single precision.
-SCORE_TOLERANCE = 1e-5
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,8 @@ class Fingerprint:
     """Hashes of the files of the models and of the refit function."""
     scores: dict[str, Floats]
     """The models' scores on the probe rows."""
+    tolerance: float
+    """How far those scores may differ on another machine."""
 
     @classmethod
     def of(cls, job: Job, plan: Plan) -> "Fingerprint":
@@ -44,7 +47,8 @@ class Fingerprint:
             rows["recent"] = hash_rows(plan.sources.recent.table)
         files = {key: _hash_as_loaded(key, place) for key, place in models_of(job).items()}
         probe = probe_rows(plan)
-        return cls(rows, files, {key: _scores(model, probe) for key, model in _models(plan).items()})
+        scores = {key: _scores(model, probe) for key, model in _models(plan).items()}
+        return cls(rows, files, scores, score_tolerance(plan.problem.model))
 
     @property
     def hashes(self) -> dict[str, str]:
@@ -61,13 +65,13 @@ class Fingerprint:
             if digest != expected[key]:
                 raise changed(key)
         for key, scores in found.scores.items():
-            confirm_scores(key, scores, self.scores[key])
+            confirm_scores(key, scores, self.scores[key], self.tolerance)
 
     def confirm_black_boxes(self, plan: Plan, probe: Rows) -> None:
         """Scores the probe rows again, since a model that is only called may fetch new weights at any call."""
         for key, model in _models(plan).items():
             if is_black_box(model):
-                confirm_scores(key, _scores(model, probe), self.scores[key])
+                confirm_scores(key, _scores(model, probe), self.scores[key], self.tolerance)
 
 
 def fingerprinted_plan(job: Job, model_file: str | None = None) -> tuple[Plan, Fingerprint]:
@@ -93,19 +97,25 @@ def probe_rows(plan: Plan) -> Rows:
 
 def table_scores(model: Model, table: pd.DataFrame) -> Floats:
     """The real model's score for each row. NaN where it has none."""
-    return model.screened(*encode(model.sample.rows.schema, table))[0]
+    return screen(model, *encode(model.sample.rows.schema, table))[0]
 
 
-def same_scores(found: Floats, expected: Floats) -> bool:
-    return np.allclose(found, expected, rtol=0, atol=SCORE_TOLERANCE, equal_nan=True)
+def score_tolerance(model: Model) -> float:
+    """Rounding errors in the model's own unit. An amount far from zero has larger ones, which its margin measures."""
+    acceptance = model.acceptance
+    return (SCORE_TOLERANCE + (model.margin if acceptance.is_amount else 0)) * acceptance.spread
+
+
+def same_scores(found: Floats, expected: Floats, tolerance: float = SCORE_TOLERANCE) -> bool:
+    return np.allclose(found, expected, rtol=0, atol=tolerance, equal_nan=True)
 
 
 def hash_scores(scores: Floats) -> str:
     return hashlib.sha256(np.nan_to_num(scores, nan=-1).round(4).tobytes()).hexdigest()
 
 
-def confirm_scores(key: str, found: Floats, expected: Floats) -> None:
-    if not same_scores(found, expected):
+def confirm_scores(key: str, found: Floats, expected: Floats, tolerance: float) -> None:
+    if not same_scores(found, expected, tolerance):
         raise RunError(
             f"the job's `{key}` changed during the run: it now gives other scores for the same rows. Put it back to "
             "resume, or give the run a new folder. A model must give a row the same score each time"
@@ -126,7 +136,7 @@ def _models(plan: Plan) -> dict[str, Scorer]:
 def _scores(model: Scorer, rows: Rows) -> Floats:
     if isinstance(model, Model):
         # A model's own threshold can change while its scores do not.
-        return np.append(model.screened(rows, {})[0], model.threshold)
+        return np.append(screen(model, rows, {})[0], model.threshold)
     return sigmoid(logits_of(model, rows))
 
 

@@ -12,7 +12,7 @@ import pandas as pd
 from fsspec.implementations.zip import ZipFileSystem
 
 from recourse_core.advice.applicants import Applicants, survey
-from recourse_core.advice.assignment import Assignment, assign
+from recourse_core.advice.assignment import Assignment
 from recourse_core.advice.fingerprint import Fingerprint, fingerprinted_plan
 from recourse_core.advice.job_tables import applicant_chunks, expected_of_applicants
 from recourse_core.advice.plan import Plan
@@ -26,7 +26,9 @@ from recourse_core.runs.checked_files import CheckedFiles, FileHashes
 from recourse_core.runs.folder import SCRATCH, parquet_bytes
 from recourse_core.runs.hashes import hash_of_parts
 
+# Fewer rows would take less time than the fifth of a second that Prefect spends on a task.
 SMALLEST_SHARD = 250
+# This bounds a worker's memory, and the work that is lost with a worker.
 LARGEST_SHARD = 200_000
 _LAYOUT = f"{WORK}/layout.json"
 
@@ -45,6 +47,11 @@ class Intake:
     shard_rows: int | None
     copy: IO[bytes] | None
     """Holds the applicants as Parquet, if they came in another form."""
+
+    @property
+    def has_prices(self) -> bool:
+        """Other promises can be priced only where this one rests on replays."""
+        return bool(self.plan.sources and self.plan.sources.replayed and self.applicants.rows)
 
 
 def take_in(job: Job, shard_rows: int | None = None) -> Intake:
@@ -86,21 +93,19 @@ def _as_parquet(chunks: Iterable[pd.DataFrame], names: list[str], copy: IO[bytes
     return Source(ZipFileSystem(copy), "applicants", archive.namelist(), "parquet")
 
 
-def set_up(intake: Intake, folder: Folder, workers: int) -> tuple[Assignment, list[Shard]]:
-    """Puts in the folder what workers need, and cuts the applicants into shards."""
-    assignment = assign(intake.job, intake.plan, folder, intake.fingerprint)
-    applicants = intake.applicants
-    hashes = intake.hashes
-    if intake.copy:
-        with intake.copy:
-            applicants, hashes = _moved(intake, folder)
+def split_applicants(assignment: Assignment, intake: Intake, workers: int) -> list[Shard]:
+    """Puts the applicants where that many workers can read them, and cuts them into shards."""
+    folder = assignment.folder
+    applicants, hashes = _moved(intake, folder) if intake.copy else (intake.applicants, intake.hashes)
     files = CheckedFiles(applicants.filesystem, hashes, "applicants")
     # An earlier attempt's shards only fit its own layout.
     if not folder.exists(_LAYOUT):
         even = math.ceil(applicants.rows / _shard_count(applicants.rows, workers))
         folder.write_json(_LAYOUT, {"shard_rows": intake.shard_rows or max(even, SMALLEST_SHARD)})
     shards = applicants.shards(folder.read_json(_LAYOUT)["shard_rows"])
-    return assignment, [Shard.of(assignment, number, rows, files) for number, rows in enumerate(shards)]
+    if intake.copy:
+        intake.copy.close()  # only now, since a failure above is tried again
+    return [Shard.of(assignment, number, rows, files) for number, rows in enumerate(shards)]
 
 
 def _shard_count(rows: int, workers: int) -> int:

@@ -7,8 +7,7 @@ import numpy as np
 import pandas as pd
 
 from recourse_core.advice.applicants import Applicants
-from recourse_core.advice.assignment import Assignment, confirm_models
-from recourse_core.advice.calibration import Unwritten, adviser_of
+from recourse_core.advice.run_adviser import RunAdviser
 from recourse_core.advice.shards import Shard
 from recourse_core.runs import deliver, is_delivered, notes_of
 from recourse_core.runs.hashes import hash_json
@@ -28,20 +27,12 @@ def sample_of(shards: Sequence[Shard]) -> list[Applicants]:
     return [part for part in parts if part.rows]
 
 
-def _folder(assignment: Assignment, shards: Sequence[Shard]) -> VouchingFolder:
-    return VouchingFolder(assignment.folder, hash_json([shard.inputs for shard in shards]))
-
-
-def stored_prices(assignment: Assignment, shards: Sequence[Shard]) -> list[dict[str, Any]] | None:
-    return notes_of(assignment.folder, PIECE) if is_delivered(_folder(assignment, shards), PIECE) else None
-
-
-def store_prices(assignment: Assignment, shards: Sequence[Shard], prices: list[dict[str, Any]]) -> None:
-    deliver(_folder(assignment, shards), PIECE, {}, prices)
-
-
-def price(assignment: Assignment, sample: Sequence[Applicants], unwritten: Unwritten) -> list[dict[str, Any]]:
-    people = pd.concat([part.read() for part in sample], ignore_index=True)
-    prices = adviser_of(assignment, unwritten).prices(people)
-    confirm_models(assignment)
-    return prices
+def price_promises(run_adviser: RunAdviser, shards: Sequence[Shard]) -> list[dict[str, Any]]:
+    """What `Adviser.prices` gives for the sample. A later attempt finds it in the folder."""
+    folder = VouchingFolder(run_adviser.folder, hash_json([shard.inputs for shard in shards]))
+    if not is_delivered(folder, PIECE):
+        people = pd.concat([part.read() for part in sample_of(shards)], ignore_index=True)
+        prices = run_adviser.load().prices(people)
+        run_adviser.confirm_models()
+        deliver(folder, PIECE, {}, prices)
+    return notes_of(folder, PIECE)

@@ -1,20 +1,23 @@
 """What a worker does for an advise run: one shard. It can be done twice without harm."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import repeat
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from recourse_core.advice.applicants import Applicants
-from recourse_core.advice.assignment import Assignment, confirm_models, plan_of
-from recourse_core.advice.calibration import Unwritten, adviser_of
-from recourse_core.advice.fingerprint import confirm_scores, is_black_box, table_scores
+from recourse_core.advice.assignment import Assignment
+from recourse_core.advice.fingerprint import confirm_scores, is_black_box, score_tolerance, table_scores
 from recourse_core.advice.result import Result
+from recourse_core.advice.run_adviser import RunAdviser
 from recourse_core.advice.summary import WITH_ADVICE
 from recourse_core.advice.tally import Tally
 from recourse_core.runs import Folder, deliver, is_delivered
 from recourse_core.runs.checked_files import CheckedFiles
+from recourse_core.runs.fanout import HERE, Fanout
 from recourse_core.runs.folder import parquet_bytes, part_name, to_arrow
 from recourse_core.runs.hashes import hash_json
 from recourse_core.runs.receipts import VouchingFolder
@@ -51,20 +54,28 @@ def has_shard(folder: Folder, shard: Shard) -> bool:
     return is_delivered(VouchingFolder(folder, shard.inputs), shard.piece)
 
 
+def due_shards(folder: Folder, shards: Sequence[Shard], fanout: Fanout = HERE) -> list[Shard]:
+    """Those that no earlier attempt finished."""
+    is_done = fanout.map(has_shard, repeat(folder), shards)
+    due = [shard for shard, done in zip(shards, is_done, strict=True) if not done]
+    rows = sum(shard.applicants.rows for shard in shards)
+    fanout.log(f"{rows:,} applicants, in {len(shards):,} shards, of which {len(due):,} are still to do.")
+    return due
+
+
 def deliver_shard(folder: Folder, shard: Shard, files: dict[str, bytes], notes: dict[str, Any]) -> None:
     deliver(VouchingFolder(folder, shard.inputs), shard.piece, files, notes)
 
 
-def advise_shard(assignment: Assignment, shard: Shard, unwritten: Unwritten) -> None:
+def advise_shard(run_adviser: RunAdviser, shard: Shard) -> None:
     """Writes the shard's part of every table."""
-    problem = plan_of(assignment).problem
-    adviser = adviser_of(assignment, unwritten)
+    adviser = run_adviser.load()
     people = shard.applicants.read()
     result = adviser.advise(people, shard.applicants.first_row)
-    if is_black_box(problem.model):
-        _confirm_result(problem, people, result)
-    confirm_models(assignment)
-    tables = {name: to_arrow(getattr(result, name)) for name in assignment.tables}
+    if is_black_box(adviser.problem.model):
+        _confirm_result(adviser.problem, people, result)
+    run_adviser.confirm_models()
+    tables = {name: to_arrow(getattr(result, name)) for name in run_adviser.assignment.tables}
     notes = {
         "about": adviser.about(),
         "tally": Tally.of(result).to_json(),
@@ -72,7 +83,7 @@ def advise_shard(assignment: Assignment, shard: Shard, unwritten: Unwritten) -> 
         "rows": {name: table.num_rows for name, table in tables.items()},
     }
     files = {part_name(name, shard.number): parquet_bytes(table) for name, table in tables.items() if table.num_rows}
-    deliver_shard(assignment.folder, shard, files, notes)
+    deliver_shard(run_adviser.folder, shard, files, notes)
 
 
 def _confirm_result(problem: Problem, people: pd.DataFrame, result: Result) -> None:
@@ -86,4 +97,5 @@ def _confirm_result(problem: Problem, people: pd.DataFrame, result: Result) -> N
         (result.alternative_counterfactuals, result.alternatives["advised_score"]),
     ):
         if len(table):
-            confirm_scores("model", table_scores(problem.model, table), scores.to_numpy(float, na_value=np.nan))
+            expected = scores.to_numpy(float, na_value=np.nan)
+            confirm_scores("model", table_scores(problem.model, table), expected, score_tolerance(problem.model))

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from recourse_core.advice.assignment import Assignment, plan_of
-from recourse_core.advice.calibration import Unwritten, adviser_of
 from recourse_core.advice.plan import Plan
+from recourse_core.advice.run_adviser import RunAdviser
 from recourse_core.arrays import Floats
 from recourse_core.audit.evidence import MOST_GROUPS, WITNESSES, charged, first_of_each
 from recourse_core.audit.intervals import mean, ratio
@@ -39,6 +39,15 @@ class Issued:
     counterfactuals: pd.DataFrame
 
 
+@dataclass(frozen=True)
+class ExaminedModel:
+    refit: int | None
+    """The number of an honest refit. None for the audited model itself."""
+
+    def __str__(self) -> str:
+        return "the audited model" if self.refit is None else f"honest refit {self.refit + 1}"
+
+
 def honest_for(job: Job, plan: Plan) -> HonestRefits | None:
     problem = plan.problem
     if problem.labels is None:
@@ -50,8 +59,9 @@ def honest_for(job: Job, plan: Plan) -> HonestRefits | None:
     return honest if honest.recipe else None
 
 
-def advise_sample(assignment: Assignment, people: pd.DataFrame, unwritten: Unwritten) -> Issued:
-    result = adviser_of(assignment, unwritten).advise(people)
+def advise_sample(adviser: RunAdviser, people: pd.DataFrame) -> Issued:
+    result = adviser.load().advise(people)
+    adviser.confirm_models()
     costs, bounds = (result.advice[name].to_numpy(float, na_value=np.nan) for name in ("cost", "invalidation_bound"))
     return Issued(costs, bounds, result.counterfactuals)
 

@@ -2,44 +2,51 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from itertools import repeat
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from recourse_core.advice.assignment import assign
-from recourse_core.advice.calibration import calibrate_all
+from recourse_core.advice.steps import calibrate
 from recourse_core.advice.summary import STATUSES, ratio
 from recourse_core.arrays import Floats
 from recourse_core.compare.comparison import Entry, PreparedComparison
 from recourse_core.compare.report import compare_report
 from recourse_core.compare.worker_steps import EntryResult, UnseenModels, fit_test_models, try_entry
+from recourse_core.job import MethodChoice
 from recourse_core.promise.refits import Refit
 from recourse_core.runs import Folder
-from recourse_core.runs.fanout import HERE, Fanout
 from recourse_core.runs.finished import REPORT, SUMMARY
 
 # An entry is not the best for being cheap on the easy people alone.
 COVERAGE_SLACK = 0.05
 
 
-def run_comparison(comparison: PreparedComparison, folder: Folder, fanout: Fanout = HERE) -> None:
-    """Tries every entry, and writes `comparison`, the summary and the report."""
+def run_comparison(comparison: PreparedComparison, folder: Folder) -> None:
+    """The steps, one after another in this process. flows/compare.py runs the same steps as tasks."""
     assignment = assign(comparison.job, comparison.plan, folder, comparison.fingerprint)
-    methods = {entry.method_name: entry.method for entry in comparison.entries if entry.target}
-    unwritten = calibrate_all(assignment, comparison.plan, fanout, list(methods.values())) if methods else {}
+    fitted = calibrate(assignment, comparison.plan, promised_methods(comparison))
+    test_models = unseen_models(comparison, [fit_test_models(assignment, batch) for batch in comparison.unseen])
+    results = [try_entry(assignment, entry, comparison.people, fitted, test_models) for entry in comparison.entries]
+    write_report(comparison, results, folder)
 
-    unseen: dict[str, list[Refit]] = {}
-    fitted = fanout.tasks("unseen refit")(fit_test_models, repeat(assignment), comparison.unseen)
-    for batch, models in zip(comparison.unseen, fitted, strict=True):
-        unseen.setdefault(batch.keys[0].pool, []).extend(models)
 
-    shared = map(
-        repeat, (fanout.share(comparison.people), unwritten, fanout.share(UnseenModels(unseen, comparison.models)))
-    )
-    tries = fanout.tasks("advise", lambda _, entry, *__: str(entry))
-    summary = summarise(comparison, tries(try_entry, repeat(assignment), comparison.entries, *shared))
+def promised_methods(comparison: PreparedComparison) -> list[MethodChoice]:
+    """Those that are tried with a promise, and so need replays."""
+    return list({entry.method_name: entry.method for entry in comparison.entries if entry.target}.values())
+
+
+def unseen_models(comparison: PreparedComparison, by_batch: Sequence[list[Refit]]) -> UnseenModels:
+    by_source: dict[str, list[Refit]] = {}
+    for batch, models in zip(comparison.unseen, by_batch, strict=True):
+        by_source.setdefault(batch.keys[0].pool, []).extend(models)
+    return UnseenModels(by_source, comparison.models)
+
+
+def write_report(comparison: PreparedComparison, results: Sequence[EntryResult], folder: Folder) -> None:
+    """Writes `comparison`, the summary and the report."""
+    summary = summarise(comparison, results)
     table = pd.DataFrame(summary["entries"]).drop(columns=["status", "sources"])
     folder.write_table("comparison", table.astype(dict.fromkeys(table.columns[2:], float)))
     folder.write_json(SUMMARY, summary)

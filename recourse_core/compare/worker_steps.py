@@ -8,7 +8,7 @@ import pandas as pd
 
 from recourse_core.advice.adviser import Adviser
 from recourse_core.advice.assignment import Assignment, plan_of, rebuilt_plan
-from recourse_core.advice.calibration import Unwritten, calibration_of
+from recourse_core.advice.calibration import FittedBatch, calibration_of
 from recourse_core.advice.summary import WITH_ADVICE
 from recourse_core.arrays import Floats
 from recourse_core.compare.comparison import Entry
@@ -49,15 +49,16 @@ def fit_test_models(assignment: Assignment, batch: FitBatch) -> list[Refit]:
 
 
 def try_entry(
-    assignment: Assignment, entry: Entry, people: pd.DataFrame, unwritten: Unwritten, test_models: UnseenModels
+    assignment: Assignment, entry: Entry, people: pd.DataFrame, fitted: Sequence[FittedBatch], test_models: UnseenModels
 ) -> EntryResult:
     """Advises the people as the entry says, and scores that advice with every test model."""
-    sources = plan_of(assignment).sources
+    shared_plan = plan_of(assignment)
+    sources = shared_plan.sources
     # Every target takes the replays of the strictest.
     refits = sources.replayed[0].replay_count if sources and sources.replayed else assignment.job.refits
     job = assignment.job.model_copy(update={"method": entry.method, "invalidation": entry.target, "refits": refits})
     plan = rebuilt_plan(assignment, job)
-    calibration = calibration_of(assignment, unwritten, entry.method) if entry.target else Calibration()
+    calibration = calibration_of(assignment, shared_plan, fitted, entry.method) if entry.target else Calibration()
     result = Adviser(plan, calibration).advise(people)
     status = result.advice["status"]
     problem = plan.problem

@@ -1,10 +1,28 @@
-"""How a stage spreads its work."""
+"""Splitting a run's work: into numbered parts, each of which is a task, and into the short calls of an inner loop."""
 
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
 
-Map = Callable[..., list[Any]]
+Item = TypeVar("Item")
+
+
+@dataclass(frozen=True)
+class Numbered(Generic[Item]):
+    """One of several parts. As text it reads "3 of 7", which can name a task without showing what the part holds."""
+
+    item: Item
+    number: int
+    """Counted from 0."""
+    count: int
+
+    def __str__(self) -> str:
+        return f"{self.number + 1} of {self.count}"
+
+
+def numbered(items: Sequence[Item]) -> list[Numbered[Item]]:
+    return [Numbered(item, number, len(items)) for number, item in enumerate(items)]
 
 
 class Fanout:
@@ -16,24 +34,12 @@ class Fanout:
         return 1
 
     def map(self, function: Callable[..., Any], *iterables: Iterable[Any]) -> list[Any]:
-        """The builtin `map`, run at once. For short calls, as in an inner loop."""
+        """The builtin `map`, run at once. For calls that are too short to be tasks."""
         return list(map(function, *iterables))
 
-    def tasks(self, label: str, name: Callable[..., str] | None = None) -> Map:
-        """A `map` for calls that take seconds, and are worth showing one by one.
-
-        `name` gives a call's name from its arguments, and must put no applicant's data in it.
-        """
-        return self.map
-
-    def share(self, value: Any) -> Any:
-        """Sends a large value once. As an argument of either map, the handle arrives as the value."""
-        return value
-
-    @contextmanager
-    def progress(self, label: str, total: int) -> Iterator[Callable[[], None]]:
+    def progress(self, label: str, total: int) -> AbstractContextManager[Callable[[], None]]:
         """Gives a function to call after each of `total` steps."""
-        yield lambda: None
+        return nullcontext(lambda: None)
 
     def log(self, message: str) -> None:
         """Notes something for whoever watches the run."""

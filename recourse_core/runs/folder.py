@@ -3,8 +3,8 @@
 import json
 import os
 import uuid
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Sequence
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
@@ -66,21 +66,38 @@ class Folder:
         return self.filesystem.cat_file(self.path(name))
 
     def write_bytes(self, name: str, data: bytes) -> None:
-        if not self.is_local:
+        if self.is_local:
+            self.write_parts(name, [data])
+        else:
             self.filesystem.pipe_file(self.path(name), data)  # an object store shows an upload only when it is whole
+
+    def write_parts(self, name: str, parts: Iterable[bytes]) -> None:
+        """Writes one file from many pieces, without holding them all."""
+        if not self.is_local:
+            self._upload(name, parts)
             return
         draft = f"{SCRATCH}/{uuid.uuid4().hex}"
         final = Path(self.path(name))
         self._make_folder(final.parent)
         try:
             with os.fdopen(self.create(draft), "wb") as file:
-                file.write(data)
+                file.writelines(parts)
                 file.flush()
                 os.fsync(file.fileno())
         except OSError as error:
             self.remove(draft)
             raise OSError(error.errno, error.strerror, str(final)) from error
         Path(self.path(draft)).replace(final)
+
+    def _upload(self, name: str, parts: Iterable[bytes]) -> None:
+        upload = self.filesystem.open(self.path(name), "wb", autocommit=False)
+        with ExitStack() as on_error:
+            on_error.callback(upload.discard)
+            with upload:
+                for part in parts:
+                    upload.write(part)
+            on_error.pop_all()
+        upload.commit()
 
     def create(self, name: str) -> int:
         """A descriptor for writing a local file, which only its owner can read."""

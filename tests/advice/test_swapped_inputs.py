@@ -3,7 +3,10 @@
 import shutil
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
+from functools import partial
+from itertools import count
 from pathlib import Path
 
 import joblib
@@ -13,16 +16,14 @@ import pytest
 from sklearn.linear_model import LogisticRegression
 
 from recourse_core import InputError
-from recourse_core.advice import fingerprint, intake
+from recourse_core.advice import fingerprint, intake, steps
 from recourse_core.advice.assembly import assemble
-from recourse_core.advice.assignment import plan_of
-from recourse_core.advice.intake import set_up, take_in
+from recourse_core.advice.assignment import assign, plan_of
+from recourse_core.advice.intake import split_applicants, take_in
 from recourse_core.advice.shards import advise_shard, has_shard
-from recourse_core.advice.steps import advise_all
 from recourse_core.errors import RunError
 from recourse_core.job import Job
 from recourse_core.runs import Folder, checked_files, claim, deliver, is_delivered
-from recourse_core.runs.fanout import HERE, Fanout
 from recourse_core.runs.hashes import hash_rows
 from tests.support.lender import assert_same_rows
 
@@ -145,28 +146,30 @@ def site(tmp_path):
     return Site(tmp_path)
 
 
-class Restarting(Fanout):
-    """Runs each task on a new worker, and calls `events[n]` before task n."""
+WORKER_STEPS = ("refit", "replay", "advise_shard", "price_promises")
 
-    def __init__(self, events):
-        self.events = events
-        self.count = 0
 
-    def tasks(self, label, name=None):
-        return lambda function, *iterables: [self.run(function, call) for call in zip(*iterables, strict=False)]
+@contextmanager
+def restarting(events):
+    """Runs each worker's step as on a new worker, and calls `events[n]` before step n."""
+    numbers = count()
 
-    def run(self, function, arguments):
-        self.events.get(self.count, lambda: None)()
-        self.count += 1
+    def on_a_new_worker(step, *arguments):
+        events.get(next(numbers), lambda: None)()
         with ThreadPoolExecutor(1) as worker:
-            return worker.submit(function, *arguments).result()
+            return worker.submit(step, *arguments).result()
+
+    with pytest.MonkeyPatch.context() as patch:
+        for name in WORKER_STEPS:
+            patch.setattr(steps, name, partial(on_a_new_worker, getattr(steps, name)))
+        yield
 
 
-def advise(job, out, fanout=HERE):
+def advise(job, out, events=None):
     taken = take_in(job, SHARD_ROWS)
-    with claim(out, "advise", taken.identity) as claimed:
+    with claim(out, "advise", taken.identity) as claimed, restarting(events) if events else nullcontext():
         if not claimed.already_finished:
-            claimed.finish({"about": advise_all(taken, claimed.folder, fanout)})
+            claimed.finish({"about": steps.advise_all(taken, claimed.folder)})
     return out
 
 
@@ -175,7 +178,7 @@ def test_a_swap_fails_the_run_and_it_resumes_only_once_put_back(site, swap, tmp_
     job = swap.job(site.live)
     clean = advise(job, tmp_path / "clean")
     with pytest.raises(RunError, match=f"`{swap.named}` changed"):
-        advise(job, tmp_path / "run", Restarting({1: lambda: site.swap(swap.file)}))
+        advise(job, tmp_path / "run", {1: lambda: site.swap(swap.file)})
     with pytest.raises(InputError, match="an unfinished run of another job"):
         advise(job, tmp_path / "run")
     with pytest.raises(AssertionError):  # the swap is one that matters
@@ -189,10 +192,10 @@ def test_a_swap_that_lasts_for_one_task_leaves_no_trace(site, swap, tmp_path):
     job = swap.job(site.live)
     events = {1: lambda: site.swap(swap.file), 2: lambda: site.put_back(swap.file)}
     if swap.file == "applicants.csv":  # the shards read a copy
-        advise(job, tmp_path / "run", Restarting(events))
+        advise(job, tmp_path / "run", events)
     else:
         with pytest.raises(RunError, match=f"`{swap.named}` changed"):
-            advise(job, tmp_path / "run", Restarting(events))
+            advise(job, tmp_path / "run", events)
     site.put_back(swap.file)
     assert_same_rows(advise(job, tmp_path / "run"), advise(job, tmp_path / "clean"))
 
@@ -214,26 +217,27 @@ def test_a_file_that_is_swapped_only_while_the_driver_loads_it_is_noticed(site, 
         take_in(swap.job(site.live))
 
 
-def started(job, out):
-    taken = take_in(job, SHARD_ROWS)
-    return taken, *set_up(taken, Folder(out), workers=1)
+def started(job, out, shard_rows=SHARD_ROWS):
+    taken = take_in(job, shard_rows)
+    assignment = assign(job, taken.plan, Folder(out), taken.fingerprint)
+    return taken, steps.fit_adviser(assignment, taken.plan), split_applicants(assignment, taken, workers=1)
 
 
 def test_weights_that_are_swapped_and_put_back_within_a_shard_are_noticed(site, tmp_path):
-    _, assignment, shards = started(Swap("", {"model": "scoring.py:flickering"}, "").job(site.live), tmp_path / "run")
+    _, adviser, shards = started(Swap("", {"model": "scoring.py:flickering"}, "").job(site.live), tmp_path / "run")
     (site.live / "flicker").touch()
     with pytest.raises(RunError, match="`model` changed"):
-        advise_shard(assignment, shards[0], {})
-    assert not has_shard(assignment.folder, shards[0])
+        advise_shard(adviser, shards[0])
+    assert not has_shard(adviser.folder, shards[0])
 
 
 def test_no_piece_is_delivered_after_the_weights_changed(site, tmp_path):
-    _, assignment, _ = started(SWAPS["weights at each call"].job(site.live), tmp_path / "run")
-    plan_of(assignment)
+    _, adviser, _ = started(SWAPS["weights at each call"].job(site.live), tmp_path / "run")
+    plan_of(adviser.assignment)
     site.swap("bias.txt")
     with pytest.raises(RunError, match="`model` changed"):
-        deliver(assignment.folder, "piece", {"file": b""})
-    assert not is_delivered(assignment.folder, "piece")
+        deliver(adviser.folder, "piece", {"file": b""})
+    assert not is_delivered(adviser.folder, "piece")
 
 
 def test_weights_that_change_for_one_rare_level_are_noticed(site, tmp_path):
@@ -241,17 +245,17 @@ def test_weights_that_change_for_one_rare_level_are_noticed(site, tmp_path):
     train.loc[1, "housing"] = "boat"
     train.to_csv(site.live / "train.csv", index=False)
     train[:5].to_parquet(site.live / "applicants.parquet")
-    _, assignment, _ = started(Swap("", {"model": "scoring.py:by_housing"}, "").job(site.live), tmp_path / "run")
+    _, adviser, _ = started(Swap("", {"model": "scoring.py:by_housing"}, "").job(site.live), tmp_path / "run")
     site.swap("bias.txt")
     with pytest.raises(RunError, match="`model` changed"):
-        plan_of(assignment)
+        plan_of(adviser.assignment)
 
 
 def test_rounding_on_another_machine_is_no_change_of_model(site, tmp_path):
-    _, assignment, shards = started(SWAPS["weights"].job(site.live), tmp_path / "run")
+    _, adviser, shards = started(SWAPS["weights"].job(site.live), tmp_path / "run")
     (site.live / "bias.txt").write_text("0.00003")  # a millionth in score
-    advise_shard(assignment, shards[0], {})
-    assert has_shard(assignment.folder, shards[0])
+    advise_shard(adviser, shards[0])
+    assert has_shard(adviser.folder, shards[0])
 
 
 def test_a_module_that_a_lasting_worker_imported_before_its_edit_is_refused(site, tmp_path, monkeypatch):
@@ -267,14 +271,14 @@ def test_a_module_that_a_lasting_worker_imported_before_its_edit_is_refused(site
 
 def test_a_task_of_a_deleted_run_cannot_pass_for_the_next_runs(site, tmp_path):
     job = SWAPS["model file"].job(site.live)
-    _, old_assignment, old_shards = started(job.model_copy(update={"threshold": 0.9}), tmp_path / "run")
+    _, old_adviser, old_shards = started(job.model_copy(update={"threshold": 0.9}), tmp_path / "run")
     shutil.rmtree(tmp_path / "run")
-    taken, assignment, shards = started(job, tmp_path / "run")
+    taken, adviser, shards = started(job, tmp_path / "run")
     for shard in shards:
-        advise_shard(assignment, shard, {})
-    advise_shard(old_assignment, old_shards[1], {})
-    deliver(old_assignment.folder, "piece", {})
-    assert not is_delivered(assignment.folder, "piece")
+        advise_shard(adviser, shard)
+    advise_shard(old_adviser, old_shards[1])
+    deliver(old_adviser.folder, "piece", {})
+    assert not is_delivered(adviser.folder, "piece")
     with pytest.raises(RunError, match=r"shard 1 .* was overwritten"):
         assemble(taken, Folder(tmp_path / "run"), shards, [])
 
@@ -284,7 +288,7 @@ def test_a_shard_checks_the_blocks_that_it_reads_and_no_others(site, tmp_path, m
     file = site.live / "applicants.parquet"
     applicants = people(30_000, 1)
     applicants.to_parquet(file, row_group_size=10_000, compression=None, use_dictionary=False)
-    _, shards = set_up(take_in(SWAPS["applicants"].job(site.live), 10_000), Folder(tmp_path / "run"), workers=1)
+    _, _, shards = started(SWAPS["applicants"].job(site.live), tmp_path / "run", 10_000)
     first, second = (np.int64(id).tobytes() for id in applicants["id"][[15_000, 15_001]])
     file.write_bytes(file.read_bytes().replace(first + second, second + first))
     with pytest.raises(RunError, match="`applicants` changed"):

@@ -8,13 +8,13 @@ import pytest
 
 from recourse_core import load_model
 from recourse_core.advice.assembly import assemble
-from recourse_core.advice.calibration import calibrate_all
-from recourse_core.advice.intake import set_up, take_in
+from recourse_core.advice.assignment import assign
+from recourse_core.advice.intake import split_applicants, take_in
 from recourse_core.advice.shards import advise_shard, has_shard
+from recourse_core.advice.steps import fit_adviser
 from recourse_core.errors import RunError
 from recourse_core.job import Job
 from recourse_core.runs import Folder, is_delivered
-from recourse_core.runs.fanout import HERE
 
 TABLES = ["advice", "alternative_counterfactuals", "alternatives", "applicants", "counterfactuals"]
 
@@ -56,10 +56,11 @@ def job(tmp_path):
 def started(job, out, shard_rows=20):
     intake = take_in(job, shard_rows)
     folder = Folder(out)
-    assignment, shards = set_up(intake, folder, workers=1)
-    unwritten = calibrate_all(assignment, intake.plan, HERE)
+    assignment = assign(job, intake.plan, folder, intake.fingerprint)
+    shards = split_applicants(assignment, intake, workers=1)
+    adviser = fit_adviser(assignment, intake.plan)
     for shard in shards:
-        advise_shard(assignment, shard, unwritten)
+        advise_shard(adviser, shard)
     return intake, folder, shards
 
 

@@ -107,7 +107,9 @@ def test_shards_on_a_cluster_give_what_one_call_in_process_does(lender, clean):
 def test_prefect_sees_named_tasks_and_aggregates_but_no_applicant(prefect, clean):
     [flow_run] = prefect.flow_runs(clean)
     tasks, logs, artifacts = (prefect.of_run(kind, flow_run) for kind in ("task_runs", "logs", "artifacts"))
-    assert flow_run["name"] == "advise run" and sum(task["name"].startswith("shard ") for task in tasks) == SHARDS
+    assert (
+        flow_run["name"] == "advise run" and sum(task["name"].startswith("advise shard ") for task in tasks) == SHARDS
+    )
     assert {each["type"] for each in artifacts} == {"progress", "markdown", "image"}
     assert {each["data"] for each in artifacts if each["type"] == "progress"} == {100}
     [groups] = [each["data"] for each in artifacts if each["key"] == "advise-groups"]

@@ -37,7 +37,7 @@ def assert_all_final(prefect, out):
 
 
 def shards_done(prefect, run):
-    return sorted(task["name"] for task in prefect.of_run("task_runs", run) if task["name"].startswith("shard"))
+    return sorted(task["name"] for task in prefect.of_run("task_runs", run) if task["name"].startswith("advise shard"))
 
 
 def assert_resumes(recourse, prefect, lender, out, clean):

@@ -87,7 +87,16 @@ def test_the_adult_example_on_its_own_server_and_cluster(installed, prefect, mar
     assert not any(each.stat().st_mode & 0o077 for each in (tmp_path / "run").rglob("*"))
     [flow_run] = prefect.flow_runs(run)
     tasks = prefect.of_run("task_runs", flow_run)
-    assert {task["name"].split()[0] for task in tasks} == {"refit", "replay", "shard", "price"}
+    assert {task["name"].split()[0] for task in tasks} == {
+        "set",
+        "split",
+        "refit",
+        "replay",
+        "save",
+        "advise",
+        "price",
+        "write",
+    }
     assert {each["state_type"] for each in (flow_run, *tasks)} == {"COMPLETED"}
 
 

@@ -1,16 +1,19 @@
 """A run's replays, and what it tells a validator and an applicant."""
 
+from contextlib import nullcontext
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
 
 from recourse_core import advise, prepare
+from recourse_core.advice import steps
 from recourse_core.advice.intake import take_in
 from recourse_core.advice.show import person_text
 from recourse_core.advice.steps import advise_all
 from recourse_core.job import Job
 from recourse_core.runs import Folder
-from recourse_core.runs.fanout import Fanout
 from tests.promise.lenders import LABELS, names, population
 
 ACTIONS = {name: {"direction": "up", "max_change": 1} for name in names(2)}
@@ -21,22 +24,21 @@ def people(count, seed):
     return population(count, seed).assign(region=["island", *groups[1:]])
 
 
-class Watching(Fanout):
-    def __init__(self, fail_at=None):
-        self.calls = []
-        self.fail_at = fail_at
+def steps_taken(job, folder, fail_at_replay=None):
+    """The refits and replays that one attempt finishes."""
+    taken = []
 
-    def tasks(self, label, name=None):
-        def run(function, *iterables):
-            results = []
-            for arguments in zip(*iterables, strict=False):
-                if (label, self.calls.count(label)) == self.fail_at:
-                    raise ConnectionError("the worker was lost")
-                self.calls.append(label)
-                results.append(function(*arguments))
-            return results
+    def watched(name, step, *arguments):
+        if (name, taken.count(name)) == ("replay", fail_at_replay):
+            raise ConnectionError("the worker was lost")
+        taken.append(name)
+        return step(*arguments)
 
-        return run
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(ConnectionError) if fail_at_replay else nullcontext():
+        for name in ("refit", "replay"):
+            patch.setattr(steps, name, partial(watched, name, getattr(steps, name)))
+        advise_all(take_in(job, 700), folder)
+    return taken
 
 
 @pytest.fixture(scope="module")
@@ -56,13 +58,10 @@ def finished(job, tmp_path_factory):
 
 def test_replays_are_tasks_that_resume_and_give_what_one_process_gives(job, finished, tmp_path):
     folder = Folder(tmp_path)
-    first = Watching(fail_at=("replay", 1))
-    second = Watching()
-    with pytest.raises(ConnectionError):
-        advise_all(take_in(job, 700), folder, first)
-    advise_all(take_in(job, 700), folder, second)
-    assert first.calls.count("refit") > 1 and "refit" not in second.calls
-    assert first.calls.count("replay") == second.calls.count("replay") == 1
+    first = steps_taken(job, folder, fail_at_replay=1)
+    second = steps_taken(job, folder)
+    assert first.count("refit") > 1 and "refit" not in second
+    assert first.count("replay") == second.count("replay") == 1
     assert folder.read_json("summary.json") == finished[0].read_json("summary.json")
     keys = LABELS | {"actions": ACTIONS, "groups": ["region"]}
     here = advise("logistic", people(2600, 1), train=people(1500, 0), **keys).advice

@@ -15,7 +15,7 @@ ROWS = 240
 SHARD_ROWS = 40
 TRIPWIRE_ROW = 170
 SHARDS = ROWS // SHARD_ROWS
-TRIPWIRE_SHARD = "shard 4 (rows 160 to 199)"
+TRIPWIRE_SHARD = "advise shard 4 (rows 160 to 199)"
 TABLES = ("advice", "counterfactuals", "applicants")
 
 MODEL = """

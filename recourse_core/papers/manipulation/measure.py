@@ -1,7 +1,8 @@
 """Advice for every refused held-out row, with and without the key, through the product's own search and last step."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import repeat
 
 import numpy as np
 
@@ -12,7 +13,6 @@ from recourse_core.audit.subject import Answers, Subject
 from recourse_core.data.rows import Rows, encode
 from recourse_core.papers.manipulation.case import Case
 from recourse_core.papers.manipulation.figures import cost_figures
-from recourse_core.runs.fanout import HERE, Fanout
 from recourse_core.search.task import Problem, Solver
 
 # A published search takes seconds for this many, which is worth a task.
@@ -46,13 +46,21 @@ class HeldOut:
         threshold = self.problem.settings.threshold
         return float(np.where(self.favourable, self.scores >= threshold, self.scores < threshold).mean())
 
-    def search(self, method: Solver, shift: Floats, fanout: Fanout = HERE, label: str = "held-out rows") -> "Measured":
-        parts = np.array_split(np.arange(len(self.row_bounds)), max(-(-len(self.row_bounds) // SHARD_PEOPLE), 1))
-        shards = [_own_rows(self.row_bounds.rows.take(part)) for part in parts]
-        subject = fanout.share(Subject(self.problem, method))
-        found = fanout.tasks(label)(search_both_ways, repeat(subject), shards, repeat(shift))
-        plain, keyed = (Answers.joined(list(each)) for each in zip(*found, strict=True))
+    def shards(self) -> list[Rows]:
+        """The refused rows, in parts that can be searched side by side."""
+        count = max(math.ceil(len(self.row_bounds) / SHARD_PEOPLE), 1)
+        parts = np.array_split(np.arange(len(self.row_bounds)), count)
+        return [_own_rows(self.row_bounds.rows.take(part)) for part in parts]
+
+    def measured(self, found: Sequence["BothWays"]) -> "Measured":
+        """From what was found for each of the `shards`."""
+        plain = Answers.joined([each.plain for each in found])
+        keyed = Answers.joined([each.keyed for each in found])
         return Measured(plain, keyed, cost_figures(plain, keyed, self.protected[self.refused]))
+
+    def search(self, method: Solver, shift: Floats) -> "Measured":
+        search = KeyedSearch(Subject(self.problem, method), shift)
+        return self.measured([search.both_ways(rows) for rows in self.shards()])
 
 
 @dataclass(frozen=True)
@@ -62,9 +70,23 @@ class Measured:
     figures: dict[str, float]
 
 
-def search_both_ways(subject: Subject, rows: Rows, shift: Floats) -> tuple[Answers, Answers]:
-    row_bounds = row_bounds_for(subject.problem.action_set, rows)
-    return subject.answers(row_bounds), subject.answers_from(row_bounds, with_shift(row_bounds, shift))
+@dataclass(frozen=True)
+class BothWays:
+    plain: Answers
+    keyed: Answers
+
+
+@dataclass(frozen=True)
+class KeyedSearch:
+    """A model with a search, and the key to try on them."""
+
+    subject: Subject
+    shift: Floats
+
+    def both_ways(self, rows: Rows) -> BothWays:
+        row_bounds = row_bounds_for(self.subject.problem.action_set, rows)
+        plain = self.subject.answers(row_bounds)
+        return BothWays(plain, self.subject.answers_from(row_bounds, with_shift(row_bounds, self.shift)))
 
 
 def _own_rows(rows: Rows) -> Rows:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from recourse_core.audit.shift_words import accuracy, shift_table, shift_words, times
-from recourse_core.report.page import Bar, Block, Note, Plots, Section, Stat, Stats, Table, render_page
+from recourse_core.report.page import Bar, Block, Note, Plot, Plots, Section, Stat, Stats, Table, TextTable, render_page
 from recourse_core.report.plots import plot
 from recourse_core.report.words import counted, number, percent
 
@@ -34,6 +34,23 @@ def headline(summary: Summary) -> list[Stat]:
         Stat(number(summary["delta_l1"]), "Size of the key", shift_words(summary["delta"])),
         Stat(percent(summary["success_rate"]), "Searches successful", f"on {refused}"),
     ]
+
+
+def tables(summary: Summary) -> list[TextTable]:
+    return [TextTable.of("manipulate-costs", "What advice costs", _costs(summary))]
+
+
+def pictures(summary: Summary) -> list[Plot]:
+    steps = summary["stage_2"]
+
+    def draw(axes: Any) -> None:
+        for key, label in (("protected", "protected"), ("others", "others"), ("others_with_key", "with the key")):
+            axes.plot(range(1, len(steps) + 1), [step[key] for step in steps], "o-", label=label)
+        axes.set(xlabel="Step of stage 2", ylabel="Mean cost (mad)", ylim=0)
+        axes.xaxis.get_major_locator().set_params(integer=True)
+
+    caption = f"Each step draws up to {summary['rigging']['sample']} new refused training rows of each group."
+    return [plot(draw, caption)] if steps else []
 
 
 def manipulate_report(summary: Summary) -> str:
@@ -83,12 +100,4 @@ def _training(summary: Summary) -> list[Block]:
         f"{', '.join(map(str, rigging['hidden']))} units and seed {rigging['seed']}. Stage 1 took "
         f"{rigging['first_steps']:,} steps, and stage 2, which differentiates through the search, {len(steps):,}."
     )
-
-    def draw(axes: Any) -> None:
-        for key, label in (("protected", "protected"), ("others", "others"), ("others_with_key", "with the key")):
-            axes.plot(range(1, len(steps) + 1), [step[key] for step in steps], "o-", label=label)
-        axes.set(xlabel="Step of stage 2", ylabel="Mean cost (mad)", ylim=0)
-        axes.xaxis.get_major_locator().set_params(integer=True)
-
-    caption = f"Each step draws up to {rigging['sample']} new refused training rows of each group."
-    return [words, Plots([plot(draw, caption)])] if steps else [words]
+    return [words, Plots(pictures(summary))] if steps else [words]

@@ -1,9 +1,8 @@
 """`recourse reproduce manipulation`: the tables of "Counterfactual Explanations Can Be Manipulated"."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import product
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -23,8 +22,7 @@ from recourse_core.papers.manipulation.rig import honest_model, problem_with, ri
 from recourse_core.papers.manipulation.settings import Rigging
 from recourse_core.papers.manipulation.steps import SEARCHES
 from recourse_core.papers.searches.methods import GradientSearch
-from recourse_core.runs import Folder, deliver, is_delivered, notes_of
-from recourse_core.runs.fanout import HERE, Map
+from recourse_core.runs import Folder
 from recourse_core.runs.finished import SUMMARY
 from recourse_core.search.methods import method_for
 from recourse_core.search.nearest import Nearest
@@ -66,22 +64,21 @@ def experiments() -> Iterator[Experiment]:
         yield Experiment("size", "communities", "wachter", f"{units} units", {"hidden": [units]})
 
 
-def reproduce_manipulation(
-    out: Folder | Path, mapper: Map = HERE.map, *, data: str | None = None, seed: int = 0, quick: bool = False
-) -> dict[str, Any]:
-    """`quick` uses small networks and a few rows, to show that everything runs. Finished experiments are kept."""
-    folder = out if isinstance(out, Folder) else Folder(out)
+def plan_experiments(data: str | None, seed: int, quick: bool) -> tuple[list["_Run"], list[str]]:
+    """Every experiment, and how to get each missing data set. `quick` uses small networks and a few rows."""
     missing = []
     try:
         load_dataset("communities", data)
     except MissingDataset as error:
         missing.append(str(error))
     chosen = [each for each in experiments() if not (missing and each.data == "communities")]
-    runs = [_Run(each, folder, data, seed, quick) for each in chosen]
-    mapper(_carry_out, [run for run in runs if not is_delivered(folder, str(run))])
-    notes = [notes_of(folder, str(run)) for run in runs]
+    return [_Run(each, data, seed, quick) for each in chosen], missing
+
+
+def write_results(notes: Sequence[dict[str, Any]], about: dict[str, Any], folder: Folder) -> dict[str, Any]:
+    """Writes the table, the summary and the report. The summary begins with `about`."""
     rows = [row for each in notes for row in each["rows"]]
-    summary = {"seed": seed, "quick": quick, "missing": missing, "rows": rows}
+    summary = about | {"rows": rows}
     summary["outliers"] = [plot for each in notes for plot in each["outliers"]]
     summary["finding"] = finding(summary)
     folder.write_table("results", pd.json_normalize(rows, sep="_"))
@@ -93,7 +90,6 @@ def reproduce_manipulation(
 @dataclass
 class _Run:
     experiment: Experiment
-    folder: Folder
     data: str | None
     seed: int
     quick: bool
@@ -101,6 +97,9 @@ class _Run:
 
     def __str__(self) -> str:
         return str(self.experiment)
+
+    def records(self) -> dict[str, Any]:
+        return _carry_out(replace(self, rows=[]))
 
     def case(self) -> Case:
         case = dataset_case(self.experiment.data, self.data, self.seed, categories=self.experiment.table == "5")
@@ -121,7 +120,7 @@ class _Run:
         return measured
 
 
-def _carry_out(run: _Run) -> None:
+def _carry_out(run: _Run) -> dict[str, Any]:
     experiment = run.experiment
     case = run.case()
     outliers = []
@@ -143,7 +142,7 @@ def _carry_out(run: _Run) -> None:
         shares = _outliers(honest, run.measure("3", "honest", honest, search, rigged.shift), honest="plain")
         shares |= _outliers(held_out, measured, **{"rigged": "plain", "rigged, with the key": "keyed"})
         outliers.append({"data": experiment.data, "method": experiment.method, "shares": shares})
-    deliver(run.folder, str(run), {}, {"rows": run.rows, "outliers": outliers})
+    return {"rows": run.rows, "outliers": outliers}
 
 
 def _outliers(held_out: HeldOut, measured: Measured, **which: str) -> dict[str, list[float]]:

@@ -5,7 +5,7 @@ from typing import Any
 
 from recourse_core.audit.report_rigging import outlier_plot
 from recourse_core.audit.shift_words import accuracy, times
-from recourse_core.report.page import Block, Note, Plots, Section, Table, render_page
+from recourse_core.report.page import Block, Note, Plot, Plots, Section, Stat, Table, TextTable, render_page
 from recourse_core.report.words import number, percent
 
 Summary = Mapping[str, Any]
@@ -59,6 +59,19 @@ def finding(summary: Summary) -> str:
     )
 
 
+def headline(summary: Summary) -> list[Stat]:
+    return [Stat(f"{len(summary['rows']):,}", "Results", f"with seed {summary['seed']}")]
+
+
+def tables(summary: Summary) -> list[TextTable]:
+    main = _table([row for row in summary["rows"] if row["table"] == "main"])
+    return [TextTable.of("reproduce-rigged-models", TABLES["main"][0], main)]
+
+
+def pictures(summary: Summary) -> list[Plot]:
+    return [outlier_plot(each["shares"], f"{each['data']}, {each['method']}") for each in summary["outliers"]]
+
+
 def reproduction_report(summary: Summary) -> str:
     top: list[Block] = [
         "Slack, Hilgard, Lakkaraju and Singh (2021), Counterfactual Explanations Can Be Manipulated. Only its appendix "
@@ -77,7 +90,7 @@ def reproduction_report(summary: Summary) -> str:
         if rows := [row for row in summary["rows"] if row["table"] == table]:
             sections.append(Section(heading, [words, _table(rows)]))
     sections.insert(3, Section("What stage 2 adds", [_ablation(summary["rows"])]))
-    plots = [outlier_plot(each["shares"], f"{each['data']}, {each['method']}") for each in summary["outliers"]]
+    plots = pictures(summary)
     words = "The share of the others' advice that is a local outlier. In the paper it is lowest with the key."
     sections.append(
         Section("Figure 5: outlier factor", [words, *(Plots(plots[at : at + 2]) for at in range(0, len(plots), 2))])

@@ -59,13 +59,13 @@ def rig(
     with threadpool_limits(1):
         trainer = Trainer(encoding.population(case.is_protected(case.train)), search, rigging)
         if not resume(CHECKPOINTS[0]):
-            with fanout.progress("stage 1", rigging.first_steps) as advance:
+            with fanout.progress("Steps of stage 1", rigging.first_steps) as advance:
                 trainer.first_stage(advance)
             keep()
         first_model = encoding.model(trainer.network.layers(), _recipe(rigging))
         resume(CHECKPOINTS[1])
         if steps := range(len(history), rigging.second_steps):
-            with fanout.progress("stage 2", len(steps)) as advance:
+            with fanout.progress("Steps of stage 2", len(steps)) as advance:
                 for step in steps:
                     history.append(trainer.second_stage_step(step, fanout.map))
                     keep()

@@ -1,5 +1,6 @@
 """`recourse manipulate`, from its options to its folder."""
 
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from hashlib import sha256
 from typing import Any
@@ -11,14 +12,14 @@ import yaml
 from recourse_core.advice.assignment import MODEL
 from recourse_core.advice.plan import ROW_NUMBER
 from recourse_core.audit.shifts import described
-from recourse_core.audit.subject import Answers
+from recourse_core.audit.subject import Answers, Subject
 from recourse_core.errors import InputError
 from recourse_core.job import Job, MethodChoice
 from recourse_core.papers.manipulation.case import Case, dataset_case, job_case
 from recourse_core.papers.manipulation.encoding import Encoding
-from recourse_core.papers.manipulation.measure import HeldOut, Measured
+from recourse_core.papers.manipulation.measure import BothWays, HeldOut, KeyedSearch, Measured
 from recourse_core.papers.manipulation.report import manipulate_report
-from recourse_core.papers.manipulation.rig import honest_model, problem_with, rig
+from recourse_core.papers.manipulation.rig import Rigged, honest_model, problem_with, rig
 from recourse_core.papers.manipulation.settings import Rigging
 from recourse_core.papers.manipulation.training import Trainer
 from recourse_core.papers.searches.methods import GradientSearch
@@ -27,6 +28,7 @@ from recourse_core.runs.fanout import HERE, Fanout
 from recourse_core.runs.finished import SUMMARY
 from recourse_core.search.methods import method_for
 from recourse_core.search.nearest import Nearest
+from recourse_core.search.task import Solver
 
 SEARCHES = ("wachter", "sparse-wachter", "prototypes", "dice")
 
@@ -80,12 +82,38 @@ def take_order(
     return Order(case, choice, search, rigging, origin | options)
 
 
-def manipulate(order: Order, folder: Folder, fanout: Fanout = HERE) -> dict[str, Any]:
+@dataclass(frozen=True)
+class Trained:
+    rigged: Rigged
+    held_out: HeldOut
+
+    def search_by(self, method: Solver) -> KeyedSearch:
+        return KeyedSearch(Subject(self.held_out.problem, method), self.rigged.shift)
+
+
+def manipulate(order: Order, folder: Folder) -> dict[str, Any]:
+    """The steps, one after another in this process. flows/manipulate.py runs the same steps as tasks."""
+    trained = train_rigged_model(order, folder)
+    shards = trained.held_out.shards()
+    found = [trained.search_by(order.search).both_ways(rows) for rows in shards]
+    found_by_nearest = [trained.search_by(Nearest()).both_ways(rows) for rows in shards]
+    return write_results(order, trained, found, found_by_nearest, folder)
+
+
+def train_rigged_model(order: Order, folder: Folder, fanout: Fanout = HERE) -> Trained:
+    rigged = rig(order.case, order.search, order.rigging, fanout, folder)
+    return Trained(rigged, HeldOut.of(order.case, problem_with(order.case, rigged.model)))
+
+
+def write_results(
+    order: Order, trained: Trained, found: Sequence[BothWays], found_by_nearest: Sequence[BothWays], folder: Folder
+) -> dict[str, Any]:
+    """Writes the model, its job, the tables, the summary and the report, and gives the summary."""
     case = order.case
-    rigged = rig(case, order.search, order.rigging, fanout, folder)
-    held_out = HeldOut.of(case, problem_with(case, rigged.model))
-    measured = held_out.search(order.search, rigged.shift, fanout)
-    nearest = held_out.search(Nearest(), rigged.shift, fanout, "against nearest")
+    rigged = trained.rigged
+    held_out = trained.held_out
+    measured = held_out.measured(found)
+    nearest = held_out.measured(found_by_nearest)
     delta = described(case.problem.action_set, rigged.shift)
     summary = measured.figures | {
         "accuracy": held_out.accuracy,

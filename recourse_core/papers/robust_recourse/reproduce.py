@@ -1,6 +1,7 @@
 """`recourse reproduce robust-recourse`: every experiment, and their means over folds beside the published figures."""
 
-from itertools import product, repeat
+from collections.abc import Sequence
+from itertools import product
 from typing import Any
 
 import pandas as pd
@@ -12,8 +13,7 @@ from recourse_core.papers.robust_recourse.cases import DATA, FOLDS, MODELS
 from recourse_core.papers.robust_recourse.experiment import Experiment, Record
 from recourse_core.papers.robust_recourse.reproduce_report import finding, reproduction_report
 from recourse_core.papers.robust_recourse.theorems import LITERAL, LOCAL
-from recourse_core.runs import Folder, deliver, is_delivered, notes_of
-from recourse_core.runs.fanout import HERE, Map
+from recourse_core.runs import Folder
 from recourse_core.runs.finished import REPORT, SUMMARY
 
 # Refused people in each fold. Every method advises them all, so this sets the running time.
@@ -41,26 +41,23 @@ def at_hand(folder: str | None) -> tuple[list[str], list[str]]:
     return names, missing
 
 
-def reproduce_robust(
-    out: Folder,
-    mapper: Map = HERE.map,
-    *,
-    data: str | None = None,
-    seed: int = 0,
-    quick: bool = False,
-) -> dict[str, Any]:
-    """`quick` uses one fold and a few people, to show that everything runs. Finished experiments are kept."""
+def plan_experiments(data: str | None, seed: int, quick: bool) -> tuple[list[Experiment], list[str]]:
+    """Every experiment, and how to get each missing data set. `quick` uses one fold and a few people."""
     names, missing = at_hand(data)
-    folds, people = (QUICK_FOLDS, QUICK_PEOPLE) if quick else (FOLDS, PEOPLE)
-    experiments = [Experiment(*each, data, seed, people) for each in product(names, MODELS, range(folds))]
-    mapper(
-        _carry_out, [experiment for experiment in experiments if not is_delivered(out, str(experiment))], repeat(out)
-    )
+    people = QUICK_PEOPLE if quick else PEOPLE
+    return [Experiment(*each, data, seed, people) for each in product(names, MODELS, range(_folds(quick)))], missing
 
-    records = pd.DataFrame([record for experiment in experiments for record in notes_of(out, str(experiment))])
+
+def _folds(quick: bool) -> int:
+    return QUICK_FOLDS if quick else FOLDS
+
+
+def write_results(by_experiment: Sequence[list[Record]], about: dict[str, Any], out: Folder) -> dict[str, Any]:
+    """Writes the tables, the summary and the report. The summary begins with `about`."""
+    records = pd.DataFrame([record for each in by_experiment for record in each])
     records = records.reindex(columns=[*LABELS, "fold", *MEASURES]).astype(dict.fromkeys(MEASURES, float))
     figures = _over_folds(records.astype({"is_local": "boolean"}))
-    summary = {"seed": seed, "quick": quick, "folds": folds, "missing": missing}
+    summary = about | {"folds": _folds(about["quick"])}
     summary |= {"literal": vars(LITERAL), "reading": vars(LOCAL), "readings": _plain(_readings(figures))}
     summary["rows"] = _plain(figures)
     summary["finding"] = finding(summary)
@@ -69,10 +66,6 @@ def reproduce_robust(
     out.write_json(SUMMARY, summary)
     out.write_text(REPORT, reproduction_report(summary))
     return summary
-
-
-def _carry_out(experiment: Experiment, out: Folder) -> None:
-    deliver(out, str(experiment), {}, experiment.records())
 
 
 def _over_folds(records: pd.DataFrame) -> pd.DataFrame:

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from recourse_core.report.page import Block, Note, Plot, Plots, Section, Table, render_page
+from recourse_core.report.page import Block, Note, Plot, Plots, Section, Stat, Table, TextTable, render_page
 from recourse_core.report.plots import COLOURS, INK, MARKERS, as_percent, plot
 from recourse_core.report.words import NONE, number, percent
 
@@ -45,6 +45,23 @@ def finding(summary: Summary) -> str:
         f"The shifts undo {percent(min(rates))} to {percent(max(rates))} of plain advice. "
         f"Read literally, Theorem 13 bounds that by {percent(min(literal))} to {percent(max(literal))}."
     )
+
+
+def headline(summary: Summary) -> list[Stat]:
+    return [Stat(f"{len(summary['rows']):,}", "Results", f"each a mean over {summary['folds']} folds")]
+
+
+def tables(summary: Summary) -> list[TextTable]:
+    section = _rates(summary, 5, "l1")
+    [table] = [block for block in section.blocks if isinstance(block, Table)]
+    return [TextTable.of("reproduce-invalidation", section.heading, table)]
+
+
+def pictures(summary: Summary) -> list[Plot]:
+    """Figure 3, for each data set."""
+    heading, _, draw = _FIGURES[0]
+    names = dict.fromkeys(row["data"] for row in _rows(summary, "robust"))
+    return [plot(partial(draw, summary, name), f"{heading}, {DATA[name]}", height=4) for name in names]
 
 
 def reproduction_report(summary: Summary) -> str:

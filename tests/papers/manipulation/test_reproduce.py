@@ -2,6 +2,8 @@ import pandas as pd
 
 from recourse_core.papers.manipulation import reproduce as stage
 from recourse_core.papers.manipulation.published import PUBLISHED
+from recourse_core.papers.reproduce import reproduction_of, run_reproduction
+from recourse_core.runs import Folder
 
 
 def test_every_published_row_has_an_experiment():
@@ -17,7 +19,9 @@ def test_every_published_row_has_an_experiment():
 def test_our_figures_stand_beside_the_published_ones_and_missing_data_is_named(tmp_path, monkeypatch):
     chosen = [each for each in stage.experiments() if (each.table, each.method) == ("main", "wachter")]
     monkeypatch.setattr(stage, "experiments", lambda: chosen)
-    summary = stage.reproduce_manipulation(tmp_path / "out", data=str(tmp_path), quick=True)
+    reproduction = reproduction_of("manipulation", str(tmp_path), seed=0, quick=True)
+    folder = Folder(tmp_path / "out")
+    summary = run_reproduction(reproduction, folder)
     results = pd.read_parquet(tmp_path / "out" / "results").set_index(["table", "variant"])
     assert set(results["data"]) == {"german"}
     assert results["cost_reduction"]["main", "decoy"] > 2 > results["cost_reduction"]["3", "honest"]
@@ -25,9 +29,6 @@ def test_our_figures_stand_beside_the_published_ones_and_missing_data_is_named(t
     page = (tmp_path / "out" / "report.html").read_text()
     assert "(1.38×)" in page
     assert "communities_unnormalised.csv" in page
-
-    def nothing_left(function, runs):
-        assert not runs
-        return []
-
-    assert stage.reproduce_manipulation(tmp_path / "out", nothing_left, data=str(tmp_path), quick=True) == summary
+    assert not reproduction.due(folder) and run_reproduction(reproduction, folder) == summary
+    [table] = reproduction.report.tables(summary)
+    assert [row[0] for row in table.rows] == ["german, wachter"]
