@@ -80,7 +80,7 @@ def simulate(updates: int, drift: float, seed: int, settings: Settings = SETTING
         following, arrivals = next(stream)
         calibration = plan.calibrate()
         for course in courses:
-            result = Adviser(with_margin(plan, course.margin), calibration).advise(applicants)
+            result = Adviser.of(with_margin(plan, course.margin), calibration).advise(applicants)
             advice = result.advice[result.advice["cost"].notna()]
             advised = (advice["status"] == "advised").to_numpy()
             kept = following.trained(result.counterfactuals[advised]) >= following.settings.threshold

@@ -149,7 +149,7 @@ def trials(world: World, methods: set[str], peer: subprocess.Popen[str]) -> Iter
     for target in TARGETS if "default" in methods else ():
         problem = replace(plan.problem, settings=plan.settings.model_copy(update={"invalidation": target}))
         sources = replace(plan.sources, refitter=replace(plan.sources.refitter, problem=problem))
-        promised = Promise(sources, plan.method, calibration).pirr.secure(task, world.cheapest)
+        promised = Promise.of(sources, plan.method, calibration).pirr.secure(task, world.cheapest)
         yield judged("default", target, promised.advice) | {"promised": promised.is_met.tolist()}
     for name, (knob, values) in SWEEPS.items():
         for value in values if name in methods else ():

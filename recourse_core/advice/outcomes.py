@@ -1,5 +1,6 @@
 """How each person's search ended."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 
@@ -37,7 +38,7 @@ class Outcomes:
 
     @classmethod
     def before_search(cls, problem: Problem, rows: Rows, scores: Floats) -> "Outcomes":
-        status = np.where(scores >= problem.settings.threshold, Status.APPROVED, Status.NOT_FOUND)
+        status = np.where(problem.model.acceptance.accepts(scores), Status.APPROVED, Status.NOT_FOUND)
         status[np.isnan(scores)] = Status.INVALID
         points = np.ascontiguousarray(rows.values[:, problem.action_set.columns])
         return cls(status, points, points.copy(), np.zeros(len(rows), dtype=bool), *np.full((4, len(rows)), np.nan))
@@ -56,6 +57,12 @@ class Outcomes:
             advice.costs.copy(),
             bound,
         )
+
+    @classmethod
+    def picked(cls, pieces: Sequence["Outcomes"], numbers: Ints, indices: Ints) -> "Outcomes":
+        """For each of `indices`, their row of the piece in `numbers`."""
+        fields = zip(*(vars(piece).values() for piece in pieces), strict=True)
+        return cls(*(np.stack(arrays)[numbers, indices] for arrays in fields))
 
     @property
     def has_advice(self) -> Bools:

@@ -1,6 +1,6 @@
 """The first stage of a run: everything read, trained and checked, ready to be fanned out."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,11 +10,12 @@ from recourse_core.advice.job_tables import read_job_tables
 from recourse_core.advice.problem import labelled, problem_for, require_columns
 from recourse_core.data.rows import with_text_names
 from recourse_core.errors import InputError
-from recourse_core.job import Job, Settings
+from recourse_core.job import Job, MethodChoice, Settings
 from recourse_core.job.settings import BUILT_IN_MODELS, Resolved
 from recourse_core.models.files import load_code, load_model
 from recourse_core.models.levels import check_levels
 from recourse_core.models.trained import TrainedModel
+from recourse_core.promise.bounds import Bound, own_bound
 from recourse_core.promise.promise import Calibration, calibrate
 from recourse_core.promise.refits import Labelled, RefitFunction, Refitter
 from recourse_core.promise.sources import Sources
@@ -25,7 +26,7 @@ ROW_NUMBER = "row"
 # The columns of `advice`, which the id stands beside.
 RESERVED = (
     *("alternative", "status", "detail", "score", "advised_score", "cost", "cheapest_cost", "proved"),
-    *("invalidation_bound", "covers", "changes", "cheapest_changes", "reasons"),
+    *("invalidation_bound", "covers", "changes", "cheapest_changes", "reasons", "reason_codes"),
 )
 
 
@@ -36,6 +37,8 @@ class Evidence:
     recent: pd.DataFrame | None = None
     refit: RefitFunction | None = None
     versions: Sequence[Any] = ()
+    bound: Bound | Callable[[Problem], Bound] | None = None
+    """The caller's own, or what makes it."""
 
 
 @dataclass(frozen=True)
@@ -47,6 +50,8 @@ class Plan:
     """None without a promise."""
     held_out: pd.DataFrame | None = None
     """The default applicants."""
+    refit: RefitFunction | None = None
+    """The user's own training code."""
 
     @property
     def settings(self) -> Resolved:
@@ -54,7 +59,7 @@ class Plan:
 
     @property
     def id(self) -> str:
-        return self.settings.id or ROW_NUMBER
+        return id_column(self.settings)
 
     @property
     def trained(self) -> TrainedModel | None:
@@ -64,8 +69,7 @@ class Plan:
     @property
     def names(self) -> list[str]:
         """The columns that applicants must have."""
-        ids = [self.settings.id] if self.settings.id else []
-        return list(dict.fromkeys([*ids, *self.settings.groups, *self.problem.schema.names]))
+        return applicant_columns(self.problem)
 
     def check_applicants(self, applicants: pd.DataFrame) -> None:
         require_columns(applicants, self.names, "`applicants`")
@@ -75,10 +79,31 @@ class Plan:
         return Calibration() if self.sources is None else calibrate(self.sources, self.method)
 
 
+def id_column(settings: Settings) -> str:
+    return settings.id or ROW_NUMBER
+
+
+def applicant_columns(problem: Problem) -> list[str]:
+    """The columns that applicants must have."""
+    settings = problem.settings
+    ids = [settings.id] if settings.id else []
+    return list(dict.fromkeys([*ids, *settings.groups, *problem.schema.names]))
+
+
 def plan_for(
-    model: Any, train: pd.DataFrame, settings: Settings, evidence: Evidence, held_out: pd.DataFrame | None = None
+    model: Any,
+    train: pd.DataFrame,
+    settings: Settings,
+    evidence: Evidence,
+    held_out: pd.DataFrame | None = None,
+    solver: Solver | None = None,
 ) -> Plan:
-    method = method_for(settings.method)
+    """`solver` is a user's own, in place of the one that the settings name."""
+    method = method_for(settings.method) if solver is None else solver
+    if solver is not None:
+        settings = settings.model_copy(update={"method": MethodChoice(name=type(solver).__name__)})
+    if evidence.bound is not None and settings.invalidation is None:
+        raise InputError("bound: it needs `invalidation`, the promise that it is to keep")
     if settings.id in RESERVED:
         raise InputError(f"id: {settings.id!r} is also a column of the advice; rename it")
     check_levels(model, train)
@@ -98,9 +123,10 @@ def plan_for(
             None if problem.labels is None else Labelled(train, problem.train, problem.labels),
             None if evidence.recent is None else labelled(problem, evidence.recent, "recent"),
             [refitter.bound(version, "versions") for version in evidence.versions],
+            None if evidence.bound is None else own_bound(evidence.bound, problem),
         )
         sources.check()
-    return Plan(problem, method, train, sources, held_out)
+    return Plan(problem, method, train, sources, held_out, evidence.refit)
 
 
 def plan_job(job: Job, model_file: str | None = None) -> Plan:

@@ -26,7 +26,7 @@ class RunAdviser:
         plan = plan_of(self.assignment)
         if "adviser" not in (built := kept(self.assignment)):
             calibration = calibration_of(self.assignment, plan, self.fitted, self.assignment.job.method)
-            built["adviser"] = Adviser(plan, calibration)
+            built["adviser"] = Adviser.of(plan, calibration)
         return built["adviser"]
 
     def confirm_models(self) -> None:

@@ -59,7 +59,7 @@ def try_entry(
     job = assignment.job.model_copy(update={"method": entry.method, "invalidation": entry.target, "refits": refits})
     plan = rebuilt_plan(assignment, job)
     calibration = calibration_of(assignment, shared_plan, fitted, entry.method) if entry.target else Calibration()
-    result = Adviser(plan, calibration).advise(people)
+    result = Adviser.of(plan, calibration).advise(people)
     status = result.advice["status"]
     problem = plan.problem
     is_advised = (status[status.isin(WITH_ADVICE)] == "advised").to_numpy()

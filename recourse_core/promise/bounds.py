@@ -2,34 +2,49 @@
 
 import math
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
 from recourse_core.arrays import Bools, Floats, Ints
-from recourse_core.models.scorer import logit
-from recourse_core.promise.calibration import BANDS
+from recourse_core.errors import InputError
+from recourse_core.promise.fragile import BANDS
 from recourse_core.promise.frontier import Frontier
 from recourse_core.promise.safety import RefitEnsemble
-from recourse_core.search.task import TIE
+from recourse_core.search.task import TIE, Problem
 
 CONFIDENCE = 0.95
 
 
 class Bound(Protocol):
+    """Says which of a person's candidates are safe enough. Advice is the cheapest that passes every bound.
+
+    A bound may be called from several threads at once, so it keeps no state between calls.
+    """
+
     @property
     def covers(self) -> str:
-        """The model updates that it speaks of."""
+        """The model updates that it speaks of, in words."""
 
     @property
     def floor(self) -> float:
-        """The log-odds under today's model that it needs, so that a candidate is sought there; or -inf if unknown."""
+        """The log-odds under today's model that it needs, so that a candidate is sought there. With -inf, candidates
+        are sought at ever higher scores."""
 
     def passes(self, frontier: Frontier) -> Bools:
-        """Which candidates meet it."""
+        """Which of the frontier's candidates meet it."""
 
     def chances(self, frontier: Frontier, chosen: Ints, is_met: Bools) -> Floats:
-        """The bound at these candidates; NaN where it gives no probability."""
+        """For each person's chosen candidate, the chance of refusal that it stands for; NaN where it gives none."""
+
+
+def own_bound(given: Any, problem: Problem) -> Bound:
+    """A user's bound, from the bound itself, or from a class or function that makes it of the problem."""
+    is_maker = isinstance(given, type) or (callable(given) and not hasattr(given, "passes"))
+    bound = given(problem) if is_maker else given
+    if lacking := [name for name in ("covers", "floor", "passes", "chances") if not hasattr(bound, name)]:
+        raise InputError(f"bound: a {type(bound).__name__} is no bound, since it has no `{lacking[0]}`")
+    return bound
 
 
 @dataclass(frozen=True)
@@ -111,20 +126,15 @@ class Conformal:
 
 @dataclass(frozen=True)
 class WithinTau:
-    """Every model whose score is within `tau` of today's accepts advice that scores threshold + tau."""
+    """Every model whose score is within `tau` of today's accepts advice that is `tau` past the threshold."""
 
     tau: float
-    threshold: float
-    margin: float
-    """Extra log-odds."""
+    floor: float
+    """The log-odds of that score, with any margin."""
 
     @property
     def covers(self) -> str:
         return f"every model whose score is within {self.tau:g} of today's"
-
-    @property
-    def floor(self) -> float:
-        return float(logit(self.threshold + self.tau)) + self.margin
 
     def passes(self, frontier: Frontier) -> Bools:
         return frontier.candidates.logits >= self.floor

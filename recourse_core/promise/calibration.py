@@ -8,11 +8,9 @@ import numpy as np
 from scipy.special import ndtri
 
 from recourse_core.arrays import Bools, Floats, Ints
-from recourse_core.promise.fragile import worthwhile
+from recourse_core.promise.fragile import BANDS, worthwhile
 from recourse_core.promise.replay import LEVELS, Record
 
-# Fragile advice is counted in bands, by its share of the safety that the promise takes.
-BANDS = np.array([-0.25, 0.0, 0.25, 0.5, 0.75])
 # Fewer pieces of fragile advice than this in a band say less than the other candidates in it.
 LEAST_FRAGILE = 20
 # A level shows its own rate once it advises enough people for this many to lose at the target.

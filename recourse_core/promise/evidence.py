@@ -1,5 +1,6 @@
 """What the replays showed, for whoever validates the promise."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -7,23 +8,20 @@ import numpy as np
 from recourse_core.arrays import Floats
 from recourse_core.data.groups import SMALL_GROUP, group_labels
 from recourse_core.promise.calibration import LEAST_LOSSES, Losses, standard_error
-from recourse_core.promise.promise import Promise
 from recourse_core.promise.replay import LEVELS
-from recourse_core.promise.sources import Source
+from recourse_core.promise.scales import Scales
+from recourse_core.promise.sources import Source, Sources
 
 
-def evidence(promise: Promise) -> dict[str, Any] | None:
-    """None for a promise that rests on no replay."""
-    scales = promise.calibration.scales
-    if scales is None:
-        return None
-    groups = promise.sources.problem.settings.groups
-    sources = {}
-    for source in promise.sources.replayed:
-        figures = _replays(source, promise.losses[source.name], promise.sources.target, groups)
-        sources[source.name] = figures | {"size_factor": scales.sources[source.name].size_factor}
+def evidence(sources: Sources, scales: Scales, losses: Mapping[str, Losses]) -> dict[str, Any]:
+    """The figures under "The evidence" in docs/promise.md."""
+    groups = sources.problem.settings.groups
+    by_source = {}
+    for source in sources.replayed:
+        figures = _replays(source, losses[source.name], sources.target, groups)
+        by_source[source.name] = figures | {"size_factor": scales.sources[source.name].size_factor}
     resemblance = vars(scales.resemblance) | {"widening": scales.resemblance.widening}
-    return _rounded({"sources": sources, "resemblance": resemblance})
+    return _rounded({"sources": by_source, "resemblance": resemblance})
 
 
 def backtest(found: dict[str, Any] | None) -> dict[str, Any] | None:
@@ -51,6 +49,7 @@ def _replays(source: Source, losses: Losses, target: float, groups: list[str]) -
         "share_advised": advised.sum() / people if people else None,
         **_loss(lost, advised),
         "lost_by_replay": sorted(rates),
+        "people_by_replay": advised.mean(),
         "single_update": _spread(rates),
         "groups": {
             name: _by_group(losses, safety, group_labels(table[name]).to_numpy()) for name in groups if name in table

@@ -6,6 +6,8 @@ from scipy.special import ndtr
 from recourse_core.arrays import Floats, Ints
 from recourse_core.search.solvers.incumbents import best_of_each
 
+# Fragile advice is counted in bands, by its share of the safety that the promise takes.
+BANDS = np.array([-0.25, 0.0, 0.25, 0.5, 0.75])
 # Doubling the cost must add this much to the chance that the advice lasts.
 LEAST_RETURN = 0.2
 # This share of a typical cost is added to every cost, or next to nothing could never be doubled.

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 
 from recourse_core.arrays import Bools, Floats, Ints
 from recourse_core.compiled import kernel
@@ -32,6 +33,10 @@ class Frontier:
     safeties: Floats
     spreads: Floats
     """Both have a column for each forecast."""
+
+    def frame(self) -> pd.DataFrame:
+        """Each candidate as a row of the model's columns, ready to be scored."""
+        return self.task.row_bounds.frame(self.indices, self.candidates.points)
 
 
 def cheapest_passing(indices: Ints, passes: Bools, people: int) -> Ints:

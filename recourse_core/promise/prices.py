@@ -15,11 +15,11 @@ TARGETS = (0.01, 0.05, 0.1, 0.2)
 
 def price_list(promise: Promise, task: SearchTask) -> list[dict[str, Any]]:
     """One entry for each of `TARGETS` and the job's own. `task` has refused people."""
-    cheapest = settle(task, promise.method.solve(task))
+    cheapest = settle(task, promise.solver.solve(task))
     people = len(task)
     task = task.take(np.flatnonzero(cheapest.found))
     cheapest = cheapest.take(cheapest.found)
-    targets = sorted({*TARGETS, promise.sources.target})
+    targets = sorted({*TARGETS, promise.target})
     frontier = promise.search_for(targets).run(task, cheapest) if len(task) else None
     entries = []
     for target in targets:
@@ -30,7 +30,5 @@ def price_list(promise: Promise, task: SearchTask) -> list[dict[str, Any]]:
             least = np.minimum(cheapest.costs[promised.is_met], costs)
             entry["share_advised"] = round(len(costs) / people, 5)
             entry["added_cost"] = round(float(costs.sum() / least.sum() - 1), 5) if len(costs) else None
-        entries.append(
-            entry | {"has_enough_replays": promise.sources.replayed[0].replay_count >= refits_needed(target)}
-        )
+        entries.append(entry | {"has_enough_replays": len(promise.replayed[0].losses.records) >= refits_needed(target)})
     return entries

@@ -1,9 +1,13 @@
-"""A job's promise, put together from its sources and what their replays showed."""
+"""A job's promise: calibrated once from refits and replays, and then asked to secure each person's advice.
+
+`calibrate` does the costly part. `Promise.of` keeps what advice needs of it, which includes no row of `train`.
+"""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from importlib import import_module
+from typing import Any
 
 import numpy as np
 
@@ -11,6 +15,7 @@ from recourse_core.arrays import Floats
 from recourse_core.job.settings import OTHER_BOUNDS
 from recourse_core.promise.bounds import Bound, Conformal, Replayed, WithinTau
 from recourse_core.promise.calibration import Losses
+from recourse_core.promise.evidence import evidence
 from recourse_core.promise.frontier import FrontierSearch
 from recourse_core.promise.pirr import Pirr
 from recourse_core.promise.replay import LEVELS, Record, run_replay
@@ -19,13 +24,17 @@ from recourse_core.promise.scales import Refits, Scales, measure
 from recourse_core.promise.sources import Source, Sources
 from recourse_core.search.task import Solver
 
-# Where no safety keeps the target, fragile advice is weighed against this one.
+# Where no safety keeps the target, fragile advice is weighed against this one, which most promises of 5% are close to.
 FALLBACK_SAFETY = 2.0
+# The shares of the needed safety at which candidates are sought too, to serve as fragile advice.
+FRAGILE_SHARES = np.array([0.3, 0.65])
+# Candidates are sought at the needed safety and at the next few, since a search may fall short of what it aims at.
+LEVELS_SOUGHT = 4
 
 
 @dataclass(frozen=True)
 class Calibration:
-    """All that is fitted for a promise. It serves any target and any margin."""
+    """The refits that advice needs, and what the replays showed. It serves any target and any margin."""
 
     refits: Refits = field(default_factory=dict)
     scales: Scales | None = None
@@ -33,7 +42,7 @@ class Calibration:
     """Each source's replays."""
 
 
-def calibrate(sources: Sources, method: Solver) -> Calibration:
+def calibrate(sources: Sources, solver: Solver) -> Calibration:
     """Every refit and replay, in this process."""
     if not sources.replayed:
         return Calibration()
@@ -42,30 +51,67 @@ def calibrate(sources: Sources, method: Solver) -> Calibration:
     }
     scales = measure(sources, refits)
     records = {
-        source.name: [run_replay(sources, method, replay, refits, scales) for replay in source.replays]
+        source.name: [run_replay(sources, solver, replay, refits, scales) for replay in source.replays]
         for source in sources.replayed
     }
     return Calibration({key: refits[key] for key in sources.advice_keys}, scales, records)
 
 
 @dataclass(frozen=True)
-class Promise:
-    sources: Sources
-    method: Solver
-    calibration: Calibration
+class CalibratedSource:
+    """One source of updates: its forecast of the next model, and how often such forecasts failed in its replays."""
 
-    @cached_property
-    def losses(self) -> dict[str, Losses]:
-        return {name: Losses(records) for name, records in self.calibration.records.items()}
+    name: str
+    covers: str
+    forecast: Forecast
+    losses: Losses
+
+
+@dataclass(frozen=True)
+class Promise:
+    """All that is needed to make advice safe enough."""
+
+    target: float
+    """The highest share of promised advice that the next model may refuse."""
+    solver: Solver
+    replayed: Sequence[CalibratedSource]
+    """The first is `train`. Any others are evidence of drift."""
+    given: Sequence[Bound]
+    """The bounds that rest on no replay: on slices, on the user's model versions, on `tau`, or on a theorem."""
+    has_drift_evidence: bool
+    basis: str
+    """What a stated chance is the chance of. See "What a person is told" in docs/promise.md."""
+    typical_cost: float
+    evidence: dict[str, Any] | None
+    """What the replays showed, for the report."""
+
+    @classmethod
+    def of(cls, sources: Sources, solver: Solver, calibration: Calibration) -> "Promise":
+        losses = {name: Losses(records) for name, records in calibration.records.items()}
+        replayed = [
+            CalibratedSource(source.name, source.covers, _forecast(sources, source, calibration), losses[source.name])
+            for source in sources.replayed
+        ]
+        given = _given_bounds(sources, calibration)
+        return cls(
+            target=sources.target,
+            solver=solver,
+            replayed=replayed,
+            given=given,
+            has_drift_evidence=len(replayed) > 1 or bool(sources.slice_keys),
+            basis=_basis(sources, given),
+            typical_cost=sources.problem.action_set.typical_cost,
+            evidence=None if calibration.scales is None else evidence(sources, calibration.scales, losses),
+        )
 
     def needed(self, target: float) -> dict[str, float | None]:
-        """The safety that each source's replays took to keep `target`."""
-        return {source.name: self.losses[source.name].needed(target) for source in self.sources.replayed}
+        """The safety that each source's replays took to keep `target`, or None where none did."""
+        return {source.name: source.losses.needed(target) for source in self.replayed}
 
     @cached_property
     def unkept(self) -> list[str]:
         """The sources whose replays kept the target at no safety."""
-        return [name for name, safety in self.needed(self.sources.target).items() if safety is None]
+        return [name for name, safety in self.needed(self.target).items() if safety is None]
 
     @property
     def is_made(self) -> bool:
@@ -73,102 +119,107 @@ class Promise:
 
     @property
     def covers_drift(self) -> bool:
-        return self.is_made and (len(self.sources.replayed) > 1 or bool(self.sources.slice_keys))
+        return self.is_made and self.has_drift_evidence
 
-    @property
+    @cached_property
     def covers(self) -> str:
+        """The model updates that the promise speaks of, in words."""
         if self.unkept:
             where = "a backtest on the past" if self.unkept[0] == "past" else f"replays on the {self.unkept[0]} rows"
             return f"nothing: in {where}, no advice within the limits was shown to keep the promise"
-        words = "; ".join(bound.covers for bound in self.pirr.bounds if bound.covers)
+        words = "; ".join(each.covers for each in (*self.replayed, *self.given) if each.covers)
         return words if self.covers_drift else f"{words}. Drift is not covered"
-
-    @property
-    def basis(self) -> str:
-        """What a stated chance is the chance of. See "What a person is told" in docs/promise.md."""
-        if self.sources.problem.settings.bound != "conformal":
-            return "estimate"
-        has_ranks = any(isinstance(bound, Conformal) and bound.spare for bound in self.pirr.bounds)
-        return "given models" if has_ranks or not self.sources.replayed else "replays"
-
-    @cached_property
-    def _safeties(self) -> list[float]:
-        return [safety or FALLBACK_SAFETY for safety in self.needed(self.sources.target).values()]
 
     @cached_property
     def pirr(self) -> Pirr:
-        return Pirr(self.bounds(self.sources.target), self.search_for([self.sources.target]))
-
-    def search_for(self, targets: Sequence[float]) -> FrontierSearch:
-        """A search whose frontiers serve all of these targets."""
-        # All sources are put on the first one's scale, so that one level of safety means the same progress in each.
-        forecasts = [
-            self._forecast(source).scaled(safety / self._safeties[0])
-            for source, safety in zip(self.sources.replayed, self._safeties, strict=True)
-        ]
-        floors = [bound.floor for bound in self._other_bounds(self.sources.target)]
-        safeties = [bound.needed for target in targets for bound in self._replayed_bounds(target)[:1]]
-        levels = np.unique([level for safety in safeties for level in _levels_around(safety)])
-        return FrontierSearch(self.method, forecasts, levels, max(floors, default=-np.inf), -np.inf in floors)
+        """The search for the cheapest advice that keeps this promise."""
+        return Pirr(self.bounds(self.target), self.search_for([self.target]))
 
     def bounds(self, target: float) -> list[Bound]:
-        """The bounds for any target, on the frontiers that `pirr` finds."""
-        return [*self._replayed_bounds(target), *self._other_bounds(target)]
+        """What advice must meet for any target. They read the candidates that `search_for` finds."""
+        given = [replace(bound, target=target) if isinstance(bound, Conformal) else bound for bound in self.given]
+        return [*(self._replayed_bound(column, target) for column in range(len(self.replayed))), *given]
 
-    def _replayed_bounds(self, target: float) -> list[Replayed]:
-        bounds = []
-        for column, source in enumerate(self.sources.replayed):
-            losses = self.losses[source.name]
-            needed = losses.needed(target) or FALLBACK_SAFETY
-            chances = losses.fragile_chances(needed, self.sources.problem.action_set.typical_cost)
-            on_first_scale = needed * self._safeties[0] / self._safeties[column]
-            bounds.append(Replayed(source.covers, column, on_first_scale, target, chances))
-        return bounds
+    def search_for(self, targets: Sequence[float]) -> FrontierSearch:
+        """A search whose candidates serve all of these targets."""
+        forecasts = [source.forecast.scaled(scale) for source, scale in zip(self.replayed, self._scales, strict=True)]
+        safeties = [first.losses.needed(each) or FALLBACK_SAFETY for first in self.replayed[:1] for each in targets]
+        levels = np.unique([level for safety in safeties for level in _levels_around(safety)])
+        floors = [bound.floor for bound in self.given]
+        return FrontierSearch(self.solver, forecasts, levels, max(floors, default=-np.inf), -np.inf in floors)
 
-    def _other_bounds(self, target: float) -> list[Bound]:
-        problem = self.sources.problem
-        settings = problem.settings
-        bounds: list[Bound] = []
-        if slices := [self.calibration.refits[key] for key in self.sources.slice_keys]:
-            bounds.append(
-                Conformal(f"refits on each value of {settings.slices}", RefitEnsemble(slices), target, settings.margin)
-            )
-        if versions := self.sources.versions:
-            bounds.append(Conformal("given model versions", RefitEnsemble(versions), target, settings.margin))
-        if settings.bound != "conformal":
-            module, _, name = OTHER_BOUNDS[settings.bound].partition(":")
-            bounds.append(getattr(import_module(f"recourse_core.papers.robust_recourse.{module}"), name)(problem))
-        elif settings.tau is not None:
-            bounds.append(WithinTau(settings.tau, settings.threshold, settings.margin + problem.model.margin))
-        return bounds
+    @cached_property
+    def _scales(self) -> list[float]:
+        """Each source's needed safety over the first one's.
 
-    def _forecast(self, source: Source) -> Forecast:
-        refits = self.calibration.refits
-        scales = self.calibration.scales
-        assert scales is not None
-        scale = scales.sources[source.name]
-        is_today = source.name == "train"
-        centre = [
-            self.sources.refitter.today if is_today else refits[source.whole],
-            *(refits[key] for key in source.bag),
-        ]
-        # Refits are moved by what sets today's model apart from them, so that the mean is centred on the real model.
-        refit_share = 1 - is_today / len(centre)
-        spread = scale.replay_spread * scale.size_factor * scales.resemblance.widening
-        # However few rows a retraining changes, the next model may be like the refits and not like today's.
-        spread = max(spread, scales.resemblance.unexplained_gap * scale.usual_deviation)
-        return Forecast(
-            centre=RefitEnsemble(centre),
-            spread=RefitEnsemble([refits[key] for key in source.spread]) if source.spread else None,
-            shift=refit_share * scales.resemblance.shift - self.sources.problem.settings.margin,
-            usual_spread=spread,
-            usual_deviation=scale.usual_deviation,
-            limit=scale.limit + self.sources.problem.settings.margin,
-        )
+        Its spread is multiplied by that, so that one level of safety is the same progress towards the promise in all.
+        """
+        safeties = [safety or FALLBACK_SAFETY for safety in self.needed(self.target).values()]
+        return [safety / safeties[0] for safety in safeties]
+
+    def _replayed_bound(self, column: int, target: float) -> Replayed:
+        source = self.replayed[column]
+        needed = source.losses.needed(target) or FALLBACK_SAFETY
+        chances = source.losses.fragile_chances(needed, self.typical_cost)
+        return Replayed(source.covers, column, needed / self._scales[column], target, chances)
 
 
 def _levels_around(safety: float) -> Floats:
-    """Those above `safety` are spaced like the replays', so that real advice is sought just as theirs was. Those below
-    serve as fragile advice."""
+    """The levels to seek candidates at. From `safety` up they are spaced like the replays', so that real advice is
+    sought just as theirs was."""
     nearest = int(np.abs(LEVELS - safety).argmin())
-    return np.append(safety * np.array([0.3, 0.65]), LEVELS[nearest : nearest + 4] + (safety - LEVELS[nearest]))
+    return np.append(safety * FRAGILE_SHARES, LEVELS[nearest : nearest + LEVELS_SOUGHT] + (safety - LEVELS[nearest]))
+
+
+def _forecast(sources: Sources, source: Source, calibration: Calibration) -> Forecast:
+    """The forecast for real advice: a replay's, carried over to today's model and to all the rows."""
+    refits = calibration.refits
+    assert calibration.scales is not None
+    scale = calibration.scales.sources[source.name]
+    resemblance = calibration.scales.resemblance
+    is_today = source.name == "train"
+    centre = [sources.refitter.today if is_today else refits[source.whole], *(refits[key] for key in source.bag)]
+    # Refits are moved by what sets today's model apart from them, so that the mean is centred on the real model.
+    refit_share = 1 - is_today / len(centre)
+    spread = scale.replay_spread * scale.size_factor * resemblance.widening
+    # However few rows a retraining changes, the next model may be like the refits and not like today's.
+    spread = max(spread, resemblance.unexplained_gap * scale.usual_deviation)
+    return Forecast(
+        centre=RefitEnsemble(centre),
+        spread=RefitEnsemble([refits[key] for key in source.spread]) if source.spread else None,
+        shift=refit_share * resemblance.shift - sources.margin,
+        usual_spread=spread,
+        usual_deviation=scale.usual_deviation,
+        limit=scale.limit + sources.margin,
+    )
+
+
+def _given_bounds(sources: Sources, calibration: Calibration) -> list[Bound]:
+    problem = sources.problem
+    settings = problem.settings
+    models = {
+        f"refits on each value of {settings.slices}": [calibration.refits[key] for key in sources.slice_keys],
+        "given model versions": sources.versions,
+    }
+    bounds: list[Bound] = [
+        Conformal(what, RefitEnsemble(members), sources.target, sources.margin)
+        for what, members in models.items()
+        if members
+    ]
+    if sources.own_bound is not None:
+        bounds.append(sources.own_bound)
+    elif settings.bound != "conformal":
+        module, _, name = OTHER_BOUNDS[settings.bound].partition(":")
+        bounds.append(getattr(import_module(f"recourse_core.papers.robust_recourse.{module}"), name)(problem))
+    if settings.bound == "conformal" and settings.tau is not None:
+        acceptance = problem.model.acceptance
+        floor = float(acceptance.logits(acceptance.beyond(settings.tau))) + (sources.margin + problem.model.margin)
+        bounds.append(WithinTau(settings.tau, floor))
+    return bounds
+
+
+def _basis(sources: Sources, given: Sequence[Bound]) -> str:
+    if sources.own_bound is not None or sources.problem.settings.bound != "conformal":
+        return "estimate"
+    has_ranks = any(isinstance(bound, Conformal) and bound.spare for bound in given)
+    return "given models" if has_ranks or not sources.replayed else "replays"

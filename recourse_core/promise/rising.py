@@ -25,7 +25,9 @@ class ScoreGoal:
     """How far to go: to the log-odds `floor` at least, and if `is_open_ended`, as far as there is any use in."""
 
     def __init__(self, task: SearchTask, floor: float, is_open_ended: bool) -> None:
-        self.threshold = task.problem.threshold_logit + task.problem.settings.margin
+        self.threshold = task.problem.threshold_logit + task.problem.model.acceptance.margin_logits(
+            task.problem.settings.margin
+        )
         self.floor = floor
         self.is_open_ended = is_open_ended
 

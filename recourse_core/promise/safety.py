@@ -28,7 +28,7 @@ class RefitEnsemble:
     members: Sequence[Refit]
 
     @cached_property
-    def panel(self) -> Ensemble:
+    def scorers(self) -> Ensemble:
         return Ensemble.of([member.scorer for member in self.members])
 
     @cached_property
@@ -43,7 +43,7 @@ class EnsembleSurface:
     """An ensemble's margins for a task's people: a row for each point, and a column for each model."""
 
     def __init__(self, ensemble: RefitEnsemble, task: SearchTask, limit: float) -> None:
-        self.surface = ensemble.panel.around(task.row_bounds.rows, task.offsets)
+        self.surface = ensemble.scorers.around(task.row_bounds.rows, task.offsets)
         self.thresholds = ensemble.thresholds
         self.task = task
         self.limit = limit

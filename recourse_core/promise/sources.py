@@ -13,6 +13,7 @@ from recourse_core.errors import InputError
 from recourse_core.job.settings import refits_needed
 from recourse_core.models.network import Network
 from recourse_core.models.training import Draw
+from recourse_core.promise.bounds import Bound
 from recourse_core.promise.history import PastPool, timeline_of
 from recourse_core.promise.refits import MIN_ROWS, Labelled, Refit, Refitter, sample_weights
 from recourse_core.promise.splits import FitKey, Pool
@@ -131,6 +132,8 @@ class Sources:
     train: Labelled | None
     recent: Labelled | None
     versions: Sequence[Refit]
+    own_bound: Bound | None = None
+    """A user's own, which takes the place of refits."""
 
     @property
     def problem(self) -> Problem:
@@ -142,10 +145,18 @@ class Sources:
         return self.problem.settings.invalidation
 
     @property
-    def has_refits(self) -> bool:
+    def margin(self) -> float:
+        """The job's `margin`, in log-odds."""
+        return self.problem.model.acceptance.margin_logits(self.problem.settings.margin)
+
+    @property
+    def _wants_refits(self) -> bool:
         settings = self.problem.settings
-        is_wanted = settings.bound == "conformal" and settings.refits != 0
-        return is_wanted and self.refitter.is_possible and self.train is not None
+        return settings.bound == "conformal" and self.own_bound is None and settings.refits != 0
+
+    @property
+    def has_refits(self) -> bool:
+        return self._wants_refits and self.refitter.is_possible and self.train is not None
 
     def check(self) -> None:
         """Raises InputError for what can be found wrong without a refit."""
@@ -153,7 +164,7 @@ class Sources:
             self._check_rows()
             return
         settings = self.problem.settings
-        if settings.bound != "conformal" or settings.refits == 0:
+        if not self._wants_refits:
             cause = "the job turns refits off"
         else:
             cause = "refits need a `target`" if self.refitter.is_possible else "this model cannot be refitted"
@@ -162,7 +173,7 @@ class Sources:
             raise InputError(f"`{used[0]}` is used through refits, but {cause}")
         if settings.bound != "conformal" and self.versions:
             raise InputError(f"`versions` go with the default bound, and not with `bound: {settings.bound}`")
-        if settings.bound == "conformal" and settings.tau is None and not self.versions:
+        if settings.bound == "conformal" and settings.tau is None and not self.versions and self.own_bound is None:
             raise InputError(
                 f"a promise needs plausible next models, but {cause}. Give `refit` (a function of rows and a seed that "
                 "returns a model), `tau` (how far a score may move) or `versions` (other models), or set "

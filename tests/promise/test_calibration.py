@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from scipy.stats import norm
 
-from recourse_core.promise.calibration import BANDS, Losses, corrected_rate
-from recourse_core.promise.fragile import worthwhile
+from recourse_core.promise.calibration import Losses, corrected_rate
+from recourse_core.promise.fragile import BANDS, worthwhile
 from recourse_core.promise.replay import LEVELS, Record
 
 

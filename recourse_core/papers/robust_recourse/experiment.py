@@ -153,7 +153,7 @@ class _Shift:
         """Table 8, and Figures 3 and 4, with Theorem 13 calibrated on the validation fold."""
         plan = self._plan(invalidation=TARGETS[0], bound="theorem-13", tau=min(self.calibration.tau, 0.999))
         assert plan.sources is not None
-        pirr = Promise(plan.sources, plan.method, plan.calibrate()).pirr
+        pirr = Promise.of(plan.sources, plan.method, plan.calibrate()).pirr
         for target, epsilon in product(TARGETS, EPSILONS):
             calibration = replace(self.calibration, reading=replace(LOCAL, epsilon=epsilon))
             bounded = replace(pirr, bounds=[TheoremBound(13, calibration, target)])
@@ -172,7 +172,7 @@ class _Shift:
                 plan = self._plan(evidence=evidence, invalidation=target)
                 assert plan.sources is not None
                 yield self._secured(
-                    plan, Promise(plan.sources, plan.method, calibration).pirr, bound=bound, target=target
+                    plan, Promise.of(plan.sources, plan.method, calibration).pirr, bound=bound, target=target
                 )
 
     def lambdas(self) -> Iterator[Record]:
