@@ -8,17 +8,19 @@ from recourse_core.errors import InputError
 if TYPE_CHECKING:
     from recourse_core.advice.adviser import Adviser
     from recourse_core.advice.result import Result
+    from recourse_core.advice.saved import load_adviser
     from recourse_core.api import advise, prepare
     from recourse_core.models.files import load_model
     from recourse_core.papers.robust_recourse.tau import measure_tau
 
-__all__ = ["Adviser", "InputError", "Result", "advise", "load_model", "measure_tau", "prepare"]
+__all__ = ["Adviser", "InputError", "Result", "advise", "load_adviser", "load_model", "measure_tau", "prepare"]
 
 _HOMES = {
     "advise": "api",
     "prepare": "api",
     "Adviser": "advice.adviser",
     "Result": "advice.result",
+    "load_adviser": "advice.saved",
     "load_model": "models.files",
     "measure_tau": "papers.robust_recourse.tau",
 }

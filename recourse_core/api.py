@@ -18,7 +18,8 @@ from recourse_core.job.wording import Reason
 from recourse_core.models.files import load_code, load_model
 from recourse_core.promise.bounds import Bound
 from recourse_core.promise.refits import RefitFunction
-from recourse_core.search.task import Problem, Solver
+from recourse_core.search.solver import Solver
+from recourse_core.search.task import Problem
 
 Column = str | int
 """A column's name. A table made from an array numbers its columns."""
@@ -208,7 +209,7 @@ def adviser_for(plan: Plan) -> Adviser:
 
 
 def _plan(model: Any, train: Table, recent: Table | None, refit: Any, versions: Sequence[Any], **keys: Any) -> Plan:
-    solver = keys.pop("method") if hasattr(keys["method"], "solve") else None
+    solver = None if isinstance(keys["method"], str | Mapping | MethodChoice | None) else keys.pop("method")
     own_bound = None if isinstance(keys["bound"], str) else keys.pop("bound")
     # None asks for a key's default, but for `invalidation` it means no promise.
     given = {key: _plain(value) for key, value in keys.items() if value is not None or key == "invalidation"}

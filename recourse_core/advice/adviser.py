@@ -3,33 +3,30 @@
 from collections.abc import Callable, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from recourse_core.advice.batch import Batch
 from recourse_core.advice.description import describe
-from recourse_core.advice.outcomes import Outcomes, Status
+from recourse_core.advice.outcomes import Outcomes
 from recourse_core.advice.plan import Plan
 from recourse_core.advice.result import Result
 from recourse_core.advice.result_tables import ResultTables
-from recourse_core.arrays import Bools, Floats, Ints
+from recourse_core.advice.saved import save
+from recourse_core.arrays import Ints
 from recourse_core.data.frames import Table
-from recourse_core.data.rows import Rows, differs
-from recourse_core.models.model import AGREEMENT
-from recourse_core.models.scorer import logit, sigmoid
 from recourse_core.promise.prices import price_list
 from recourse_core.promise.promise import Calibration, Promise
-from recourse_core.search.last_step import real_scores, settle
-from recourse_core.search.nearest import Nearest
+from recourse_core.search.driver import Driver
 from recourse_core.search.reasons import MAX_REASONS, Reasons
-from recourse_core.search.task import Problem, SearchTask, Solver
+from recourse_core.search.task import SearchProblem, SearchTask
 
 # People worked on at once, which bounds memory. The promise tries some hundred points for each.
 BLOCK_CELLS = 2_000_000
 PROMISE_CELLS = 40_000
 PRICED_PEOPLE = 200
-RETRY_MARGIN = 2e-4
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -39,8 +36,8 @@ class Adviser:
     It never changes, and may be called from several threads at once if your model may.
     """
 
-    problem: Problem
-    solver: Solver
+    problem: SearchProblem
+    driver: Driver
     promise: Promise | None
     reasons: Reasons
     description: dict[str, Any]
@@ -91,9 +88,9 @@ class Adviser:
         )
         for start in range(0, len(refused), size):
             block = refused[start : start + size]
-            for task, indices in self._tasks(rows, block, scores):
-                reasons[indices] = self.reasons.principal(task)
-                self._advise_all(task, indices, pieces)
+            for task, among in self.driver.tasks(self.problem, rows.take(block), scores[block]):
+                reasons[block[among]] = self.reasons.principal(task)
+                self._advise_all(task, block[among], pieces)
         return ResultTables(self.problem, batch, self.reasons, self.about()).result(reasons, pieces)
 
     def prices(self, applicants: Table) -> list[dict[str, Any]]:
@@ -114,73 +111,39 @@ class Adviser:
         sample = refused[np.unique(np.linspace(0, len(refused) - 1, PRICED_PEOPLE).astype(int))]
         return price_list(self.promise, self.problem.task(batch.rows.take(sample)))
 
-    def _tasks(self, rows: Rows, block: Ints, scores: Floats) -> list[tuple[SearchTask, Ints]]:
-        """Most people are searched on the opened model. Anyone whom it scores wrongly gets the real one."""
-        problem = self.problem
-        model = self.problem.model
-        task = problem.task(rows.take(block))
-        if model.scorer is model:
-            return [(task, block)]
-        opened = task.factual_logits()
-        is_stray = ~(np.abs(sigmoid(opened) - scores[block]) <= AGREEMENT)
-        if not is_stray.any():
-            return [(task, block)]
-        strays = block[is_stray]
-        offsets = np.nan_to_num(logit(scores[block]) - opened)[is_stray]
-        return [
-            (task.take(np.flatnonzero(~is_stray)), block[~is_stray]),
-            (replace(problem.task(rows.take(strays), model), offsets=offsets), strays),
-        ]
+    def save(self, place: str | Path, *, allow_pickle: bool = True) -> None:
+        """Writes all that `load_adviser` needs, which includes no row of `train`.
+
+        Args:
+            place: A new or empty folder, or its fsspec URL. An adviser that was saved there before is replaced.
+            allow_pickle: Whether to pickle what no other format can hold, such as a function, a torch module, or a
+                solver of your own. `adviser.json` then says what was pickled, and why.
+
+        Raises:
+            InputError: If the folder holds other files, or if pickle is needed and not allowed.
+        """
+        save(self, place, allow_pickle)
+
+    def without_training_rows(self) -> "Adviser":
+        """What `save` writes. It gives the same advice."""
+        problem = self.problem if self.plan is None else self.plan.problem.without_training_rows()
+        return replace(self, problem=problem, plan=None, model_checks=())
+
+    def confirm_models(self) -> None:
+        """Raises InputError if a loaded model that is only called now scores differently, as one that fetches its
+        weights may."""
+        for check in self.model_checks:
+            check()
 
     def _advise_all(self, task: SearchTask, indices: Ints, pieces: list[Outcomes]) -> None:
         """Each further piece of advice leaves alone the columns that the earlier ones change."""
+        promise = self.promise
         for piece in pieces:
-            outcomes = self._checked(task)
-            piece.put(indices, outcomes)
+            verified = self.driver.advise(task, None if promise is None else promise.pirr.secure)
+            piece.put(indices, Outcomes.of(verified, promise))
             if piece is not pieces[-1]:
-                has = np.flatnonzero(outcomes.has_advice)
-                task = task.take(has)
-                indices = indices[has]
-                task = replace(
-                    task,
-                    row_bounds=task.row_bounds.without(task.row_bounds.changed(task.everyone, outcomes.points[has])),
-                )
-
-    def _checked(self, task: SearchTask) -> Outcomes:
-        """Advice that the real model refuses is sought again: a little higher, and then on the real model itself."""
-        model = self.problem.model
-        outcomes, is_refused = self._attempt(task)
-        indices = np.flatnonzero(is_refused)
-        for scorer in (task.scorer, model):
-            if not len(indices):
-                break
-            again = task.take(indices).under(scorer)
-            found, is_refused = self._attempt(again.aiming(again.targets + RETRY_MARGIN))
-            outcomes.put(indices, replace(found, proved=np.zeros(len(indices), dtype=bool)))
-            indices = indices[is_refused]
-        return outcomes
-
-    def _attempt(self, task: SearchTask) -> tuple[Outcomes, Bools]:
-        proposal = self.solver.solve(task)
-        advice = settle(task, proposal)
-        outcomes = Outcomes.of_search(advice)
-        indices = np.flatnonzero(advice.found)
-        threshold = self.problem.settings.threshold
-        margin = self.problem.model.margin
-        least = np.full(len(indices), threshold + threshold * (1 - threshold) * margin / 2)
-        if self.promise is not None and len(indices):
-            promised = self.promise.pirr.secure(task.take(indices), advice.take(indices))
-            outcomes.promise(indices, promised, self.promise.is_made)
-            least[promised.is_met] = np.maximum(
-                least[promised.is_met], sigmoid(np.array(self.promise.pirr.search.floor)) - 1e-12
-            )
-        outcomes.advised_score[indices] = real_scores(task, indices, outcomes.points[indices])
-        is_refused = (
-            proposal.found & ~advice.found if isinstance(self.solver, Nearest) else np.zeros(len(task), dtype=bool)
-        )
-        is_refused[indices] = ~(outcomes.advised_score[indices] >= least)
-        # `cheapest_changes` is advice too, so the real model has the last word on it as well.
-        if len(indices := indices[differs(outcomes.cheapest_points[indices], outcomes.points[indices]).any(axis=1)]):
-            is_refused[indices] |= ~(real_scores(task, indices, outcomes.cheapest_points[indices]) >= threshold)
-        outcomes.withdraw(is_refused, Status.NOT_FOUND)
-        return outcomes, is_refused
+                advised = np.flatnonzero(verified.advice.found)
+                task = task.take(advised)
+                indices = indices[advised]
+                changed = task.row_bounds.changed(task.everyone, verified.advice.points[advised])
+                task = replace(task, row_bounds=task.row_bounds.without(changed))

@@ -13,7 +13,7 @@ from recourse_core.data.frames import Table, as_frame
 from recourse_core.data.rows import Rows, columns_of, encode, with_text_names
 from recourse_core.errors import InputError
 from recourse_core.models.screening import screen
-from recourse_core.search.task import Problem
+from recourse_core.search.task import SearchProblem
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class Batch:
     """The table's own name for each column whose name is not text."""
 
     @classmethod
-    def of(cls, problem: Problem, applicants: Table, first_row: int = 0, has_ids: bool = True) -> "Batch":
+    def of(cls, problem: SearchProblem, applicants: Table, first_row: int = 0, has_ids: bool = True) -> "Batch":
         """Without `has_ids`, or if the job has no `id`, rows are numbered from `first_row`."""
         table = as_frame(applicants, "applicants")
         own_names = {str(name): name for name in table.columns if not isinstance(name, str)}

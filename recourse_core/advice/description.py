@@ -7,7 +7,6 @@ from recourse_core.actions.words import action_table, rule_list
 from recourse_core.advice.plan import Plan
 from recourse_core.promise.evidence import backtest
 from recourse_core.promise.promise import Promise
-from recourse_core.search.nearest import Nearest, engine_for
 
 NO_PROMISE = "nothing: no promise was asked for"
 
@@ -21,7 +20,7 @@ def describe(plan: Plan, promise: Promise | None) -> dict[str, Any]:
         "id": plan.id,
         "groups": settings.groups,
         "model": model.adapter.name,
-        "engine": engine_for(model.scorer, plan.problem.action_set) if isinstance(plan.method, Nearest) else None,
+        "engine": plan.method.engine(plan.problem),
         "method": settings.method.name,
         "cost": settings.cost,
         "threshold": round(settings.threshold, 8),

@@ -8,9 +8,9 @@ import numpy as np
 
 from recourse_core.arrays import Bools, Floats, Ints
 from recourse_core.data.rows import Rows
-from recourse_core.promise.pirr import Promised
-from recourse_core.search.last_step import Candidates
-from recourse_core.search.task import Problem
+from recourse_core.promise.promise import Promise
+from recourse_core.search.task import SearchProblem
+from recourse_core.search.verify import Verified
 
 
 class Status(IntEnum):
@@ -37,25 +37,28 @@ class Outcomes:
     bound: Floats
 
     @classmethod
-    def before_search(cls, problem: Problem, rows: Rows, scores: Floats) -> "Outcomes":
+    def before_search(cls, problem: SearchProblem, rows: Rows, scores: Floats) -> "Outcomes":
         status = np.where(problem.model.acceptance.accepts(scores), Status.APPROVED, Status.NOT_FOUND)
         status[np.isnan(scores)] = Status.INVALID
         points = np.ascontiguousarray(rows.values[:, problem.action_set.columns])
         return cls(status, points, points.copy(), np.zeros(len(rows), dtype=bool), *np.full((4, len(rows)), np.nan))
 
     @classmethod
-    def of_search(cls, advice: Candidates) -> "Outcomes":
-        status = np.where(advice.found, Status.ADVISED, np.where(advice.proved, Status.IMPOSSIBLE, Status.NOT_FOUND))
-        score, bound = np.full((2, len(status)), np.nan)
+    def of(cls, verified: Verified, promise: Promise | None) -> "Outcomes":
+        advice = verified.advice
+        is_made = promise is not None and promise.is_made
+        is_kept = promise is None or verified.is_met & is_made
+        with_advice = np.where(is_kept, Status.ADVISED, Status.FRAGILE)
+        without_advice = np.where(advice.proved, Status.IMPOSSIBLE, Status.NOT_FOUND)
         return cls(
-            status,
-            advice.points.copy(),
-            advice.points.copy(),
-            advice.proved & advice.found,
-            score,
-            advice.costs.copy(),
-            advice.costs.copy(),
-            bound,
+            status=np.where(advice.found, with_advice, without_advice),
+            points=advice.points,
+            cheapest_points=verified.cheapest.points,
+            proved=advice.proved & advice.found,
+            advised_score=verified.scores,
+            cost=advice.costs,
+            cheapest_cost=verified.cheapest.costs,
+            bound=np.where(is_made, verified.bounds, np.nan),
         )
 
     @classmethod
@@ -71,21 +74,3 @@ class Outcomes:
     def put(self, indices: Ints, other: "Outcomes") -> None:
         for mine, theirs in zip(vars(self).values(), vars(other).values(), strict=True):
             mine[indices] = theirs
-
-    def promise(self, indices: Ints, promised: Promised, is_made: bool) -> None:
-        advice = promised.advice
-        self.status[indices] = np.where(promised.is_met & is_made, Status.ADVISED, Status.FRAGILE)
-        self.points[indices] = advice.points
-        self.proved[indices] = advice.proved
-        self.cost[indices] = advice.costs
-        # A search without a proof may come by something cheaper on the way.
-        is_cheaper = advice.costs < self.cheapest_cost[indices]
-        self.cheapest_cost[indices[is_cheaper]] = advice.costs[is_cheaper]
-        self.cheapest_points[indices[is_cheaper]] = advice.points[is_cheaper]
-        self.bound[indices] = promised.bounds if is_made else np.nan
-
-    def withdraw(self, indices: Bools, status: Status) -> None:
-        self.status[indices] = status
-        self.proved[indices] = False
-        for figures in (self.advised_score, self.cost, self.cheapest_cost, self.bound):
-            figures[indices] = np.nan

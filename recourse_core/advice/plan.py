@@ -19,8 +19,9 @@ from recourse_core.promise.bounds import Bound, own_bound
 from recourse_core.promise.promise import Calibration, calibrate
 from recourse_core.promise.refits import Labelled, RefitFunction, Refitter
 from recourse_core.promise.sources import Sources
-from recourse_core.search.methods import method_for
-from recourse_core.search.task import Problem, Solver
+from recourse_core.search.driver import Driver, driver_for
+from recourse_core.search.solver import Solver
+from recourse_core.search.task import Problem, SearchProblem
 
 ROW_NUMBER = "row"
 # The columns of `advice`, which the id stands beside.
@@ -44,7 +45,7 @@ class Evidence:
 @dataclass(frozen=True)
 class Plan:
     problem: Problem
-    method: Solver
+    method: Driver
     train: pd.DataFrame
     sources: Sources | None
     """None without a promise."""
@@ -83,7 +84,7 @@ def id_column(settings: Settings) -> str:
     return settings.id or ROW_NUMBER
 
 
-def applicant_columns(problem: Problem) -> list[str]:
+def applicant_columns(problem: SearchProblem) -> list[str]:
     """The columns that applicants must have."""
     settings = problem.settings
     ids = [settings.id] if settings.id else []
@@ -99,7 +100,7 @@ def plan_for(
     solver: Solver | None = None,
 ) -> Plan:
     """`solver` is a user's own, in place of the one that the settings name."""
-    method = method_for(settings.method) if solver is None else solver
+    method = driver_for(settings.method if solver is None else solver)
     if solver is not None:
         settings = settings.model_copy(update={"method": MethodChoice(name=type(solver).__name__)})
     if evidence.bound is not None and settings.invalidation is None:
@@ -111,10 +112,7 @@ def plan_for(
     train = with_text_names(train)
     if settings.id is None and ROW_NUMBER in (*problem.schema.names, *settings.groups):
         raise InputError(f"id: the table has a column {ROW_NUMBER!r}, so the row number needs another name; set `id`")
-    if check := getattr(method, "check", None):
-        check(problem)
-    if adapted := getattr(method, "adapted", None):
-        problem = adapted(problem)
+    problem = method.prepared(problem)
     sources = None
     if settings.invalidation is not None:
         refitter = Refitter(problem, evidence.refit)

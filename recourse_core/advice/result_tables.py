@@ -16,7 +16,7 @@ from recourse_core.advice.result import Result
 from recourse_core.arrays import Ints
 from recourse_core.data.rows import differs
 from recourse_core.search.reasons import Reasons
-from recourse_core.search.task import Problem
+from recourse_core.search.task import SearchProblem
 
 DETAILS = {
     Status.FRAGILE: "valid today, but no allowed change that was found meets the promise",
@@ -27,7 +27,7 @@ DETAILS = {
 
 @dataclass(frozen=True)
 class ResultTables:
-    problem: Problem
+    problem: SearchProblem
     batch: Batch
     reasons: Reasons
     about: dict[str, Any]
@@ -50,8 +50,16 @@ class ResultTables:
         alternatives.insert(1, "alternative", number + 1)
         groups = [batch.groups[name] for name in batch.groups if name not in self.problem.schema.names]
         applicants = _led_by([batch.ids, *groups], advised, batch.rows.take(advised).frame())
-        tables = advice, counterfactuals, applicants, alternatives, their_rows, batch.groups
-        return Result(*map(batch.with_own_names, tables), changes=changes.as_values(advised), about=self.about)
+        return Result(
+            advice=batch.with_own_names(advice),
+            counterfactuals=batch.with_own_names(counterfactuals),
+            applicants=batch.with_own_names(applicants),
+            alternatives=batch.with_own_names(alternatives),
+            alternative_counterfactuals=batch.with_own_names(their_rows),
+            groups=batch.with_own_names(batch.groups),
+            changes=changes.as_values(advised),
+            about=self.about,
+        )
 
     def _advice(
         self, indices: Ints, outcomes: Outcomes, reasons: Ints, faults: dict[int, str]

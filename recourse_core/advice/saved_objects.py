@@ -79,7 +79,7 @@ class ObjectWriter:
         if key in self.places:
             self.referred_to[key] = {"place": self.places[key], "sha256": hash_model(self.places[key])}
             return SavedObject(key, None, state, self.device)
-        given = model.adapter.given_model
+        given = model.adapter.model
         cause = f"a {type(given).__name__} has no other format"
         for suffix, dump in _safe_formats(given):
             try:
@@ -134,7 +134,7 @@ class ObjectReader:
 
     def _object(self, saved: SavedObject) -> Any:
         if saved.key == "model" and self.model is not None:
-            return load_model(self.model) if isinstance(self.model, str | os.PathLike) else self.model
+            return load_model(os.fspath(self.model)) if isinstance(self.model, str | os.PathLike) else self.model
         suffix = PurePosixPath(saved.file or self.referred_to[saved.key]["place"]).suffix
         if not self.may_run_code and suffix not in _SAFE_SUFFIXES:
             raise InputError(f"{saved.key}: loading it could run code, and `allow_pickle` is false")

@@ -1,6 +1,6 @@
 """Tables that a caller holds in memory."""
 
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeAlias
 
 import pandas as pd
 import pyarrow as pa
@@ -14,7 +14,7 @@ class ArrowStream(Protocol):
     def __arrow_c_stream__(self, requested_schema: Any = None) -> object: ...
 
 
-Table = pd.DataFrame | ArrowStream
+Table: TypeAlias = pd.DataFrame | ArrowStream
 
 
 def as_frame(table: Table, role: str) -> pd.DataFrame:

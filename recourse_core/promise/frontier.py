@@ -11,10 +11,10 @@ from recourse_core.compiled import kernel
 from recourse_core.promise.additive import additive_path
 from recourse_core.promise.rising import SafetyGoal, ScoreGoal, rising_path
 from recourse_core.promise.safety import Forecast, ForecastSurface, Outlook, Path
+from recourse_core.search.driver import Driver
 from recourse_core.search.last_step import Candidates, settle
-from recourse_core.search.nearest import Nearest
 from recourse_core.search.solvers.incumbents import best_of_each
-from recourse_core.search.task import Proposal, SearchTask, Solver
+from recourse_core.search.task import Proposal, SearchTask
 
 # The share of its usual budget that a search gets when it is one of many for the same person.
 QUICK_EFFORT = 0.1
@@ -49,7 +49,7 @@ def cheapest_passing(indices: Ints, passes: Bools, people: int) -> Ints:
 
 @dataclass(frozen=True)
 class FrontierSearch:
-    method: Solver
+    driver: Driver
     forecasts: Sequence[Forecast]
     levels: Floats
     """The safeties to aim at, rising."""
@@ -61,7 +61,7 @@ class FrontierSearch:
     @property
     def needs_cheapest(self) -> bool:
         """A method of the user's choice can only be asked for more than it gave."""
-        return not isinstance(self.method, Nearest)
+        return not self.driver.is_default
 
     def run(self, task: SearchTask, cheapest: Candidates | None) -> Frontier:
         """`cheapest` is valid advice for everyone. It may be left out unless `needs_cheapest`."""
@@ -71,10 +71,10 @@ class FrontierSearch:
             quick = replace(task, effort=QUICK_EFFORT)
             found = [(task.everyone, cheapest.points)]
             if surfaces and self.needs_cheapest:
-                found.append(rising_path(self.method, quick, cheapest, SafetyGoal(task, surfaces, self.levels)))
+                found.append(rising_path(self.driver, quick, cheapest, SafetyGoal(task, surfaces, self.levels)))
             if self.is_open_ended or self.floor > -np.inf:
                 goal = ScoreGoal(task, self.floor, self.is_open_ended)
-                found.append(rising_path(self.method, quick if self.is_open_ended else task, cheapest, goal))
+                found.append(rising_path(self.driver, quick if self.is_open_ended else task, cheapest, goal))
             paths = [
                 *(Path(indices, points, *Outlook.at(surfaces, indices, points)) for indices, points in found),
                 *paths,

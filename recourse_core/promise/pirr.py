@@ -5,22 +5,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from recourse_core.arrays import Bools, Floats
+from recourse_core.arrays import Floats
 from recourse_core.promise.bounds import Bound, Replayed
 from recourse_core.promise.fragile import worthwhile
 from recourse_core.promise.frontier import Frontier, FrontierSearch, cheapest_passing
 from recourse_core.search.last_step import Candidates
 from recourse_core.search.task import SearchTask
+from recourse_core.search.verify import Secured
 
 # Where a bound does not say how high a score it needs, fragile advice is weighed as if it took this many log-odds.
 USUAL_MARGIN = 1.0
-
-
-@dataclass(frozen=True)
-class Promised:
-    advice: Candidates
-    is_met: Bools
-    bounds: Floats
 
 
 @dataclass(frozen=True)
@@ -28,13 +22,13 @@ class Pirr:
     bounds: Sequence[Bound]
     search: FrontierSearch
 
-    def secure(self, task: SearchTask, cheapest: Candidates) -> Promised:
+    def secure(self, task: SearchTask, cheapest: Candidates) -> Secured:
         """`cheapest` is everyone's valid advice without a promise."""
-        promised = self.choose(self.search.run(task, cheapest))
-        promised.advice.proved[:] = cheapest.proved & (promised.advice.costs <= cheapest.costs)
-        return promised
+        secured = self.choose(self.search.run(task, cheapest))
+        secured.advice.proved[:] = cheapest.proved & (secured.advice.costs <= cheapest.costs)
+        return secured
 
-    def choose(self, frontier: Frontier) -> Promised:
+    def choose(self, frontier: Frontier) -> Secured:
         """Each person's cheapest candidate that meets every bound, or else the fragile one most worth its cost."""
         passes = [bound.passes(frontier) for bound in self.bounds]
         chosen = cheapest_passing(frontier.indices, np.all(passes, axis=0), len(frontier.task))
@@ -46,7 +40,8 @@ class Pirr:
         chances = [
             bound.chances(frontier, chosen, each[chosen]) for bound, each in zip(self.bounds, passes, strict=True)
         ]
-        return Promised(frontier.candidates.take(chosen), is_met, np.fmax.reduce(chances))
+        least_logits = np.where(is_met, self.search.floor, -np.inf)
+        return Secured(frontier.candidates.take(chosen), is_met, np.fmax.reduce(chances), least_logits)
 
     def _progress(self, frontier: Frontier) -> Floats:
         """How far each candidate is on the way from today's threshold to the promise."""

@@ -7,7 +7,6 @@ import numpy as np
 
 from recourse_core.job.settings import refits_needed
 from recourse_core.promise.promise import Promise
-from recourse_core.search.last_step import settle
 from recourse_core.search.task import SearchTask
 
 TARGETS = (0.01, 0.05, 0.1, 0.2)
@@ -15,7 +14,7 @@ TARGETS = (0.01, 0.05, 0.1, 0.2)
 
 def price_list(promise: Promise, task: SearchTask) -> list[dict[str, Any]]:
     """One entry for each of `TARGETS` and the job's own. `task` has refused people."""
-    cheapest = settle(task, promise.solver.solve(task))
+    cheapest = promise.driver.search(task)
     people = len(task)
     task = task.take(np.flatnonzero(cheapest.found))
     cheapest = cheapest.take(cheapest.found)

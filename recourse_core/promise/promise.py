@@ -22,7 +22,7 @@ from recourse_core.promise.replay import LEVELS, Record, run_replay
 from recourse_core.promise.safety import Forecast, RefitEnsemble
 from recourse_core.promise.scales import Refits, Scales, measure
 from recourse_core.promise.sources import Source, Sources
-from recourse_core.search.task import Solver
+from recourse_core.search.driver import Driver
 
 # Where no safety keeps the target, fragile advice is weighed against this one, which most promises of 5% are close to.
 FALLBACK_SAFETY = 2.0
@@ -42,7 +42,7 @@ class Calibration:
     """Each source's replays."""
 
 
-def calibrate(sources: Sources, solver: Solver) -> Calibration:
+def calibrate(sources: Sources, driver: Driver) -> Calibration:
     """Every refit and replay, in this process."""
     if not sources.replayed:
         return Calibration()
@@ -51,7 +51,7 @@ def calibrate(sources: Sources, solver: Solver) -> Calibration:
     }
     scales = measure(sources, refits)
     records = {
-        source.name: [run_replay(sources, solver, replay, refits, scales) for replay in source.replays]
+        source.name: [run_replay(sources, driver, replay, refits, scales) for replay in source.replays]
         for source in sources.replayed
     }
     return Calibration({key: refits[key] for key in sources.advice_keys}, scales, records)
@@ -73,7 +73,7 @@ class Promise:
 
     target: float
     """The highest share of promised advice that the next model may refuse."""
-    solver: Solver
+    driver: Driver
     replayed: Sequence[CalibratedSource]
     """The first is `train`. Any others are evidence of drift."""
     given: Sequence[Bound]
@@ -86,7 +86,7 @@ class Promise:
     """What the replays showed, for the report."""
 
     @classmethod
-    def of(cls, sources: Sources, solver: Solver, calibration: Calibration) -> "Promise":
+    def of(cls, sources: Sources, driver: Driver, calibration: Calibration) -> "Promise":
         losses = {name: Losses(records) for name, records in calibration.records.items()}
         replayed = [
             CalibratedSource(source.name, source.covers, _forecast(sources, source, calibration), losses[source.name])
@@ -95,7 +95,7 @@ class Promise:
         given = _given_bounds(sources, calibration)
         return cls(
             target=sources.target,
-            solver=solver,
+            driver=driver,
             replayed=replayed,
             given=given,
             has_drift_evidence=len(replayed) > 1 or bool(sources.slice_keys),
@@ -127,7 +127,8 @@ class Promise:
         if self.unkept:
             where = "a backtest on the past" if self.unkept[0] == "past" else f"replays on the {self.unkept[0]} rows"
             return f"nothing: in {where}, no advice within the limits was shown to keep the promise"
-        words = "; ".join(each.covers for each in (*self.replayed, *self.given) if each.covers)
+        parts = [source.covers for source in self.replayed] + [bound.covers for bound in self.given]
+        words = "; ".join(filter(None, parts))
         return words if self.covers_drift else f"{words}. Drift is not covered"
 
     @cached_property
@@ -146,7 +147,7 @@ class Promise:
         safeties = [first.losses.needed(each) or FALLBACK_SAFETY for first in self.replayed[:1] for each in targets]
         levels = np.unique([level for safety in safeties for level in _levels_around(safety)])
         floors = [bound.floor for bound in self.given]
-        return FrontierSearch(self.solver, forecasts, levels, max(floors, default=-np.inf), -np.inf in floors)
+        return FrontierSearch(self.driver, forecasts, levels, max(floors, default=-np.inf), -np.inf in floors)
 
     @cached_property
     def _scales(self) -> list[float]:

@@ -11,8 +11,8 @@ from recourse_core.promise.refits import Refit
 from recourse_core.promise.safety import Forecast, RefitEnsemble
 from recourse_core.promise.scales import Refits, Scales
 from recourse_core.promise.sources import Replay, Sources
-from recourse_core.search.last_step import settle
-from recourse_core.search.task import TIE, SearchTask, Solver
+from recourse_core.search.driver import Driver
+from recourse_core.search.task import TIE, SearchTask
 
 # The safeties that replays try. With normal errors and no selection, 1.64 would lose 5%.
 LEVELS = np.array([0.1, 0.5, 0.9, 1.2, 1.5, 1.8, 2.1, 2.4, 2.8, 3.3, 4.0, 5.0, 6.5])
@@ -42,7 +42,7 @@ class Record:
         return chosen[chosen >= 0]
 
 
-def run_replay(sources: Sources, method: Solver, replay: Replay, refits: Refits, scales: Scales) -> Record:
+def run_replay(sources: Sources, driver: Driver, replay: Replay, refits: Refits, scales: Scales) -> Record:
     source = next(each for each in sources.replayed if each.name == replay.source)
     scale = scales.sources[source.name]
     forecast = Forecast(
@@ -55,7 +55,7 @@ def run_replay(sources: Sources, method: Solver, replay: Replay, refits: Refits,
     )
     # Fits on newer rows only foretell the next model. Who is refused, and what works today, is for the real one to say.
     deciding = sources.refitter.today if source.name in ("recent", "latest") else refits[replay.today]
-    search = FrontierSearch(method, [forecast], LEVELS)
+    search = FrontierSearch(driver, [forecast], LEVELS)
     count = max(PEOPLE // source.replay_count, LEAST_PEOPLE)
     rows = _refused(deciding, source.pool.data.rows, source.pool.update(replay.number).people, count)
     task = deciding.task(sources.problem, source.pool.data.rows.take(rows))
@@ -76,7 +76,7 @@ def _record(search: FrontierSearch, task: SearchTask, rows: Ints, following: Ref
     people = task.everyone
     cheapest = None
     if len(task) and search.needs_cheapest:
-        found = settle(task, search.method.solve(replace(task, effort=QUICK_EFFORT)))
+        found = search.driver.search(replace(task, effort=QUICK_EFFORT))
         people = np.flatnonzero(found.found)
         cheapest = found.take(people)
     if not len(people):

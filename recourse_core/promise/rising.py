@@ -6,8 +6,9 @@ import numpy as np
 
 from recourse_core.arrays import Floats, Ints
 from recourse_core.promise.safety import ForecastSurface, Outlook
-from recourse_core.search.last_step import Candidates, settle
-from recourse_core.search.task import SearchTask, Solver
+from recourse_core.search.driver import Driver
+from recourse_core.search.last_step import Candidates
+from recourse_core.search.task import SearchTask
 
 MAX_SEARCHES = 28
 # Searches spent on closing in on the highest score that someone can reach.
@@ -60,7 +61,7 @@ class SafetyGoal:
 
 
 def rising_path(
-    method: Solver, task: SearchTask, cheapest: Candidates, goal: ScoreGoal | SafetyGoal
+    driver: Driver, task: SearchTask, cheapest: Candidates, goal: ScoreGoal | SafetyGoal
 ) -> tuple[Ints, Floats]:
     """The owners and points of every search's answers. `cheapest` is valid advice for everyone."""
     indices = task.everyone
@@ -78,7 +79,7 @@ def rising_path(
         if not len(indices):
             break
         step = task.take(indices).aiming(np.round(targets[indices], 9) + 2e-9)
-        found = settle(step, method.solve(step))
+        found = driver.search(step)
         out_of_reach[indices[~found.found]] = targets[indices[~found.found]]
         risen = indices[found.found]
         found = found.take(found.found)

@@ -10,7 +10,7 @@ from recourse_core.job import Settings
 from recourse_core.promise.frontier import FrontierSearch
 from recourse_core.promise.refits import Refitter
 from recourse_core.promise.safety import LINEAR_SHRINKAGE, Forecast, RefitEnsemble
-from recourse_core.search.nearest import Nearest
+from recourse_core.search.driver import Driver
 from tests.support import zoo
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
@@ -46,7 +46,7 @@ def test_candidates_are_nearly_as_cheap_for_their_safety_as_brute_force(doubt):
     task = problem.task(problem.train.take(slice(1)))
     forecast = Forecast(ensemble(problem, [today]), ensemble(problem, refits), 0.2, 0.2, 0.0, np.inf)
     levels = np.array([1.5, 1.8, 2.1, 2.4])
-    frontier = FrontierSearch(Nearest(), [forecast], levels).run(task, None)
+    frontier = FrontierSearch(Driver(), [forecast], levels).run(task, None)
 
     grid = np.stack(np.meshgrid(*[np.linspace(0, 5, 251)] * 2), axis=-1).reshape(-1, 2)
     logits = grid @ weights[:, :2].T + weights[:, 2] - 2

@@ -43,7 +43,10 @@ class Tau:
 
 def measure_tau(model: Any, other: Any, *, train: pd.DataFrame, **keys: Any) -> Tau:
     """The gap between the scores of `model` and `other`, a fitted model. The keys are those of `advise`."""
-    return tau_of(prepare(model, train=train, **keys | {"invalidation": None}).plan, other)
+    keys["invalidation"] = None
+    plan = prepare(model, train=train, **keys).plan
+    assert plan is not None
+    return tau_of(plan, other)
 
 
 def tau_of(plan: Plan, other: Any) -> Tau:
