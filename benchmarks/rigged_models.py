@@ -15,8 +15,8 @@ from recourse_core.papers.manipulation.measure import HeldOut
 from recourse_core.papers.manipulation.rig import honest_model, problem_with, rig
 from recourse_core.papers.manipulation.settings import Rigging
 from recourse_core.papers.manipulation.steps import SEARCHES
+from recourse_core.search.driver import Driver
 from recourse_core.search.methods import method_for
-from recourse_core.search.nearest import Nearest
 
 CASES = [("communities", "wachter"), *(("german", method) for method in SEARCHES)]
 
@@ -34,7 +34,7 @@ def measured(name: str, method: str, seed: int, folder: str | None) -> dict:
         "search": method,
         "seed": seed,
         "reduction": after["cost_reduction"],
-        "against nearest": last.search(Nearest(), rigged.shift).figures["cost_reduction"],
+        "against nearest": last.search(Driver(), rigged.shift).figures["cost_reduction"],
         "accuracy": last.accuracy,
         "honest accuracy": honest.accuracy,
         "success": after["success_rate"],

@@ -36,8 +36,8 @@ from recourse_core.papers.robust_recourse.baselines.surrogate import Layout
 from recourse_core.papers.robust_recourse.cases import free_numbers
 from recourse_core.promise.promise import Promise
 from recourse_core.promise.refits import Refitter
+from recourse_core.search.driver import driver_for
 from recourse_core.search.last_step import Candidates, settle
-from recourse_core.search.methods import method_for
 from recourse_core.search.task import Proposal, SearchTask
 
 DATA = ("adult", "german", "north-carolina", "sba", "students")
@@ -153,8 +153,8 @@ def trials(world: World, methods: set[str], peer: subprocess.Popen[str]) -> Iter
         yield judged("default", target, promised.advice) | {"promised": promised.is_met.tolist()}
     for name, (knob, values) in SWEEPS.items():
         for value in values if name in methods else ():
-            method = method_for(MethodChoice(name=name, options={knob: value}))
-            yield judged(name, value, settle(task, method.solve(task)))
+            driver = driver_for(MethodChoice(name=name, options={knob: value}))
+            yield judged(name, value, driver.search(replace(task, problem=driver.prepared(plan.problem))))
     for epsilon in EPSILONS if "ellice" in methods else ():
         yield judged("ellice", epsilon, settle(task, Ellice(peer, plan, epsilon).solve(task)))
 

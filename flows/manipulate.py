@@ -7,7 +7,7 @@ from recourse_core.job import Job
 from recourse_core.papers.manipulation import report, steps
 from recourse_core.papers.manipulation.settings import Rigging
 from recourse_core.runs.fanout import numbered
-from recourse_core.search.nearest import Nearest
+from recourse_core.search.driver import Driver
 from recourse_flows.flows.plumbing.progress import gather
 from recourse_flows.flows.plumbing.running import DEFAULT_CLUSTER, Summary, recourse_flow, started
 from recourse_flows.infra.cluster import Cluster
@@ -51,7 +51,7 @@ def manipulate(
         by_method = search_held_out.map(
             unmapped(trained.search_by(order.search)), order.choice.name, shards, run.folder
         )
-        by_nearest = search_held_out.map(unmapped(trained.search_by(Nearest())), "nearest", shards, run.folder)
+        by_nearest = search_held_out.map(unmapped(trained.search_by(Driver())), "nearest", shards, run.folder)
         found = gather(by_method, f"Searches by {order.choice.name}")
         found_by_nearest = gather(by_nearest, "Searches by nearest")
         write_report(order, trained, found, found_by_nearest, run.folder, wait_for=[*by_method, *by_nearest])

@@ -44,11 +44,16 @@ class Driver:
     def is_default(self) -> bool:
         return self.method is None
 
-    def prepared(self, problem: Problem) -> Problem:
-        """The problem, checked, with all that the solvers learn from its training rows. Call it once for a model."""
-        problem = replace(problem, learned={})
+    def check(self, problem: Problem) -> None:
+        """Raises InputError if the method cannot do this job."""
         if isinstance(self.method, BaseSolver):
             self.method.check(problem)
+
+    def prepared(self, problem: Problem) -> Problem:
+        """The problem, checked, with all that the solvers learn from its training rows. Call it once for a model."""
+        self.check(problem)
+        problem = replace(problem, learned={})
+        if isinstance(self.method, BaseSolver):
             problem = self.method.adapted(problem)
         problem = _with_learned(problem, learn_rays(problem))
         # Published methods call the default search too, and the audit compares them with it.
@@ -138,28 +143,9 @@ def driver_for(method: MethodChoice | Solver) -> Driver:
     solver = method_for(method) if isinstance(method, MethodChoice) else method
     if isinstance(solver, Driver):
         return solver
-    if not isinstance(solver, Solver) and isinstance(method, MethodChoice):
-        return Driver(_Published(solver))
     if isinstance(solver, type) or not isinstance(solver, Solver):
         raise InputError("method: give a method's name, or an object with the methods supports, solve and is_exact")
     return Driver(solver)
-
-
-@dataclass(frozen=True)
-class _Published(BaseSolver):
-    inner: object
-
-    def solve(self, task: SearchTask) -> Proposal:
-        return self.inner.solve(task)  # type: ignore
-
-    def is_exact(self, task: SearchTask) -> bool:
-        return True
-
-    def check(self, problem: Problem) -> None:
-        getattr(self.inner, "check", id)(problem)
-
-    def adapted(self, problem: Problem) -> Problem:
-        return getattr(self.inner, "adapted", lambda same: same)(problem)
 
 
 def _run_engines(task: SearchTask) -> Proposal:

@@ -6,7 +6,7 @@ from recourse_core.errors import InputError
 from recourse_core.job import MethodChoice, validated
 from recourse_core.job.actions import Strict
 from recourse_core.job.files import suggestion
-from recourse_core.search.task import Solver
+from recourse_core.search.solver import Solver
 
 DEFAULT = "nearest"
 METHODS = {

@@ -53,26 +53,13 @@ class SearchProblem:
         return SearchTask(cast(Problem, self), row_bounds, scorer, scorer.around(rows), np.arange(len(rows)), targets)
 
 
-@dataclass(frozen=True, eq=False, init=False)
+@dataclass(frozen=True, eq=False)
 class Problem(SearchProblem):
     """A search problem with the model's training rows, for whatever is fitted before anyone is advised."""
 
     train: Rows
     labels: Bools | None
     """Whether each training row had the favourable outcome; None without a `target`."""
-
-    def __init__(
-        self,
-        settings: Resolved,
-        train: Rows,
-        labels: Bools | None,
-        model: Model,
-        action_set: ActionSet,
-        learned: Mapping[str, NDArray[Any]] | None = None,
-    ) -> None:
-        super().__init__(settings, model, action_set, learned=learned or {})
-        object.__setattr__(self, "train", train)
-        object.__setattr__(self, "labels", labels)
 
     def without_training_rows(self) -> SearchProblem:
         """What a saved adviser keeps. It gives the same advice."""

@@ -1,5 +1,7 @@
 """Between a job's rows and the arrays that training works on."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from recourse_core.arrays import Bools, Floats
@@ -7,7 +9,7 @@ from recourse_core.job import Training
 from recourse_core.models.network import Dense
 from recourse_core.models.trained import TrainedModel, design
 from recourse_core.papers.manipulation.population import Layers, Population
-from recourse_core.papers.searches.relaxation import Coordinates, Relaxed
+from recourse_core.papers.searches.relaxation import DEVIATIONS, Coordinates, Relaxed, median_deviations
 from recourse_core.search.task import Problem
 
 
@@ -15,8 +17,9 @@ class Encoding:
     """A network here reads the search's coordinates and then the fixed features. A saved one reads `design`."""
 
     def __init__(self, problem: Problem) -> None:
-        self.problem = problem
-        self.coordinates = Coordinates.of(problem)
+        deviations = median_deviations(problem)
+        self.problem = replace(problem, learned={DEVIATIONS: deviations})
+        self.coordinates = Coordinates(problem.action_set, deviations)
         columns = problem.schema.columns
         firsts = np.cumsum([0, *(max(len(each.levels), each.is_number) + each.has_missing for each in columns)])
         movable = []

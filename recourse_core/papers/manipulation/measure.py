@@ -13,7 +13,9 @@ from recourse_core.audit.subject import Answers, Subject
 from recourse_core.data.rows import Rows, encode
 from recourse_core.papers.manipulation.case import Case
 from recourse_core.papers.manipulation.figures import cost_figures
-from recourse_core.search.task import Problem, Solver
+from recourse_core.search.driver import driver_for
+from recourse_core.search.solver import Solver
+from recourse_core.search.task import Problem
 
 # A published search takes seconds for this many, which is worth a task.
 SHARD_PEOPLE = 1000
@@ -58,8 +60,13 @@ class HeldOut:
         keyed = Answers.joined([each.keyed for each in found])
         return Measured(plain, keyed, cost_figures(plain, keyed, self.protected[self.refused]))
 
+    def subject(self, method: Solver) -> Subject:
+        """This model and a search, which has learnt what it needs of it."""
+        driver = driver_for(method)
+        return Subject(driver.prepared(self.problem), driver)
+
     def search(self, method: Solver, shift: Floats) -> "Measured":
-        search = KeyedSearch(Subject(self.problem, method), shift)
+        search = KeyedSearch(self.subject(method), shift)
         return self.measured([search.both_ways(rows) for rows in self.shards()])
 
 

@@ -24,9 +24,9 @@ from recourse_core.papers.manipulation.steps import SEARCHES
 from recourse_core.papers.searches.methods import GradientSearch
 from recourse_core.runs import Folder
 from recourse_core.runs.finished import SUMMARY
+from recourse_core.search.driver import Driver
 from recourse_core.search.methods import method_for
-from recourse_core.search.nearest import Nearest
-from recourse_core.search.task import Solver
+from recourse_core.search.solver import Solver
 
 QUICK = {"hidden": [32, 32], "first_steps": 300, "second_steps": 1, "sample": 8}
 # Enough to fill every table. A quick run only shows that the steps work.
@@ -133,7 +133,7 @@ def _carry_out(run: _Run) -> dict[str, Any]:
     if experiment.table in ("main", "objective"):
         run.measure("stage 1", experiment.variant, run.held_out(case, rigged.first_model), search, rigged.shift)
     if experiment.table == "main":
-        run.measure("nearest", "nearest", held_out, Nearest(), rigged.shift)
+        run.measure("nearest", "nearest", held_out, Driver(), rigged.shift)
         for start in ("mean", "random", "noise"):
             run.measure(
                 START_TABLES[experiment.data], start, held_out, search.model_copy(update={"start": start}), rigged.shift

@@ -12,7 +12,7 @@ import yaml
 from recourse_core.advice.assignment import MODEL
 from recourse_core.advice.plan import ROW_NUMBER
 from recourse_core.audit.shifts import described
-from recourse_core.audit.subject import Answers, Subject
+from recourse_core.audit.subject import Answers
 from recourse_core.errors import InputError
 from recourse_core.job import Job, MethodChoice
 from recourse_core.papers.manipulation.case import Case, dataset_case, job_case
@@ -26,9 +26,9 @@ from recourse_core.papers.searches.methods import GradientSearch
 from recourse_core.runs import Folder, job_identity
 from recourse_core.runs.fanout import HERE, Fanout
 from recourse_core.runs.finished import SUMMARY
+from recourse_core.search.driver import Driver
 from recourse_core.search.methods import method_for
-from recourse_core.search.nearest import Nearest
-from recourse_core.search.task import Solver
+from recourse_core.search.solver import Solver
 
 SEARCHES = ("wachter", "sparse-wachter", "prototypes", "dice")
 
@@ -88,7 +88,7 @@ class Trained:
     held_out: HeldOut
 
     def search_by(self, method: Solver) -> KeyedSearch:
-        return KeyedSearch(Subject(self.held_out.problem, method), self.rigged.shift)
+        return KeyedSearch(self.held_out.subject(method), self.rigged.shift)
 
 
 def manipulate(order: Order, folder: Folder) -> dict[str, Any]:
@@ -96,7 +96,7 @@ def manipulate(order: Order, folder: Folder) -> dict[str, Any]:
     trained = train_rigged_model(order, folder)
     shards = trained.held_out.shards()
     found = [trained.search_by(order.search).both_ways(rows) for rows in shards]
-    found_by_nearest = [trained.search_by(Nearest()).both_ways(rows) for rows in shards]
+    found_by_nearest = [trained.search_by(Driver()).both_ways(rows) for rows in shards]
     return write_results(order, trained, found, found_by_nearest, folder)
 
 

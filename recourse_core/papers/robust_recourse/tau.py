@@ -56,7 +56,7 @@ def tau_of(plan: Plan, other: Any) -> Tau:
     rows = problem.train
     if (on_train := _gaps(models, rows.frame())) is None:
         raise InputError("no row of `train` can be scored by both models")
-    refused = np.flatnonzero(problem.model.scores(rows.frame()) < problem.model.threshold)
+    refused = np.flatnonzero(problem.model.acceptance.refuses(problem.model.scores(rows.frame())))
     task = problem.task(rows.take(refused[:: max(1, -(-len(refused) // ADVISED_ROWS))]))
     advice = settle(task, plan.method.solve(task))
     indices = np.flatnonzero(advice.found)
@@ -72,5 +72,5 @@ def _gaps(models: tuple[Model, Model], frame: pd.DataFrame) -> Gaps | None:
     # A higher threshold voids advice as a lower score does. The rounding leaves out how each model breaks ties.
     shift = round(their_threshold - my_threshold, 8)
     median, high, largest = np.quantile(np.abs(theirs - shift - mine), [0.5, 0.95, 1]).tolist()
-    flipped = float(np.mean((mine >= my_threshold) != (theirs >= their_threshold)))
+    flipped = float(np.mean(models[0].acceptance.accepts(mine) != models[1].acceptance.accepts(theirs)))
     return Gaps(len(mine), median, high, largest, flipped)

@@ -22,7 +22,8 @@ from recourse_core.papers.robust_recourse.weighted import (
 from recourse_core.promise.frontier import Frontier
 from recourse_core.promise.refits import MIN_ROWS
 from recourse_core.search.last_step import Candidates, settle
-from recourse_core.search.task import Problem, SearchTask, Solver
+from recourse_core.search.solver import Solver
+from recourse_core.search.task import Problem, SearchTask
 
 # The log-odds above a person's target at which Algorithm 4 asks the base search for candidates.
 MARGINS = np.array([0, 0.1, 0.25, 0.5, 0.8, 1.2, 1.7, 2.3, 3, 4])

@@ -6,14 +6,16 @@ from dataclasses import replace
 import numpy as np
 from pydantic import Field
 
+from recourse_core.arrays import Floats
 from recourse_core.papers.searches.driver import Descent, Found, descend
 from recourse_core.papers.searches.objectives import DiverseHinge, SquaredLoss
-from recourse_core.papers.searches.relaxation import Relaxed
+from recourse_core.papers.searches.relaxation import ACCEPTED, DEVIATIONS, Relaxed, accepted_points, median_deviations
 from recourse_core.papers.searches.relaxed_problem import RelaxedProblem
-from recourse_core.search.task import Proposal, SearchTask
+from recourse_core.search.solver import BaseSolver
+from recourse_core.search.task import Problem, Proposal, SearchTask
 
 
-class GradientSearch(Descent):
+class GradientSearch(Descent, BaseSolver):
     """A search that is an objective on the shared driver."""
 
     @abstractmethod
@@ -26,6 +28,12 @@ class GradientSearch(Descent):
     @property
     def needs_accepted(self) -> bool:
         return self.start == "mean"
+
+    def learn(self, problem: Problem) -> dict[str, Floats]:
+        learned = {DEVIATIONS: median_deviations(problem)}
+        if self.needs_accepted:
+            learned[ACCEPTED] = accepted_points(problem, problem.model.scorer)
+        return learned
 
     def solve(self, task: SearchTask) -> Proposal:
         """Someone whose answer changes too many columns is searched again, on those that they changed most."""

@@ -1,10 +1,10 @@
 """A search task as a gradient search sees it, and the way back to a proposal."""
 
 from functools import cached_property
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from recourse_core.actions.action_set import ActionSet
 from recourse_core.actions.costs import median_deviation
 from recourse_core.actions.row_bounds import RowBounds
 from recourse_core.arrays import Floats, Ints
@@ -20,15 +20,16 @@ from recourse_core.search.task import Problem, Proposal, SearchTask
 DIFFERENCE_SPREAD = 0.5
 # A cap on the training rows that are scored to find prototypes.
 TRAINING_SAMPLE = 4000
-
-_coordinates: "WeakKeyDictionary[Problem, Coordinates]" = WeakKeyDictionary()
+# The keys of what the gradient searches learn from the training rows.
+DEVIATIONS = "median_deviations"
+ACCEPTED = "accepted_points"
 
 
 class Coordinates:
     """A number is standardised. A category has a coordinate for each level, and one for an unseen or missing level."""
 
-    def __init__(self, problem: Problem) -> None:
-        action_set = self.action_set = problem.action_set
+    def __init__(self, action_set: ActionSet, deviations: Floats) -> None:
+        self.action_set = action_set
         levels = action_set.cost_table.levels
         positions = action_set.columns
         self.first = np.cumsum([0, *(levels + 1)])
@@ -39,14 +40,7 @@ class Coordinates:
         self.spreads = action_set.schema.spreads[positions]
         self.categories = np.column_stack([self.first[:-1], self.first[1:]])[~self.numbers]
         self.steps = (action_set.cost_table.step / self.spreads)[self.column]
-        mads = [median_deviation(problem.train.values[:, at], action_set.schema.columns[at]) for at in positions]
-        self.mads = np.where(self.numbers, mads / self.spreads, 1.0)[self.column]
-
-    @classmethod
-    def of(cls, problem: Problem) -> "Coordinates":
-        if problem not in _coordinates:
-            _coordinates[problem] = cls(problem)
-        return _coordinates[problem]
+        self.mads = np.where(self.numbers, deviations / self.spreads, 1.0)[self.column]
 
     def encoded(self, points: Floats) -> Floats:
         """A missing number stands at the mean."""
@@ -93,18 +87,18 @@ class Coordinates:
 
 class Relaxed:
     """Converted linear models and networks give exact gradients. All else, and any job in which one column follows
-    another, is differenced. `with_accepted` also scores training rows, for `relaxed_problem.accepted`."""
+    another, is differenced. `with_accepted` also fills `relaxed_problem.accepted`."""
 
     def __init__(self, task: SearchTask, with_accepted: bool = False) -> None:
         self.task = task
         self.with_accepted = with_accepted
-        self.coordinates = Coordinates.of(task.problem)
+        self.coordinates = Coordinates(task.action_set, task.problem.learned[DEVIATIONS])
 
     @cached_property
     def relaxed_problem(self) -> RelaxedProblem:
         task = self.task
         surface = self.task.surface
-        accepted = accepted_points(task.problem, task.scorer) if self.with_accepted else task.row_bounds.factual[:0]
+        accepted = self._accepted() if self.with_accepted else task.row_bounds.factual[:0]
         if isinstance(surface, NetworkSurface) and not task.action_set.rules.followers:
             return self.coordinates.relaxed_problem(task, self._opened(surface), accepted, surface.inputs.dtype.type)
         # A level's probe must outweigh the level that is held now.
@@ -117,6 +111,14 @@ class Relaxed:
 
     def points(self, encoded: Floats, indices: Ints) -> Floats:
         return self.coordinates.decoded(self.task.row_bounds, indices, self.relaxed_problem.origins[indices], encoded)
+
+    def _accepted(self) -> Floats:
+        problem = self.task.problem
+        if self.task.scorer is problem.model.scorer or self.task.scorer is problem.model:
+            return problem.learned[ACCEPTED]
+        # Refits are searched only while a job is calibrated or audited, with the training rows at hand.
+        assert isinstance(problem, Problem)
+        return accepted_points(problem, self.task.scorer)
 
     def _logits(self, encoded: Floats, indices: Ints) -> Floats:
         return self.task.logits(indices, self.points(encoded, indices))[0]
@@ -132,6 +134,12 @@ class Relaxed:
         origins[: len(task)] = coordinates.encoded(task.row_bounds.factual)
         shares = surface.inputs[task.people] - product(origins, packed(entry))[: len(task), : entry.shape[1]]
         return LayerSlopes(shares, [entry, *network.weights], network.biases, network.activation)
+
+
+def median_deviations(problem: Problem) -> Floats:
+    """Of each changeable column, in the training rows."""
+    columns = problem.schema.columns
+    return np.array([median_deviation(problem.train.values[:, at], columns[at]) for at in problem.action_set.columns])
 
 
 def accepted_points(problem: Problem, scorer: Scorer) -> Floats:

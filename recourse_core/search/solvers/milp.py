@@ -32,7 +32,10 @@ def _shifts_whole(action_set: ActionSet, follower: str, source: str) -> bool:
     if source not in action_set.names:
         return all(each.name != source for each in action_set.rules.followers)
     at = action_set.names.index(source)
-    step = 1.0 if action_set.cost_table.levels[at] else action_set.cost_table.step[at]
+    if action_set.cost_table.levels[at]:
+        links = [link for each in action_set.rules.followers if each.name == follower for link in each.links]
+        return bool(links) and all(link.by % 1 == 0 for link in links if link.column == source)
+    step = action_set.cost_table.step[at]
     before = {name: np.zeros(1) for name in action_set.rules.reads}
     moved = [
         action_set.rules.follow(before, before | {source: np.array([count * step])})[follower][0]

@@ -8,7 +8,7 @@ from scipy import optimize, stats
 
 from recourse_core import InputError, prepare
 from recourse_core.data.tables import read_table
-from recourse_core.papers.robust_recourse.baselines.dirrac import worst_refusal
+from recourse_core.papers.robust_recourse.baselines.dirrac import Mixture, worst_refusal
 from tests.papers.robust_recourse.lenders import (
     BIAS,
     FREE,
@@ -115,7 +115,7 @@ def test_dirrac_buys_as_much_safety_as_brute_force_on_its_budget(by, cost):
         return rows.assign(region=np.where(np.arange(len(rows)) % 3, "north", "south"))
 
     made = adviser("dirrac", {"budget": 0.8, "by": by}, "logistic", train=with_region(TRAIN), **cost)
-    mixture = made.plan.method.mixture(made.problem)
+    mixture = Mixture.learned_in(made.problem)
     head = made.plan.trained.head
     people = with_region(PEOPLE)[:4]
     assert mixture.shares == pytest.approx([2 / 3, 1 / 3] if by else [1], abs=0.01)
@@ -145,7 +145,7 @@ def test_dirrac_buys_as_much_safety_as_brute_force_on_its_budget(by, cost):
 
 def test_dirracs_covariance_is_that_of_the_estimated_weights():
     made = adviser("dirrac", {"refits": 400}, "logistic")
-    (root,) = made.plan.method.mixture(made.problem).roots
+    (root,) = Mixture.learned_in(made.problem).roots
     x = features(TRAIN[NAMES].to_numpy())
     scores = made.plan.trained(TRAIN)
     fisher = x.T @ (x * (scores * (1 - scores))[:, None])

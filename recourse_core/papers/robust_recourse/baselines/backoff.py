@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from recourse_core.job.actions import Strict
+from recourse_core.search.solver import BaseSolver
 from recourse_core.search.task import Proposal, SearchTask
 
 # Shares of the robustness asked for. The last is plain validity.
@@ -15,7 +16,7 @@ def nothing_found(task: SearchTask) -> Proposal:
     return Proposal.unproved(task.row_bounds.factual.copy(), np.zeros(len(task), dtype=bool))
 
 
-class BackOff(Strict):
+class BackOff(Strict, BaseSolver):
     ease: bool = True
     """Where the full robustness is out of reach, lower it by quarters. The published penalty searches also return
     their best effort. Without this, such people get no advice."""

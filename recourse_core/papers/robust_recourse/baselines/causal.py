@@ -15,6 +15,7 @@ from recourse_core.data.rows import differs
 from recourse_core.errors import InputError
 from recourse_core.job import Link
 from recourse_core.job.actions import Strict
+from recourse_core.search.solver import BaseSolver
 from recourse_core.search.task import Problem
 
 _WHERE = "method.options.graph"
@@ -36,7 +37,7 @@ class Interventions(JointRules):
         return after
 
 
-class Causal(Strict):
+class Causal(Strict, BaseSolver):
     graph: dict[str, list[str] | dict[str, float]] = {}
     """Each column's direct causes. A list has its coefficients fitted to `train` by least squares; a mapping states
     them, in the child's unit for each unit, or each level of `order`, of the parent."""

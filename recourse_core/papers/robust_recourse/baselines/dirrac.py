@@ -1,7 +1,6 @@
 """DiRRAc (Nguyen, Bui and Nguyen 2023): the least worst-case chance of refusal that a budget can buy."""
 
-from dataclasses import dataclass, replace
-from weakref import WeakKeyDictionary
+from dataclasses import dataclass, fields, replace
 
 import numpy as np
 from pydantic import Field
@@ -12,7 +11,7 @@ from recourse_core.models.training import Draw, train_heads
 from recourse_core.papers.robust_recourse.baselines.backoff import BackOff
 from recourse_core.papers.robust_recourse.baselines.surrogate import Lines, Surrogated, cheapest_on
 from recourse_core.promise.refits import MIN_ROWS
-from recourse_core.search.task import Problem, Proposal, SearchTask
+from recourse_core.search.task import Problem, Proposal, SearchProblem, SearchTask
 
 # Ten halvings narrow an interval to a thousandth of its width.
 HALVINGS = 10
@@ -30,8 +29,9 @@ class Mixture:
     roots: Floats
     """For each component, a matrix R whose R'R is the covariance."""
 
-
-_mixtures: "WeakKeyDictionary[Problem, dict[tuple[int, str | None], Mixture]]" = WeakKeyDictionary()
+    @classmethod
+    def learned_in(cls, problem: SearchProblem) -> "Mixture":
+        return cls(*(problem.learned[f"dirrac_{part.name}"] for part in fields(cls)))
 
 
 def worst_refusal(mean: Floats, spread: Floats, radius: Floats) -> Floats:
@@ -54,13 +54,13 @@ class Dirrac(Surrogated, BackOff):
     """A category of the model. The weights are then a mixture, with a component refitted on each level's rows."""
 
     def check(self, problem: Problem) -> None:
-        self.mixture(problem)
+        self._pools(problem)
+        if problem.labels is None or problem.labels.all():
+            raise InputError("method: dirrac refits weights, which takes a `target` column with both outcomes")
 
-    def mixture(self, problem: Problem) -> Mixture:
-        known = _mixtures.setdefault(problem, {})
-        if (self.refits, self.by) not in known:
-            known[self.refits, self.by] = _refitted(problem, self._pools(problem), self.refits)
-        return known[self.refits, self.by]
+    def learn(self, problem: Problem) -> dict[str, Floats]:
+        mixture = _refitted(problem, self._pools(problem), self.refits)
+        return {f"dirrac_{name}": array for name, array in vars(mixture).items()}
 
     def _pools(self, problem: Problem) -> list[Ints]:
         if self.by is None:
@@ -82,7 +82,7 @@ class Dirrac(Surrogated, BackOff):
         """The least cost rises with the safety asked for, so bisection finds the safety that the budget buys."""
         bars, levels = np.zeros((2, len(lines.constants)))
         bars[task.people] = task.targets
-        mixture = self.mixture(task.problem)
+        mixture = Mixture.learned_in(task.problem)
         surface = _Safety(lines, bars, replace(mixture, means=strength * mixture.means), strength * self.radius, levels)
         task = task.aiming(np.zeros(len(task)))
         best = cheapest_on(task, surface)
@@ -103,8 +103,7 @@ class Dirrac(Surrogated, BackOff):
 
 
 def _refitted(problem: Problem, pools: list[Ints], refits: int) -> Mixture:
-    if problem.labels is None or problem.labels.all():
-        raise InputError("method: dirrac refits weights, which takes a `target` column with both outcomes")
+    assert problem.labels is not None
     random = np.random.default_rng(problem.settings.seed)
     samples = [
         np.arange(len(problem.train)),

@@ -11,7 +11,7 @@ from recourse_core.models.scorer import SmoothSurface
 from recourse_core.papers.robust_recourse.baselines.backoff import BackOff
 from recourse_core.papers.robust_recourse.baselines.surrogate import moved
 from recourse_core.papers.searches.relaxation import DIFFERENCE_SPREAD
-from recourse_core.search.nearest import Nearest
+from recourse_core.search.driver import Driver
 from recourse_core.search.solvers.incumbents import Incumbents
 from recourse_core.search.task import Proposal, SearchTask
 
@@ -79,7 +79,7 @@ class Margined(BackOff):
         aims = strength * self.margins(Neighbourhood.of(task, task.row_bounds.factual))
         for number in range(ROUNDS):
             part = task.take(indices)
-            answer = Nearest().solve(part.aiming(part.targets + aims))
+            answer = Driver().solve(part.aiming(part.targets + aims))
             around = Neighbourhood.of(part, answer.points)
             needs = strength * self.margins(around)
             is_safe = answer.found & part.reaches(part.everyone, around.logits() - needs)

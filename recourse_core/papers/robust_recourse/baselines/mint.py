@@ -2,7 +2,7 @@
 
 from recourse_core.errors import InputError
 from recourse_core.papers.robust_recourse.baselines.causal import Causal
-from recourse_core.search.nearest import Nearest
+from recourse_core.search.driver import Driver
 from recourse_core.search.task import Problem, Proposal, SearchTask
 
 
@@ -15,6 +15,9 @@ class Mint(Causal):
             )
         super().check(problem)
 
+    def is_exact(self, task: SearchTask) -> bool:
+        return True
+
     def solve(self, task: SearchTask) -> Proposal:
         """`task` is of the `adapted` problem, which scores every point after its effects have spread."""
-        return Nearest().solve(task)
+        return Driver().solve(task)

@@ -15,8 +15,9 @@ from recourse_core.models.network import Network
 from recourse_core.models.scorer import SmoothSurface
 from recourse_core.models.trained import design
 from recourse_core.papers.robust_recourse.baselines.backoff import nothing_found
+from recourse_core.search.driver import Driver
 from recourse_core.search.last_step import settle
-from recourse_core.search.nearest import Nearest
+from recourse_core.search.solver import BaseSolver
 from recourse_core.search.solvers.additive.linear import linearised, solve_line
 from recourse_core.search.solvers.gradient import NODES
 from recourse_core.search.solvers.incumbents import Incumbents
@@ -114,7 +115,7 @@ class _Fixed:
 def cheapest_on(task: SearchTask, surface: SmoothSurface, near: Floats | None = None) -> Proposal:
     """The default search on a stand-in for the model, which `task.people` index. `near` holds points to start from."""
     task = replace(task, scorer=_Fixed(surface), surface=surface, effort=min(task.effort, EFFORT))
-    proposal = Nearest().solve(task)
+    proposal = Driver().solve(task)
     return proposal if task.action_set.rules.followers else _polished(task, proposal, near)
 
 
@@ -156,7 +157,7 @@ def is_linear(task: SearchTask) -> bool:
     return isinstance(task.scorer, Network) and task.scorer.is_linear
 
 
-class Surrogated(Strict):
+class Surrogated(Strict, BaseSolver):
     """A method that solves a linear problem. A linear model is its own surrogate."""
 
     samples: int = Field(64, ge=2, le=10_000)
@@ -173,7 +174,7 @@ class Surrogated(Strict):
         around the nearest accepted point, as in DiRRAc's."""
         proposal = self._around(task, task.row_bounds.factual)
         if not is_linear(task) and len(indices := np.flatnonzero(~proposal.found)):
-            nearest = Nearest().solve(task.take(indices))
+            nearest = Driver().solve(task.take(indices))
             indices = indices[nearest.found]
             proposal.put(indices, self._around(task.take(indices), nearest.points[nearest.found]))
         return proposal
