@@ -23,6 +23,15 @@ from recourse_core.models.screening import screen
 SCORE_TOLERANCE = 1e-5
 
 
+class ModelChanged(InputError):
+    """A model works, but is not the one that was saved."""
+
+    @property
+    def role(self) -> str:
+        """The model's key in the job, with which the message begins."""
+        return str(self).partition(":")[0]
+
+
 @dataclass(frozen=True)
 class ModelState:
     """All that `bind` found, so that a model can be restored with no `train` and no second conversion."""
@@ -71,9 +80,9 @@ class ModelState:
             raise InputError(f"{role}: it fails on rows that it scored before: {first_line(error)}") from error
         tolerance = (SCORE_TOLERANCE + self.margin * self.acceptance.is_amount) * self.acceptance.spread
         if not np.allclose(scores, self.scores[is_scored], rtol=0, atol=tolerance):
-            raise InputError(f"{role}: it gives other scores for the same rows than when the adviser was prepared")
+            raise ModelChanged(f"{role}: it gives other scores for the same rows than when the adviser was prepared")
         if self.sample.threshold is None and model.adapter.cutoff != self.cutoff:
-            raise InputError(f"{role}: its own threshold is not what it was when the adviser was prepared")
+            raise ModelChanged(f"{role}: its own threshold is not what it was when the adviser was prepared")
 
 
 def _made_up_sample(model: Model) -> tuple[Sample, Floats]:
