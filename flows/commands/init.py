@@ -52,4 +52,4 @@ def command(
     # Job files are UTF-8, whatever the terminal's encoding.
     sys.stdout.buffer.write(draft_job(rows, place, target, favourable, csv).encode())
     sys.stdout.flush()
-    tell("Next: check `favourable`, uncomment the actions that people can take, and run `recourse advise` on the file.")
+    tell("Next: read each CHECK, uncomment the actions that people can take, and run `recourse advise` on the file.")

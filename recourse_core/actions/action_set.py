@@ -1,32 +1,50 @@
-"""A job's action space: which columns may change, within what limits, at what price."""
+"""A job's action set: which columns may change, within what limits, under what rules, and at what cost."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-import pandas as pd
 
-from recourse_core.actions.costs import CostTable, comparison_weights, median_deviation, percentile_knots, switch_costs
-from recourse_core.actions.rules import JointRules, joint_rules
-from recourse_core.arrays import Floats, Ints
+from recourse_core.actions.costs import CostTable
+from recourse_core.actions.expressions import Expression
+from recourse_core.actions.rules import Inequality, JointRules, PolicyRule, inequalities_of
+from recourse_core.arrays import Bools, Floats, Ints
 from recourse_core.data.rows import Rows
-from recourse_core.data.schema import MAX_LEVELS, Column, Schema
-from recourse_core.errors import InputError
+from recourse_core.data.schema import Schema
 from recourse_core.job import Action, Settings
-from recourse_core.job.files import suggestion
+
+
+@dataclass(frozen=True)
+class LimitFormula:
+    """A limit that depends on the person."""
+
+    column: int
+    """The place in a point of the column that it limits."""
+    key: str
+    """`min`, `max`, `max_change` or `min_change`."""
+    formula: Expression
 
 
 @dataclass(frozen=True)
 class ActionSet:
-    """A *point* holds one value for each of `columns`, in that order."""
+    """What holds for everyone; `RowBounds` applies it to people. It keeps no row of `train`.
+
+    A *point* holds one value for each of `columns`, in that order.
+    """
 
     schema: Schema
     columns: Ints
+    """The positions in the schema of the columns that advice may change."""
     actions: tuple[Action, ...]
     """With every default filled in."""
     cost_table: CostTable
     rules: JointRules
     max_changes: int
+    policy_rules: tuple[PolicyRule, ...] = ()
+    limit_formulas: tuple[LimitFormula, ...] = ()
+    notes: tuple[str, ...] = ()
+    """What was guessed, in sentences for the run's notes."""
 
     @cached_property
     def names(self) -> list[str]:
@@ -34,7 +52,7 @@ class ActionSet:
 
     @cached_property
     def typical_cost(self) -> float:
-        """That of moving a column of middling weight by one of its units of cost."""
+        """The columns' mean weight: what a move of one standard deviation, or one switch, typically costs."""
         return float(np.mean([action.weight for action in self.actions] or [1]))
 
     @cached_property
@@ -65,13 +83,115 @@ class ActionSet:
 
     @cached_property
     def bounds(self) -> Floats:
-        """Four rows: each column's lowest and highest value, and its longest move down and up."""
+        """Four rows: each number's lowest and highest value, and its longest move down and up.
+
+        A limit that is a formula stands here as if it were not given. A person's own are in `RowBounds`.
+        """
         rows = []
-        for action in self.actions:
-            reach = action.max_change or np.inf
-            down, up = (0 if action.direction == barred else reach for barred in ("up", "down"))
-            rows.append((action.min, action.max, down, up))
+        for position, action in zip(self.columns, self.actions, strict=True):
+            column = self.schema.columns[position]
+            lowest = column.low if isinstance(action.min, str) else action.min
+            highest = column.high if isinstance(action.max, str) else action.max
+            reach = action.number("max_change") or np.inf
+            down = 0 if action.direction == "up" else reach
+            up = 0 if action.direction == "down" else reach
+            rows.append((lowest, highest, down, up))
         return np.array(rows, dtype=float).reshape(-1, 4).T.copy()
+
+    @cached_property
+    def least_moves(self) -> Floats:
+        """Each column's `min_change`; 0 where there is none, or it is a formula."""
+        return np.array([action.number("min_change") or 0 for action in self.actions], dtype=float)
+
+    @cached_property
+    def is_round(self) -> Bools:
+        """Which numbers go to multiples of their step, and do not move by such multiples."""
+        return np.array([action.step is None for action in self.actions], dtype=bool)
+
+    @cached_property
+    def slope_steps(self) -> Floats:
+        """For each entry of a row of slopes, the size of a small move: a step, or one switch."""
+        table = self.cost_table
+        steps = np.where(table.levels > 0, 1.0, np.where(table.step > 0, table.step, self.schema.spreads[self.columns]))
+        return np.repeat(steps, np.maximum(table.levels, 1))
+
+    @cached_property
+    def holes(self) -> tuple[Floats, ...]:
+        """For each column, the codes that may lie between a person's limits. Most codes lie beyond them."""
+        holes = []
+        for position, action, lowest, highest in zip(self.columns, self.actions, *self.bounds[:2], strict=True):
+            codes = np.array(self.schema.columns[position].codes, dtype=float)
+            is_under = (codes < lowest) & (not isinstance(action.min, str))
+            is_over = (codes > highest) & (not isinstance(action.max, str))
+            holes.append(codes[~is_under & ~is_over])
+        return tuple(holes)
+
+    @cached_property
+    def reads(self) -> frozenset[str]:
+        """Every column that the rules or the policy read or set."""
+        return self.rules.reads.union(*(rule.condition.columns for rule in self.policy_rules))
+
+    def columns_behind(self, names: Iterable[str]) -> frozenset[int]:
+        """The places in a point whose values can change these columns, directly or through followers."""
+        return frozenset().union(*(self._causes.get(name, ()) for name in names))
+
+    @cached_property
+    def _causes(self) -> dict[str, frozenset[int]]:
+        causes = {name: frozenset([at]) for at, name in enumerate(self.names)}
+        for follower in self.rules.followers:
+            sources = [follower.name, *self.rules.formula_of(follower).columns]
+            causes[follower.name] = frozenset().union(*(causes.get(name, ()) for name in sources))
+        return causes
+
+    @property
+    def policy(self) -> list[str]:
+        """The policy's rules, as the job wrote them."""
+        return [rule.text for rule in self.policy_rules]
+
+    @property
+    def policy_columns(self) -> list[frozenset[str]]:
+        """The columns that each of the policy's rules reads."""
+        return [rule.condition.columns for rule in self.policy_rules]
+
+    def failed_policy(self, rows: Rows) -> Bools:
+        """Which of the policy's rules each person fails. A rule that a missing value leaves open is failed."""
+        failed = np.zeros((len(rows), len(self.policy_rules)), dtype=bool)
+        for at, rule in enumerate(self.policy_rules):
+            failed[:, at] = rule.condition({name: rows.as_typed(name) for name in rule.condition.columns}) != 1
+        return failed
+
+    @cached_property
+    def limiting_rules(self) -> dict[int, list[Inequality]]:
+        """The parts of the policy that only limit one changeable number, by its place. `RowBounds` holds them."""
+        limiting: dict[int, list[Inequality]] = {}
+        for rule in self._policy_parts:
+            if (at := self._limited_by(rule)) is not None:
+                limiting.setdefault(at, []).append(rule)
+        return limiting
+
+    @cached_property
+    def constraining_rules(self) -> list[tuple[Inequality, bool]]:
+        """The other rules that a change can break or mend, each with whether it is policy."""
+        rules = [(rule, False) for rule in self.rules.inequalities]
+        rules += [(rule, True) for rule in self._policy_parts if self._limited_by(rule) is None]
+        return [pair for pair in rules if self.columns_behind(pair[0].smaller.columns | pair[0].larger.columns)]
+
+    @property
+    def has_constraints(self) -> bool:
+        """Whether `RowBounds.constraints` has any."""
+        return bool(self.constraining_rules)
+
+    @cached_property
+    def _policy_parts(self) -> list[Inequality]:
+        return [part for rule in self.policy_rules for part in inequalities_of(rule.text, rule.condition)]
+
+    def _limited_by(self, rule: Inequality) -> int | None:
+        moving = [name for name in rule.smaller.columns | rule.larger.columns if self.columns_behind([name])]
+        if len(moving) != 1 or not (rule.smaller.is_linear and rule.larger.is_linear) or rule.is_condition:
+            return None
+        (name,) = moving
+        is_follower = any(follower.name == name for follower in self.rules.followers)
+        return self.names.index(name) if not is_follower and self.schema.by_name[name].is_number else None
 
     def switches(self, column: int) -> Floats:
         """A category's cost from each level, or an unseen one, to each level."""
@@ -81,94 +201,7 @@ class ActionSet:
 
 
 def build_action_set(settings: Settings, train: Rows) -> ActionSet:
-    schema = train.schema
-    for column in schema.columns:
-        if member := next((name for name in column.members if name in settings.actions), None):
-            raise InputError(f"actions: {member!r} is in the one-hot group {column.name!r}; name the group instead")
-    if derived := next((name for name in settings.rules.derived if name in settings.actions), None):
-        raise InputError(f"actions: {derived!r} is derived, so it changes only through its formula")
-    positions = sorted(schema.position(name, "actions") for name in settings.actions)
-    columns = [schema.columns[position] for position in positions]
-    hardness = comparison_weights([each.name for each in columns], settings.comparisons) if settings.comparisons else {}
+    """Moves to `building`."""
+    from recourse_core.actions import building
 
-    actions = []
-    rates = []
-    switches = []
-    knots = []
-    ranks = {}
-    for position, column in zip(positions, columns, strict=True):
-        action = settings.actions[column.name]
-        action = action.model_copy(update={"weight": action.weight * hardness.get(column.name, 1.0)})
-        rate = 0.0
-        curve = np.empty((2, 0))
-        costs = np.empty(0)
-        if column.is_number:
-            action = _number_defaults(action, column)
-            rate, curve = _number_price(settings.cost, column, train.values[:, position])
-        else:
-            action = _category_defaults(action, column, train.source)
-            codes = [column.code(level) for level in action.order or action.values or ()]
-            if action.order:
-                ranks[column.name] = np.full(len(column.levels), np.nan)
-                ranks[column.name][codes] = np.arange(len(codes))
-            allowed = np.isin(np.arange(len(column.levels)), codes)
-            costs = switch_costs(allowed, ranks.get(column.name), action.direction, action.max_change).ravel()
-        actions.append(action)
-        rates.append(rate * action.weight)
-        switches.append(costs * action.weight)
-        knots.append(curve * [[1], [action.weight]])
-
-    prices = CostTable(
-        step=np.array([action.step or 0.0 for action in actions], dtype=float),
-        rate=np.array(rates, dtype=float),
-        levels=np.array([len(column.levels) for column in columns], dtype=np.int64),
-        first_switch=np.cumsum([0, *map(len, switches)]),
-        switches=np.concatenate([np.empty(0), *switches]),
-        first_knot=np.cumsum([0, *(curve.shape[1] for curve in knots)]),
-        knots=np.ascontiguousarray(np.concatenate([np.empty((2, 0)), *knots], axis=1)),
-    )
-    rules = joint_rules(settings.rules, train, ranks)
-    max_changes = min(settings.rules.max_changes or len(columns), len(columns))
-    return ActionSet(schema, np.array(positions, dtype=np.int64), tuple(actions), prices, rules, max_changes)
-
-
-def _number_defaults(action: Action, column: Column) -> Action:
-    # Past 2**53, floats are further apart than 1.
-    whole_step = max(1.0, 4 * float(np.spacing(max(abs(column.low), abs(column.high)))))
-    step = action.step or (whole_step if column.whole else None)
-    if step and action.max_change and action.max_change < step:
-        raise InputError(f"actions.{column.name}: max_change {action.max_change:g} is less than one step of {step:g}")
-    # A stated limit beyond the whole training range leaves the other limit no room but itself.
-    low = min(column.low, np.inf if action.max is None else action.max) if action.min is None else action.min
-    high = max(column.high, low) if action.max is None else action.max
-    return action.model_copy(update={"min": low, "max": high, "step": step})
-
-
-def _number_price(cost: str, column: Column, values: Floats) -> tuple[float, Floats]:
-    if cost == "percentile":
-        return 1 / (column.high - column.low or column.spread), percentile_knots(values)
-    return 1 / (median_deviation(values, column) if cost == "mad" else column.spread), np.empty((2, 0))
-
-
-def _category_defaults(action: Action, column: Column, train: pd.DataFrame) -> Action:
-    where = f"actions.{column.name}"
-    if not column.levels:
-        raise InputError(f"{where}: it is neither a number nor a category of at most {MAX_LEVELS:,} levels")
-    if (action.min, action.max, action.step) != (None, None, None):
-        raise InputError(
-            f"{where}: min, max and step are for numbers, and this is a category with levels such as "
-            f"{column.levels[0]!r} and {column.levels[-1]!r}"
-        )
-    for level in action.order or action.values or ():
-        if column.code(level) == len(column.levels):
-            raise InputError(f"{where}: `train` has no level {level!r}{suggestion(str(level), column.levels)}")
-    if action.order:
-        return action
-    listed = sorted(column.code(level) for level in action.values or column.levels)
-    levels = [column.levels[code] for code in listed]
-    is_ordered = not column.members and getattr(train[column.name].dtype, "ordered", False)
-    if action.direction == "any" and action.max_change is None and (action.values or not is_ordered):
-        return action.model_copy(update={"values": levels})
-    if is_ordered or not any(isinstance(level, str) for level in levels):
-        return action.model_copy(update={"order": levels, "values": None})
-    raise InputError(f"{where}: direction and max_change need the levels' `order`")
+    return building.build_action_set(settings, train)

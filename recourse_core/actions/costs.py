@@ -12,7 +12,12 @@ from recourse_core.errors import InputError
 from recourse_core.job import Comparison
 from recourse_core.job.files import suggestion
 
+# One at each whole percentile, from 0 to 100.
 PERCENTILE_KNOTS = 101
+# Halving this often finds a move's end to a sixteen-millionth of its length.
+BISECTIONS = 24
+# Newton's method settles in a few steps. This only guarantees an end.
+MAX_NEWTON_STEPS = 200
 
 
 class CostTable(NamedTuple):
@@ -25,9 +30,11 @@ class CostTable(NamedTuple):
     levels: Ints
     """0 for a number."""
     first_switch: Ints
+    """Where each column's part of `switches` starts, with the total at the end."""
     switches: Floats
     """For each category, the cost from each level, or an unseen one, to each level. Infinite if not allowed."""
     first_knot: Ints
+    """Where each column's part of `knots` starts, with the total at the end."""
     knots: Floats
     """Values and their cumulative costs, in two rows, for numbers whose cost is not proportional to the move."""
 
@@ -52,25 +59,75 @@ def move_cost(knots: Floats, first: int, end: int, rate: float, start: float, va
     return abs(_curve_at(knots, first, end, rate, value) - _curve_at(knots, first, end, rate, start))
 
 
+@helper
+def reach(knots: Floats, first: int, end: int, rate: float, factual: float, far: float, budget: float) -> float:
+    """How far toward `far` a number can move at a cost of at most `budget`."""
+    if first == end:
+        return factual + np.copysign(min(abs(far - factual), max(budget, 0.0) / rate), far - factual)
+    if move_cost(knots, first, end, rate, factual, far) <= budget:
+        return far
+    near = factual
+    for _ in range(BISECTIONS):
+        middle = (near + far) / 2
+        if move_cost(knots, first, end, rate, factual, middle) > budget:
+            far = middle
+        else:
+            near = middle
+    return near
+
+
 @kernel
-def column_costs(cost_table: CostTable, owns: Floats, indices: Ints, points: Floats) -> Floats:
-    _, rate, levels, first_switch, switches, first_knot, knots = cost_table
+def column_costs(cost_table: CostTable, factual: Floats, indices: Ints, points: Floats) -> Floats:
+    """What each column of each point costs the person that `indices` names."""
+    rate = cost_table.rate
+    levels = cost_table.levels
+    first_switch = cost_table.first_switch
+    switches = cost_table.switches
+    first_knot = cost_table.first_knot
+    knots = cost_table.knots
     costs = np.zeros(points.shape)
     for row in range(len(indices)):
         for column in range(points.shape[1]):
-            factual = owns[indices[row], column]
+            own = factual[indices[row], column]
             value = points[row, column]
-            if value == factual or factual != factual:
+            if value == own or np.isnan(own):
                 continue
             if levels[column]:
                 is_level = 0 <= value < levels[column]
-                at = first_switch[column] + int(factual) * levels[column]
+                at = first_switch[column] + int(own) * levels[column]
                 costs[row, column] = switches[at + int(value)] if is_level else np.inf
             else:
                 costs[row, column] = move_cost(
-                    knots, first_knot[column], first_knot[column + 1], rate[column], factual, value
+                    knots, first_knot[column], first_knot[column + 1], rate[column], own, value
                 )
     return costs
+
+
+@kernel
+def longest_strides(cost_table: CostTable, points: Floats, others: Floats) -> Floats:
+    """For each pair of points, the cost of the column in which they differ most."""
+    rate = cost_table.rate
+    levels = cost_table.levels
+    first_switch = cost_table.first_switch
+    switches = cost_table.switches
+    strides = np.zeros(len(points))
+    for row in range(len(points)):
+        for column in range(points.shape[1]):
+            one = points[row, column]
+            other = others[row, column]
+            size = levels[column]
+            if one == other or np.isnan(one):
+                continue
+            stride = rate[column] * abs(one - other)
+            if size:
+                # The cheaper way between two levels. The highest code may be an unseen level, which nobody moves to.
+                higher = int(max(one, other))
+                lower = int(min(one, other))
+                stride = switches[first_switch[column] + higher * size + lower]
+                if higher < size:
+                    stride = min(stride, switches[first_switch[column] + lower * size + higher])
+            strides[row] = max(strides[row], stride)
+    return strides
 
 
 @kernel
@@ -108,7 +165,7 @@ def switch_costs(allowed: Bools, ranks: Floats | None, direction: str, max_chang
     costs = np.ones((count + 1, count))
     if ranks is not None:
         passed = ranks[None, :] - np.append(ranks, np.nan)[:, None]
-        is_legal = {"up": passed > 0, "down": passed < 0, "any": passed == passed}[direction]
+        is_legal = {"up": passed > 0, "down": passed < 0, "any": ~np.isnan(passed)}[direction]
         costs = np.where(is_legal & (np.abs(passed) <= (max_change or np.inf)), np.abs(passed), np.inf)
     costs[:, ~allowed] = np.inf
     costs[np.arange(count), np.arange(count)] = 0
@@ -130,8 +187,8 @@ def comparison_weights(columns: Sequence[str], comparisons: Sequence[Comparison]
             raise InputError(f"comparisons: {answer.harder!r} is compared with itself")
         wins[columns.index(answer.harder), columns.index(answer.easier)] += answer.count
     games = wins + wins.T
-    skill = np.zeros(len(columns))
-    for _ in range(200):
+    skill = np.zeros(len(columns))  # the strengths' logarithms, fitted by Newton's method
+    for _ in range(MAX_NEWTON_STEPS):
         beats = 1 / (1 + np.exp(skill[None, :] - skill[:, None]))
         beats_average = 1 / (1 + np.exp(-skill))
         slope = wins.sum(axis=1) + 0.5 - (games * beats).sum(axis=1) - beats_average

@@ -1,28 +1,29 @@
-"""Arithmetic on columns, for derived columns and inequalities. Parsed, never executed."""
+"""Formulas and conditions on columns, as trees that can be evaluated, bounded and stored. `parsing` builds them."""
 
-import ast
-import re
-import sys
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from functools import reduce
+from dataclasses import dataclass, replace
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
 
 from recourse_core.arrays import Floats
-from recourse_core.errors import InputError
 
-MAX_DEPTH = 200
+Columns = Mapping[str, Floats]
+"""Encoded values by name: a number is itself, a level is its code, and a missing value is NaN."""
 
-_OPERATORS: dict[type, Callable[..., Any]] = {
-    ast.Add: np.add,
-    ast.Sub: np.subtract,
-    ast.Mult: np.multiply,
-    ast.Div: np.divide,
-    ast.Pow: np.power,
+# `a <= b` forgives this share of the two sides, so that 0.1 + 0.2 <= 0.3 holds.
+ROUNDING = 1e-14
+
+ARITHMETIC: dict[str, Callable[..., Any]] = {
+    "neg": np.negative,
+    "+": np.add,
+    "-": np.subtract,
+    "*": np.multiply,
+    "/": np.divide,
+    "**": np.power,
 }
-_OF_ONE: dict[str, Callable[..., Any]] = {
+FUNCTIONS_OF_ONE: dict[str, Callable[..., Any]] = {
     "abs": np.abs,
     "sqrt": np.sqrt,
     "log": np.log,
@@ -31,109 +32,111 @@ _OF_ONE: dict[str, Callable[..., Any]] = {
     "floor": np.floor,
     "ceil": np.ceil,
 }
-_OF_MANY: dict[str, Callable[..., Any]] = {"min": np.minimum, "max": np.maximum}
+FUNCTIONS_OF_MANY: dict[str, Callable[..., Any]] = {"min": np.minimum, "max": np.maximum}
+_OPPOSITES = {"and": "or", "or": "and", "<=": "<", "<": "<=", "missing": "present", "present": "missing"}
 
 
 @dataclass(frozen=True)
 class Expression:
-    """A function of columns."""
+    """One node of a formula. A condition gives 1 for true, 0 for false and NaN where a missing value leaves it open.
 
-    evaluate: Callable[[Mapping[str, Floats]], Any]
-    columns: frozenset[str]
-    is_linear: bool
+    The operators, besides those of the three tables above:
 
-    def __call__(self, values: Mapping[str, Floats]) -> Floats:
+    - `number` and `column`.
+    - `lookup`: the entry of `table` for a category's level. It stands for a rank, and for a test of levels.
+    - `if`: a condition, the value where it holds and the value where it does not.
+    - `<=`, `<`, `and`, `or`, and `missing` and `present` of a column. Other conditions are rewritten as these.
+    """
+
+    operator: str
+    operands: tuple["Expression", ...] = ()
+    number: float = 0.0
+    column: str = ""
+    table: tuple[float, ...] = ()
+    """One entry for each level, and a last one for a level that `train` does not have."""
+
+    @cached_property
+    def columns(self) -> frozenset[str]:
+        """The columns that it reads."""
+        return frozenset([self.column] if self.column else []).union(*(each.columns for each in self.operands))
+
+    @cached_property
+    def size(self) -> int:
+        """The number of nodes."""
+        return 1 + sum(each.size for each in self.operands)
+
+    @cached_property
+    def is_linear(self) -> bool:
+        """Whether it is a sum of multiples of numbers and of lookups."""
+        if not self.columns or self.operator in ("column", "lookup"):
+            return True
+        if self.operator == "*":
+            keeps_linear = not all(each.columns for each in self.operands)
+        elif self.operator == "/":
+            keeps_linear = not self.operands[1].columns
+        else:
+            keeps_linear = self.operator in ("+", "-", "neg")
+        return keeps_linear and all(each.is_linear for each in self.operands)
+
+    def __call__(self, values: Columns) -> Floats:
+        """Its value in each row; a single value if it reads no column."""
         with np.errstate(all="ignore"):
-            return np.asarray(self.evaluate(values), dtype=float)
+            return np.asarray(_evaluate(self, values), dtype=float)
+
+    def negated(self) -> "Expression":
+        """The opposite of a condition."""
+        if self.operator == "lookup":
+            return replace(self, table=tuple(1 - entry for entry in self.table))
+        if self.operator == "number":
+            return constant(1 - self.number)
+        is_comparison = self.operator in ("<=", "<")
+        operands = self.operands[::-1] if is_comparison else tuple([each.negated() for each in self.operands])
+        return replace(self, operator=_OPPOSITES[self.operator], operands=operands)
+
+    def conjuncts(self) -> list["Expression"]:
+        """The conditions that must all hold for this one to."""
+        if self.operator != "and":
+            return [self]
+        return [part for each in self.operands for part in each.conjuncts()]
 
 
-@dataclass(frozen=True)
-class Inequality:
-    """`smaller <= larger`, or `<` if strict."""
-
-    text: str
-    smaller: Expression
-    larger: Expression
-    is_strict: bool
+def constant(number: float) -> Expression:
+    return Expression("number", number=number)
 
 
-def parse_formula(text: str, where: str) -> Expression:
-    tree, quoted = _parse(text, where)
-    return _compile(tree, quoted, where)
+def look_up(table: Floats | tuple[float, ...], codes: Floats) -> Floats:
+    """The entry for each code, and NaN for a missing one."""
+    return np.append(table, np.nan)[np.nan_to_num(codes, nan=-1).astype(int)]
 
 
-def parse_inequalities(text: str, where: str) -> list[Inequality]:
-    """One inequality for each comparison in `text`, which may chain them."""
-    tree, quoted = _parse(text, where)
-    if not isinstance(tree, ast.Compare) or not all(
-        isinstance(op, ast.Lt | ast.LtE | ast.Gt | ast.GtE) for op in tree.ops
-    ):
-        raise InputError(f"{where}: {text!r} must compare with <=, <, >= or >")
-    sides = [_compile(side, quoted, where) for side in (tree.left, *tree.comparators)]
-    found = []
-    for left, op, right in zip(sides, tree.ops, sides[1:], strict=False):
-        smaller, larger = (left, right) if isinstance(op, ast.Lt | ast.LtE) else (right, left)
-        found.append(Inequality(text, smaller, larger, isinstance(op, ast.Lt | ast.Gt)))
-    return found
+def is_at_most(smaller: Floats, larger: Floats) -> Any:
+    """`smaller <= larger`, but for rounding."""
+    rounding = ROUNDING * (np.abs(smaller) + np.abs(larger))
+    return (smaller <= larger) | ((smaller - larger <= rounding) & (rounding < np.inf))
 
 
-def _parse(text: str, where: str) -> tuple[ast.expr, dict[str, str]]:
-    quoted: dict[str, str] = {}
-
-    def placeholder(match: re.Match[str]) -> str:
-        quoted[key := f"quoted__{len(quoted)}"] = match[1]
-        return key
-
-    too_deep = InputError(
-        f"{where}: a formula may chain or nest at most {MAX_DEPTH} operations; group a long sum in brackets"
-    )
-    try:
-        tree = ast.parse(re.sub(r"`([^`]+)`", placeholder, text).strip(), mode="eval").body
-    except (SyntaxError, ValueError):
-        raise InputError(f"{where}: cannot read {text[:200]!r}; put names with spaces in `backticks`") from None
-    except (RecursionError, MemoryError):  # how Python's parser gives up
-        raise too_deep from None
-    if _depth(tree) > MAX_DEPTH:
-        raise too_deep
-    return tree, quoted
-
-
-def _depth(tree: ast.expr) -> int:
-    """The longest chain of operations, counted without recursion."""
-    depth = -1
-    level = [tree]
-    while level:
-        level = [child for node in level for child in ast.iter_child_nodes(node) if isinstance(child, ast.expr)]
-        depth += 1
-    return depth
-
-
-def _compile(node: ast.expr, quoted: Mapping[str, str], where: str) -> Expression:
-    def applied(function: Callable[..., Any], parts: list[Expression], is_linear: bool) -> Expression:
-        columns = frozenset().union(*(part.columns for part in parts))
-        is_linear = not columns or (is_linear and all(part.is_linear for part in parts))
-        return Expression(lambda values: function(*(part.evaluate(values) for part in parts)), columns, is_linear)
-
-    match node:
-        case ast.Constant(value=int() | float() as number) if number <= sys.float_info.max:
-            return Expression(lambda _: float(number), frozenset(), True)
-        case ast.Name(id=name):
-            column = quoted.get(name, name)
-            return Expression(lambda values: values[column], frozenset([column]), True)
-        case ast.UnaryOp(op=ast.USub(), operand=operand):
-            return applied(np.negative, [_compile(operand, quoted, where)], True)
-        case ast.BinOp(left=left, op=op, right=right) if type(op) in _OPERATORS:
-            first = _compile(left, quoted, where)
-            second = _compile(right, quoted, where)
-            scales = isinstance(op, ast.Mult | ast.Div) and not second.columns
-            is_linear = isinstance(op, ast.Add | ast.Sub) or scales or (isinstance(op, ast.Mult) and not first.columns)
-            return applied(_OPERATORS[type(op)], [first, second], is_linear)
-        case ast.Call(func=ast.Name(id=name), args=[argument], keywords=[]) if name in _OF_ONE:
-            return applied(_OF_ONE[name], [_compile(argument, quoted, where)], False)
-        case ast.Call(func=ast.Name(id=name), args=[_, _, *_] as arguments, keywords=[]) if name in _OF_MANY:
-            parts = [_compile(argument, quoted, where) for argument in arguments]
-            return applied(lambda *values: reduce(_OF_MANY[name], values), parts, False)
-    allowed = ", ".join([*_OF_MANY, *_OF_ONE])
-    raise InputError(
-        f"{where}: {ast.unparse(node)[:200]!r} is not allowed; use columns, numbers, + - * / **, {allowed}"
-    )
+def _evaluate(node: Expression, values: Columns) -> Any:
+    parts = [_evaluate(each, values) for each in node.operands]
+    match node.operator:
+        case "number":
+            return np.float64(node.number)
+        case "column":
+            return values[node.column]
+        case "lookup":
+            return look_up(node.table, values[node.column])
+        case "missing" | "present":
+            return (np.isnan(values[node.column]) == (node.operator == "missing")).astype(float)
+        case "<=" | "<":
+            smaller, larger = parts
+            holds = is_at_most(smaller, larger) if node.operator == "<=" else ~is_at_most(larger, smaller)
+            return np.where(np.isnan(smaller) | np.isnan(larger), np.nan, holds)
+        case "and":  # one false part settles it, even if another is open
+            return np.where(reduce(np.fmin, parts) == 0, 0.0, reduce(np.minimum, parts))
+        case "or":
+            return np.where(reduce(np.fmax, parts) == 1, 1.0, reduce(np.maximum, parts))
+        case "if":
+            condition, then, otherwise = parts
+            return np.where(condition == 1, then, np.where(condition == 0, otherwise, np.nan))
+        case "min" | "max":
+            return reduce(FUNCTIONS_OF_MANY[node.operator], parts)
+    return (ARITHMETIC.get(node.operator) or FUNCTIONS_OF_ONE[node.operator])(*parts)

@@ -1,53 +1,77 @@
-"""The action space as it applies to a batch of people."""
+"""The action set as it applies to a batch of people."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
 from recourse_core.actions.action_set import ActionSet
-from recourse_core.actions.costs import CostTable, column_costs, move_cost, total_costs
+from recourse_core.actions.constraints import Constraints, constraints_for, policy_limits
+from recourse_core.actions.costs import column_costs, longest_strides, total_costs
+from recourse_core.actions.costs import reach as reach
+from recourse_core.actions.expressions import Columns
+from recourse_core.actions.followers import FollowerForms, column_ranges, follower_forms
+from recourse_core.actions.grid import STEP_SLACK as STEP_SLACK
+from recourse_core.actions.grid import narrow, nearest_allowed, snap_points
+from recourse_core.actions.grid import stepped as stepped
+from recourse_core.actions.intervals import interval
+from recourse_core.actions.limits import Limits, fit_to_types, limits_for, ranges_on_grid
 from recourse_core.arrays import Bools, Floats, Ints
-from recourse_core.compiled import helper, kernel
-from recourse_core.data.rows import Rows, differs, integer_limits
+from recourse_core.compiled import helper
+from recourse_core.data.precision import SINGLE_DUST, as_typed
+from recourse_core.data.rows import Rows, differs
 
-# A count of steps may be off a whole number by this much through rounding alone.
-STEP_SLACK = 1e-9
+# Sums of steps and shifts may miss an allowed value, or pass a limit, by this share of it through rounding alone.
+ROUNDING = 1e-12
 
 
 @dataclass(frozen=True)
 class RowBounds:
-    """Each person's own point, and the ends of their range in each column, which lie on their grid of steps.
+    """What each person may do. The arrays have a row for each person and a column for each changeable column.
 
-    A column is frozen for a person where `low == high`. A free category spans all its codes, and its prices say
-    which of them are allowed.
+    A number may stay at `factual`, or take a value of its grid (see `grid`) from `above` to `high` or from `below` to
+    `low`. A free category spans all its codes, and the cost table says which of them are allowed. A column is frozen
+    where `low == high`. Rules, the policy and codes only take points away, and `allows` has the last word.
     """
 
     action_set: ActionSet
     rows: Rows
     factual: Floats
+    """Each person's own point. It always lies between `low` and `high`."""
     low: Floats
     high: Floats
-    singles: list[int]
-    """The numbers that the table holds in single precision."""
+    below: Floats
+    """The nearest value under their own that advice may ask for. Under `low`, it means that there is none."""
+    above: Floats
+    must_change: Bools
+    """Where the policy does not let a number stay. Only one direction is then open, or none."""
 
     def __len__(self) -> int:
         return len(self.factual)
 
+    @cached_property
+    def singles(self) -> list[int]:
+        """The changeable numbers that the table holds in single precision."""
+        return [at for at, name in enumerate(self.action_set.names) if name in self.rows.singles]
+
     def take(self, indices: Ints | slice) -> "RowBounds":
-        return RowBounds(
-            self.action_set,
-            self.rows.take(indices),
-            self.factual[indices],
-            self.low[indices],
-            self.high[indices],
-            self.singles,
-        )
+        arrays = (self.factual, self.low, self.high, self.below, self.above, self.must_change)
+        return RowBounds(self.action_set, self.rows.take(indices), *(array[indices] for array in arrays))
 
     def without(self, frozen: Bools) -> "RowBounds":
+        """With these columns, or these cells, frozen."""
         return replace(
             self, low=np.where(frozen, self.factual, self.low), high=np.where(frozen, self.factual, self.high)
         )
+
+    def standing_at(self, points: Floats) -> "RowBounds":
+        """These people as if they had applied from `points`, still within the limits that they have now."""
+        everyone = np.arange(len(self))
+        rows = self.rows.moved(everyone, self.action_set.touched, self.complete(everyone, points)[0])
+        there = row_bounds_for(self.action_set, rows)
+        low = np.minimum(np.maximum(there.low, self.low), there.factual)
+        return replace(there, low=low, high=np.maximum(np.minimum(there.high, self.high), there.factual))
 
     def cost(self, indices: Ints, points: Floats) -> Floats:
         """Infinite for a switch that is not allowed, or for too many changes."""
@@ -56,33 +80,68 @@ class RowBounds:
     def column_costs(self, indices: Ints, points: Floats) -> Floats:
         return column_costs(self.action_set.cost_table, self.factual, indices, points)
 
+    def changed(self, indices: Ints, points: Floats) -> Bools:
+        return differs(points, self.factual[indices])
+
+    def longest_stride(self, points: Floats, others: Floats) -> Floats:
+        """The largest difference between two points in any one column, in cost."""
+        return longest_strides(self.action_set.cost_table, points, others)
+
     def snap(self, indices: Ints, points: Floats, outward: bool = True) -> Floats:
-        """The points within each person's limits and on their steps, rounded away from their own value or toward it."""
-        return _snap(self.action_set.cost_table.step, self.factual, self.low, self.high, indices, points, outward)
+        """The points at values that each column allows, rounded away from the person's own value or toward it."""
+        snapped = self._on_grid(indices, points, outward)
+        steps = self.action_set.cost_table.step
+        for at, holes in enumerate(self.action_set.holes):
+            # Steps over the codes in the direction of rounding, and back again where that runs into a limit.
+            for way in [1.0 if outward else -1.0] * len(holes) + [-1.0] * len(holes):
+                moves = snapped[:, at] - self.factual[indices, at]
+                is_code = np.isin(snapped[:, at], holes) & (moves != 0)
+                if is_code.any():
+                    snapped[is_code, at] += way * np.sign(moves[is_code]) * steps[at]
+                    snapped[is_code] = self._on_grid(indices[is_code], snapped[is_code], outward=False)
+        return snapped
+
+    def _on_grid(self, indices: Ints, points: Floats, outward: bool) -> Floats:
+        arrays = (self.factual, self.low, self.high, self.below, self.above, self.must_change)
+        return snap_points(self.action_set.cost_table.step, *arrays, indices, points, outward)
+
+    def allows(self, indices: Ints, points: Floats) -> Bools:
+        """Whether each point is in the action set: on the grid, within the limits, and keeping rules and policy."""
+        tolerance = np.full(points.shape[1], ROUNDING)
+        tolerance[self.singles] = SINGLE_DUST
+        slack = tolerance * (np.abs(points) + np.abs(self.factual[indices]))
+        misses = np.abs(self.snap(indices, points) - points) > slack
+        if misses.any():
+            misses &= np.abs(self.snap(indices, points, outward=False) - points) > slack
+        return ~misses.any(axis=1) & np.isfinite(self.cost(indices, points)) & self.complete(indices, points)[1]
 
     def complete(self, indices: Ints, points: Floats) -> tuple[Floats, Bools]:
-        """The values of `action_set.touched` once dependent columns have moved, and whether they keep the rules."""
+        """The values of `action_set.touched` once followers have moved, and whether they keep rules and policy."""
         action_set = self.action_set
-        rules = self.action_set.rules
-        if not rules.reads:
-            return points, np.ones(len(indices), dtype=bool)
-        positions = action_set.schema.positions
+        keeps = np.ones(len(indices), dtype=bool)
+        for at, holes in enumerate(action_set.holes):
+            if len(holes):
+                keeps &= ~np.isin(points[:, at], holes) | (points[:, at] == self.factual[indices, at])
+        if not action_set.reads:
+            return points, keeps
         before, after = self._before_and_after(indices, points)
-        keeps = np.ones(len(indices), dtype=bool) & rules.hold(before, after)
+        keeps &= action_set.rules.hold(before, after)
+        for rule in action_set.policy_rules:
+            keeps &= rule.condition(after) == 1
         full = np.empty((len(indices), len(action_set.touched)))
         full[:, : points.shape[1]] = points
-        for follower in rules.followers:
-            at = list(action_set.touched).index(positions[follower.name])
+        for follower in action_set.rules.followers:
+            position = action_set.schema.positions[follower.name]
+            at = action_set.touched.tolist().index(position)
             value = after[follower.name]
             keeps &= ~np.isinf(value)
             if at < len(action_set.columns):
                 # A column that advice may also change keeps its own limits when it is dragged.
-                lowest, highest, down, up = action_set.bounds[:, at]
-                factual = before[follower.name]
-                slack = 1e-12 * (np.abs(value) + np.abs(before[follower.name]))
-                keeps &= ~(value + slack < np.maximum(np.minimum(lowest, factual), factual - down))
-                keeps &= ~(value - slack > np.minimum(np.maximum(highest, factual), factual + up))
-            full[:, at] = np.where(np.isinf(value), before[follower.name], value)
+                slack = (SINGLE_DUST if at in self.singles else ROUNDING) * (abs(value) + abs(before[follower.name]))
+                keeps &= ~(value + slack < self._limits.lowest[indices, at])
+                keeps &= ~(value - slack > self._limits.highest[indices, at])
+            stays = np.isinf(value) | (value == before[follower.name])
+            full[:, at] = np.where(stays, self.rows.values[indices, position], value)
         return full, keeps
 
     def frame(self, indices: Ints, points: Floats) -> pd.DataFrame:
@@ -90,7 +149,7 @@ class RowBounds:
         return self.rows.changed(indices, self.action_set.touched, self.complete(indices, points)[0])
 
     def excess(self, indices: Ints, points: Floats) -> Floats:
-        """By how much each point breaks each inequality: at most 0 where it holds."""
+        """By how much each point breaks each inequality of `require`: at most 0 where it holds."""
         after = self._before_and_after(indices, points)[1]
         sides = [
             rule.smaller(after) - rule.larger(after) + np.zeros(len(indices))
@@ -98,147 +157,78 @@ class RowBounds:
         ]
         return np.array(sides).reshape(-1, len(indices)).T
 
-    def _before_and_after(self, indices: Ints, points: Floats) -> tuple[dict[str, Floats], dict[str, Floats]]:
+    def constraints(self) -> Constraints:
+        """`require` and `policy` as linear constraints on each person's changes."""
+        return constraints_for(self)
+
+    def follower_forms(self) -> FollowerForms:
+        """Derived and linked columns as ratios of linear forms."""
+        return follower_forms(self)
+
+    def touched_ranges(self, indices: Ints, low: Floats, high: Floats) -> tuple[Floats, Floats]:
+        """Bounds on `action_set.touched` over boxes of points. They hold for any formula, but need not be tight."""
         action_set = self.action_set
-        rules = self.action_set.rules
-        positions = self.action_set.schema.positions
-        before = {name: rules.as_number(name, self.rows.values[indices, positions[name]]) for name in rules.reads}
-        chosen = {
-            name: rules.as_number(name, points[:, at]) for at, name in enumerate(action_set.names) if name in before
-        }
-        return before, rules.follow(before, before | chosen)
+        lows, highs = column_ranges(action_set, self._inputs_of(indices), low, high)
+        names = [action_set.schema.columns[position].name for position in action_set.touched]
+        shape = (len(names), len(indices))
+        return np.reshape([lows[name] for name in names], shape).T, np.reshape([highs[name] for name in names], shape).T
 
-    def longest_stride(self, points: Floats, others: Floats) -> Floats:
-        """The largest difference between two points in any one column, in cost."""
-        return _longest_stride(self.action_set.cost_table, points, others)
+    @cached_property
+    def is_barred(self) -> Bools:
+        """For whom it is plain, without a search, that no allowed change meets the policy."""
+        action_set = self.action_set
+        is_barred = (self.must_change & (self.low == self.high)).any(axis=1)
+        is_barred |= self.must_change.sum(axis=1) > action_set.max_changes
+        if not action_set.policy_rules:
+            return is_barred
+        low = self._as_rules_read(self.low)
+        lows, highs = column_ranges(action_set, self.rule_inputs, low, self._as_rules_read(self.high))
+        for part in (part for rule in action_set.policy_rules for part in rule.condition.conjuncts()):
+            can_move = action_set.columns_behind(part.columns)
+            is_barred |= (interval(part, lows, highs)[1] if can_move else part(self.rule_inputs)) != 1
+        return is_barred
 
-    def changed(self, indices: Ints, points: Floats) -> Bools:
-        return differs(points, self.factual[indices])
+    @cached_property
+    def rule_inputs(self) -> Columns:
+        """Today's values of the columns that rules and the policy read, whether the model reads them or not."""
+        return {name: self.rows.as_typed(name) for name in self.action_set.reads}
+
+    @cached_property
+    def _limits(self) -> Limits:
+        return limits_for(self.action_set, self.rows, self.factual)
+
+    def _inputs_of(self, indices: Ints) -> Columns:
+        return {name: values[indices] for name, values in self.rule_inputs.items()}
+
+    def _as_rules_read(self, points: Floats) -> Floats:
+        if self.singles:
+            points = points.copy()
+            points[:, self.singles] = as_typed(points[:, self.singles])
+        return points
+
+    def _before_and_after(self, indices: Ints, points: Floats) -> tuple[Columns, Columns]:
+        before = self._inputs_of(indices)
+        columns = zip(self.action_set.names, self._as_rules_read(points).T, strict=True)
+        chosen = {name: values for name, values in columns if name in before}
+        return before, self.action_set.rules.follow(before, {**before, **chosen})
 
 
 def row_bounds_for(action_set: ActionSet, rows: Rows) -> RowBounds:
-    bounds = action_set.bounds.copy()
-    singles = []
-    types = dict(zip(rows.source.columns.tolist(), rows.source.dtypes.tolist(), strict=True))
-    limits = np.repeat([[-np.inf], [np.inf]], len(action_set.columns), axis=1)
-    for at, name in enumerate(action_set.names):
-        if action_set.cost_table.levels[at]:
-            continue
-        if (dtype := types[name]).kind == "f" and dtype.itemsize == 4:
-            singles.append(at)
-        elif dtype.kind in "iu" and action_set.cost_table.step[at] and action_set.cost_table.step[at] % 1 == 0:
-            limits[:, at] = integer_limits(dtype)
-    bounds[:2] = np.clip(bounds[:2], *limits)
+    """The action set, worked out for these people."""
+    table = action_set.cost_table
     factual = rows.values.take(action_set.columns, axis=1)
-    return RowBounds(
-        action_set,
-        rows,
-        factual,
-        *_ranges(action_set.cost_table.step, action_set.cost_table.levels, bounds, factual),
-        singles,
-    )
-
-
-@helper
-def stepped(factual: float, steps: float, step: float) -> float:
-    """`own + steps * step`, without the rounding dust that would make 0.4 - 0.11 into 0.29000000000000004."""
-    value = factual + steps * step
-    if steps == 0 or (step == np.floor(step) and factual == np.floor(factual)):
-        return value
-    scale = 10.0 ** (13 - np.floor(np.log10(max(abs(factual), abs(value), step))))
-    return np.rint(value * scale) / scale if 1 <= scale <= 1e22 else value
-
-
-@kernel
-def _ranges(step: Floats, levels: Ints, bounds: Floats, factual: Floats) -> tuple[Floats, Floats]:
-    low = factual.copy()
-    high = factual.copy()
-    for row in range(factual.shape[0]):
-        for column in range(factual.shape[1]):
-            value = factual[row, column]
-            size = step[column]
-            if value != value:
-                continue
-            if levels[column]:
-                low[row, column] = 0
-                high[row, column] = max(levels[column] - 1, value)
-                continue
-            # Someone outside the limits may stay, or move toward them.
-            lowest = max(min(bounds[0, column], value), value - bounds[2, column])
-            highest = min(max(bounds[1, column], value), value + bounds[3, column])
-            if size == 1 and value == np.floor(value):
-                lowest = np.ceil(lowest)
-                highest = np.floor(highest)
-            elif size:
-                lowest = stepped(value, -np.floor((value - lowest) / size + STEP_SLACK), size)
-                highest = stepped(value, np.floor((highest - value) / size + STEP_SLACK), size)
-            low[row, column] = lowest
-            high[row, column] = highest
-    return low, high
+    limits = limits_for(action_set, rows, factual)
+    fit_to_types(action_set, rows, limits)
+    ranges = ranges_on_grid(table.step, table.levels, action_set.is_round, factual, limits)
+    bounds = RowBounds(action_set, rows, factual, *ranges, must_change=np.zeros(factual.shape, dtype=bool))
+    for at, least, most in policy_limits(bounds):
+        narrow(table.step[at], at, least, most, factual, *ranges, bounds.must_change)
+    return bounds
 
 
 @helper
 def snapped(factual: float, value: float, step: float, outward: bool) -> float:
-    """`value` on the grid of steps from `own`, rounded away from it or toward it."""
-    if not step:
-        return value
-    count = abs(value - factual) / step
-    slack = STEP_SLACK + 1e-13 * min(abs(factual) / step, 1e10)
-    count = np.ceil(count - slack) if outward else np.floor(count + slack)
-    return stepped(factual, count if value > factual else -count, step)
-
-
-@kernel
-def _snap(
-    step: Floats, factual: Floats, low: Floats, high: Floats, indices: Ints, points: Floats, outward: bool
-) -> Floats:
-    result = np.empty(points.shape)
-    for row in range(len(indices)):
-        person = indices[row]
-        for column in range(points.shape[1]):
-            start = factual[person, column]
-            value = points[row, column]
-            if value == start or value != value or start != start:
-                result[row, column] = start
-            else:
-                value = snapped(start, value, step[column], outward)
-                result[row, column] = min(max(value, low[person, column]), high[person, column])
-    return result
-
-
-@helper
-def reach(knots: Floats, first: int, end: int, rate: float, factual: float, far: float, budget: float) -> float:
-    """How far toward `far` a number can move at a cost of at most `budget`."""
-    if first == end:
-        return factual + np.copysign(min(abs(far - factual), max(budget, 0.0) / rate), far - factual)
-    if move_cost(knots, first, end, rate, factual, far) <= budget:
-        return far
-    near = factual
-    for _ in range(24):
-        middle = (near + far) / 2
-        near, far = (near, middle) if move_cost(knots, first, end, rate, factual, middle) > budget else (middle, far)
-    return near
-
-
-@kernel
-def _longest_stride(cost_table: CostTable, points: Floats, others: Floats) -> Floats:
-    rate = cost_table.rate
-    levels = cost_table.levels
-    first_switch = cost_table.first_switch
-    switches = cost_table.switches
-    strides = np.zeros(len(points))
-    for row in range(len(points)):
-        for column in range(points.shape[1]):
-            one = points[row, column]
-            other = others[row, column]
-            size = levels[column]
-            if one == other or one != one:
-                continue
-            stride = rate[column] * abs(one - other)
-            if size:
-                one, other = max(one, other), min(one, other)
-                stride = switches[first_switch[column] + int(one) * size + int(other)]
-                if one < size:
-                    stride = min(stride, switches[first_switch[column] + int(other) * size + int(one)])
-            strides[row] = max(strides[row], stride)
-    return strides
+    """`value` on the grid of steps from `factual`. `grid.nearest_allowed` replaces it."""
+    below = stepped(factual, -1.0, step) if step else factual
+    above = stepped(factual, 1.0, step) if step else factual
+    return nearest_allowed(value, factual, below, above, step, outward)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from recourse_core.actions.job_schema import formula_columns
 from recourse_core.data.expected import Expected
 from recourse_core.data.kinds import loosely
 from recourse_core.data.tables import read_chunks, read_table, written_levels
@@ -129,5 +130,7 @@ def job_names(settings: Settings) -> list[str]:
     names += [settings.sample_weight, *settings.actions, *rules.derived]
     names += [name for name in settings.reasons if name not in settings.policy]
     names += [name for link in rules.linked for name in (link.column, link.moves)]
+    names += [*settings.categories, *(settings.codes if isinstance(settings.codes, dict) else ())]
+    names += [name for _, name in formula_columns(settings)]
     names += [name for members in rules.one_hot.values() for name in members]
     return [name for name in dict.fromkeys(names) if name and name not in rules.one_hot]

@@ -2,23 +2,22 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import pandas as pd
 import yaml
 
-from recourse_core.data.kinds import FEW_LEVELS
+from recourse_core.data import guesses
+from recourse_core.data.dependent_levels import level_rules
+from recourse_core.data.precision import as_typed
+from recourse_core.data.schema import is_numeric
 from recourse_core.errors import InputError
 from recourse_core.job import Csv
 from recourse_core.job.files import suggestion
 
+# As many levels as fit on a line or two of the draft.
 LEVELS_SHOWN = 20
-_ID = re.compile(r"(?i:(^|[\s_-])(id|key|ref|reference|number|no|nr)$|^id[\s_-])|[a-z]I[Dd]$")
-_PROTECTED = re.compile(r"(^|[\s_-])(sex|gender|race|ethnicity|religion|nationality|disability)($|[\s_-])", re.I)
-_BAD_EVENT = re.compile(r"default|fraud|recid|churn|late|delinq|bad|reject|refus|denied|declin|risk|charge", re.I)
-_WANTED = re.compile(r"approve|accept|grant|good|pass|(fully |re)?paid|hired|admit|>", re.I)
-_DATE = r"\d{4}-\d\d-\d\d|\d\d?[./]\d\d?[./]\d{4}"
 
 
 class _OneLine(yaml.SafeDumper):
@@ -45,11 +44,20 @@ def draft_job(table: pd.DataFrame, place: str, target: str, favourable: str | No
     if target not in table:
         raise InputError(f"{place} has no column {target!r}{suggestion(target, table.columns)}")
     inputs = [name for name in table if name != target]
-    ids = [name for name in inputs if _is_id(name, table[name])]
-    unusable = {name: why for name in inputs if (why := "an id" if name in ids else _unusable(table[name]))}
-    usable = [name for name in inputs if name not in unusable]
-    groups = [name for name in usable if _PROTECTED.search(name) and table[name].nunique() <= LEVELS_SHOWN]
-    usable = [name for name in usable if name not in groups]
+    ids = [name for name in inputs if guesses.is_id(name, table[name])]
+    left_out = {name: why for name in inputs if (why := "an id" if name in ids else guesses.why_unusable(table[name]))}
+    protected = [name for name in inputs if name not in left_out and guesses.is_protected(name, table[name])]
+    left_out |= dict.fromkeys(protected, "it may be a protected characteristic")
+    groups = [name for name in protected if table[name].nunique() <= LEVELS_SHOWN]
+    usable = [name for name in inputs if name not in left_out]
+    labels = [name for name in usable if guesses.holds_labels(name, table[name])]
+    numbers = [name for name in usable if is_numeric(table[name]) and name not in labels]
+    codes = {name: found for name in numbers if (found := guesses.likely_codes(table[name]))}
+    offered = [name for name in usable if not guesses.is_unchangeable(name)]
+    actions = {
+        name: _number(table[name], codes.get(name, ())) if name in numbers else _levels(table[name]) for name in offered
+    }
+    categories = [name for name in usable if name not in numbers and table[name].nunique() <= LEVELS_SHOWN]
     reading = csv.model_dump(exclude_defaults=True)
     lines = [
         f"# A job for `recourse advise`, drafted from {len(table):,} rows. Paths are relative to this file.",
@@ -63,45 +71,65 @@ def draft_job(table: pd.DataFrame, place: str, target: str, favourable: str | No
         "",
         "model: logistic             # or mlp, boosted, or your own model file (then also give `applicants`)",
         "# threshold: 0.5            # accept from this P(favourable), in place of the model's own decision",
-        *_columns(usable, unusable),
-        f"groups: {_yaml(groups)}  # columns to report by; a model trained here leaves them out",
+        *_columns(usable, left_out),
+        f"groups: {_yaml(groups)}  # columns to report by. CHECK that no protected column is left in the model.",
+        *_numbers_that_are_no_amounts(labels, codes),
         "invalidation: 0.05          # the promise; null asks for the cheapest advice",
         "",
         "# Nothing may change until you uncomment it. Keep only what a person can really change, and give each a",
         "# `direction` (up or down) and a `max_change` where one applies. Ranked levels take `order`, not `values`.",
         "actions:",
-        *(f"  # {_yaml(name)}: {_action(table[name])}" for name in usable),
+        *(f"  # {_yaml(name)}: {action}" for name, action in actions.items()),
+        *_rules(level_rules(table[categories])),
+        "",
+        "# Hard rules that an applicant must meet too, whatever the model says.",
+        "# policy: [utilisation <= 85]",
+        *_wording(table, usable, offered, numbers),
     ]
     return "\n".join(lines) + "\n"
 
 
-def _is_number(column: pd.Series) -> bool:
-    return pd.api.types.is_numeric_dtype(column) and not pd.api.types.is_bool_dtype(column)
-
-
-def _is_id(name: str, column: pd.Series) -> bool:
-    if not column.is_unique or column.hasnans:
-        return False
-    # So many measurements so close together would repeat a value. Only a serial number does not.
-    is_serial = column.dtype.kind in "iu" and len(column) >= 100 and column.max() - column.min() < 4 * len(column)
-    return is_serial or bool(_ID.search(name))
-
-
-def _unusable(column: pd.Series) -> str | None:
-    values = column.dropna()
-    if values.empty:
-        return "empty"
-    if _is_number(column):
-        return None
-    if (words := values.astype("str")).str.match(_DATE).all():
-        return "dates; name it as `time` to cover drift"
-    return "free text or a code for each row" if words.nunique() > max(FEW_LEVELS, len(values) / 2) else None
-
-
-def _columns(usable: Sequence[str], unusable: dict[str, str]) -> list[str]:
-    if not (left_out := [f"# Left out: {_yaml(name)} ({why})" for name, why in unusable.items()]):
+def _columns(usable: Sequence[str], left_out: Mapping[str, str]) -> list[str]:
+    if not left_out:
         return []
-    return [*left_out, f"columns: {_yaml(list(usable))}"]
+    return [*(f"# Left out: {_yaml(name)} ({why})" for name, why in left_out.items()), f"columns: {_yaml(usable)}"]
+
+
+def _numbers_that_are_no_amounts(labels: Sequence[str], codes: Mapping[str, Sequence[int]]) -> list[str]:
+    lines = []
+    if labels:
+        lines += ["# CHECK: these columns' numbers look like labels, not amounts.", f"categories: {_yaml(labels)}"]
+    if codes:
+        lines += ["# CHECK: these values look like codes, not amounts. Advice never moves into or out of one."]
+        lines += [f"codes: {_yaml(codes)}"]
+    return lines
+
+
+def _rules(rules: Sequence[str]) -> list[str]:
+    if not rules:
+        return []
+    heading = "# CHECK: these levels always go together in `train`, so advice keeps them together."
+    return ["", heading, "rules:", "  require:", *(f"    - {_yaml(rule)}" for rule in rules)]
+
+
+def _wording(table: pd.DataFrame, usable: Sequence[str], offered: Sequence[str], numbers: Sequence[str]) -> list[str]:
+    """Commented out, since a column's name is seldom fit to send to a customer."""
+    lines = [
+        "",
+        "# `recourse notices` needs your words: a reason for each column, and a name for each that may change.",
+        "# Columns with the same text are one reason.",
+        "# reasons:",
+    ]
+    for number, name in enumerate(usable, 1):
+        reason = {"text": guesses.plain_name(name).capitalize() or name, "code": f"R{number:02}"}
+        lines.append(f"#   {_yaml(name)}: {_yaml(reason)}")
+    lines += ["# notices:", "#   columns:"]
+    for name in offered:
+        wording = {"name": guesses.plain_name(name) or name}
+        if name in numbers and (unit := guesses.likely_unit(name, table[name])):
+            wording["unit"] = unit
+        lines.append(f"#     {_yaml(name)}: {_yaml(wording)}")
+    return lines
 
 
 def _favourable(outcomes: pd.Series, target: str, given: str | None) -> list[str]:
@@ -111,12 +139,9 @@ def _favourable(outcomes: pd.Series, target: str, given: str | None) -> list[str
         raise InputError(f"the target {target!r} has {len(levels):,} distinct values, and should have a few outcomes")
     seen = ", ".join(f"{_yaml(level)} ({count:,} rows)" for level, count in zip(levels, counts, strict=True))
     if given is None:
-        guess = next((level for level in levels if _WANTED.match(str(level))), None)
-        if guess is None:
-            guess = (min if _BAD_EVENT.search(target) else max)(levels)
         return [
             f"# CHECK: `favourable` is a guess at the outcome that people want, from {seen}.",
-            f"favourable: {_yaml(guess)}",
+            f"favourable: {_yaml(guesses.favourable_outcome(target, levels))}",
         ]
     for level in levels:
         if str(level).casefold().removesuffix(".0") == given.casefold():
@@ -124,11 +149,15 @@ def _favourable(outcomes: pd.Series, target: str, given: str | None) -> list[str
     raise InputError(f"{given!r} is not an outcome in {target!r}, which has {seen}")
 
 
-def _action(column: pd.Series) -> str:
-    values = column.dropna()
-    if _is_number(column):
-        low, high = values.agg(["min", "max"]).tolist()
-        return _yaml({"direction": "any", "min": low, "max": high})
-    levels = values.value_counts().index.tolist()
+def _number(column: pd.Series, codes: Sequence[int]) -> str:
+    ends = column[~column.isin(codes)].agg(["min", "max"]).to_numpy(float)
+    low, high = (int(end) if end.is_integer() and abs(end) < 2**53 else end for end in as_typed(ends).tolist())
+    return _yaml({"direction": "any", "min": low, "max": high})
+
+
+def _levels(column: pd.Series) -> str:
+    levels = column.value_counts().index.tolist()
+    if is_numeric(column):
+        levels = sorted(map(int, levels))
     rest = f"  # and {len(levels) - LEVELS_SHOWN:,} rarer" if len(levels) > LEVELS_SHOWN else ""
     return _yaml({"values": levels[:LEVELS_SHOWN]}) + rest

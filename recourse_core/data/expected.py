@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import pandas as pd
 
-_NUMBERS = ("integer", "floating", "mixed-integer-float", "decimal")
+from recourse_core.data.schema import NUMBER_KINDS
 
 
 @dataclass(frozen=True)
@@ -30,4 +30,4 @@ class Expected:
         values = self.like[name]
         is_category = isinstance(values.dtype, pd.CategoricalDtype)
         held = pd.api.types.infer_dtype(values.cat.categories if is_category else values)
-        return "number" if held in _NUMBERS else "truth" if held == "boolean" else "text"
+        return "number" if held in NUMBER_KINDS else "truth" if held == "boolean" else "text"

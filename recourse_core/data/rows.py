@@ -1,14 +1,15 @@
 """People as numbers for the searches, and back again as the table that they came from."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cache
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from recourse_core.arrays import Bools, Floats, Ints
+from recourse_core.data.precision import as_typed
 from recourse_core.data.schema import NO_MEMBER, Column, Schema, is_numeric
 
 
@@ -21,14 +22,43 @@ class Rows:
     source: pd.DataFrame
     """The table that `positions` point into. Unchanged cells are always copied from here, never decoded."""
     positions: Ints
+    extras: Floats | None = None
+    """The values of `schema.extras`, encoded in the same way. None stands for all missing."""
 
     def __len__(self) -> int:
         return len(self.positions)
 
-    def take(self, who: Ints | Bools | slice) -> "Rows":
-        return Rows(self.schema, self.values[who], self.source, self.positions[who])
+    def take(self, indices: Ints | Bools | slice) -> "Rows":
+        extras = None if self.extras is None else self.extras[indices]
+        return Rows(self.schema, self.values[indices], self.source, self.positions[indices], extras)
+
+    @cached_property
+    def dtypes(self) -> dict[str, Any]:
+        """The type of each column of `source`."""
+        return dict(zip(self.source.columns.tolist(), self.source.dtypes.tolist(), strict=True))
+
+    @cached_property
+    def singles(self) -> frozenset[str]:
+        """The columns that `source` holds in single precision."""
+        return frozenset(name for name, dtype in self.dtypes.items() if _is_single(dtype))
+
+    def column(self, name: str) -> Floats:
+        """The encoded values of one of the model's columns, or of an extra one."""
+        if name in self.schema.positions:
+            return self.values[:, self.schema.positions[name]]
+        place = [column.name for column in self.schema.extras].index(name)
+        return np.full(len(self), np.nan) if self.extras is None else self.extras[:, place]
+
+    def as_typed(self, name: str) -> Floats:
+        """`column`, with 0.3 where single precision holds 0.30000001, so that it meets a rule such as `<= 0.3`."""
+        return as_typed(self.column(name)) if name in self.singles else self.column(name)
+
+    def moved(self, indices: Ints, columns: Ints, points: Floats) -> "Rows":
+        """`changed`, encoded again, and with their extra columns."""
+        return replace(encode(self.schema, self.changed(indices, columns, points))[0], extras=self.take(indices).extras)
 
     def frame(self) -> pd.DataFrame:
+        """The model's columns, as the table has them."""
         return self._at(self.positions)
 
     def _at(self, positions: Ints) -> pd.DataFrame:
@@ -38,12 +68,12 @@ class Rows:
         part = self.source.iloc[positions[0] : positions[-1] + 1] if is_run else self.source.take(positions)
         return part.reset_index(drop=True)
 
-    def changed(self, who: Ints, columns: Ints, points: Floats) -> pd.DataFrame:
-        """The rows of `who`, with `columns` set to `points`."""
-        frame = self._at(self.positions[who])
+    def changed(self, indices: Ints, columns: Ints, points: Floats) -> pd.DataFrame:
+        """The rows of `indices`, with `columns` set to `points`."""
+        frame = self._at(self.positions[indices])
         for position, new in zip(columns, points.T, strict=True):
             column = self.schema.columns[position]
-            old = self.values[who, position]
+            old = self.values[indices, position]
             moved = differs(new, old)
             if not moved.any():
                 continue
@@ -54,6 +84,10 @@ class Rows:
             for code, member in enumerate(column.members):
                 frame[member] = frame[member].mask(moved, pd.Series(new == code).astype(frame[member].dtype))
         return frame
+
+
+def _is_single(dtype: Any) -> bool:
+    return dtype.kind == "f" and dtype.itemsize == 4
 
 
 def differs(new: Floats, old: Floats) -> Bools:
@@ -74,7 +108,10 @@ def columns_of(table: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
 
 
 def encode(schema: Schema, table: pd.DataFrame) -> tuple[Rows, dict[int, str]]:
-    """The rows of `table`, and what is wrong with those that cannot be read, by position."""
+    """The rows of `table`, and what is wrong with those that cannot be read, by position.
+
+    An extra column that the table lacks is missing throughout. Check applicants against `schema.required` first.
+    """
     source = columns_of(table, schema.names)
     values = np.empty((len(schema.columns), len(source)))
     faults: dict[int, str] = {}
@@ -85,10 +122,26 @@ def encode(schema: Schema, table: pd.DataFrame) -> tuple[Rows, dict[int, str]]:
             values[position] = _numbers(source, column.name, faults)
         else:
             values[position] = _codes(source[column.name], column)
-    return Rows(schema, np.ascontiguousarray(values.T), source, np.arange(len(source))), faults
+    extras = _extras(schema, with_text_names(table), faults) if schema.extras else None
+    return Rows(schema, np.ascontiguousarray(values.T), source, np.arange(len(source)), extras), faults
+
+
+def _extras(schema: Schema, table: pd.DataFrame, faults: dict[int, str]) -> Floats:
+    source = columns_of(table, [column.name for column in schema.extras if column.name in table.columns])
+    extras = np.full((len(table), len(schema.extras)), np.nan)
+    for place, column in enumerate(schema.extras):
+        if column.name not in source.columns:
+            continue
+        if column.is_number:
+            numbers = _numbers(source, column.name, faults)
+            extras[:, place] = as_typed(numbers) if _is_single(source[column.name].dtype) else numbers
+        else:
+            extras[:, place] = _codes(source[column.name], column)
+    return extras
 
 
 def _numbers(source: pd.DataFrame, name: str, faults: dict[int, str]) -> Floats:
+    """A column as floats. If it was text, `source` gets the numbers too, for the model to read."""
     given = numbers = source[name]
     if not is_numeric(given):
         numbers = pd.to_numeric(given.astype(object), errors="coerce")
@@ -128,24 +181,27 @@ def integer_limits(dtype: Any) -> tuple[int, int]:
 
 
 def _with_numbers(series: pd.Series, moved: Bools, new: Floats, old: Floats) -> Any:
+    """The column with the `moved` cells at their `new` values, in its own type wherever that can hold them."""
     shift = np.where(moved, new - old, 0)
     dtype = series.dtype
     if dtype.kind in "iu" and (shift == np.rint(shift)).all():
         # Added as integers, since floats cannot count past 2**53.
         wide = series.to_numpy(np.int64) if isinstance(dtype, np.dtype) else series.array.astype("Int64")
         wide = wide + shift.astype(np.int64)
-        (lowest, highest) = integer_limits(dtype)
+        lowest, highest = integer_limits(dtype)
         return wide.astype(dtype) if lowest <= wide.min() and wide.max() <= highest else wide
     return pd.array(np.where(moved, new, old), dtype if dtype.kind == "f" else np.dtype(float))
 
 
 def _with_levels(series: pd.Series, moved: Bools, new: Floats, column: Column) -> pd.Series:
+    """The column with the `moved` cells at the levels whose codes are `new`."""
     codes, chosen = np.unique(new[moved].astype(int), return_inverse=True)
     levels = [column.levels[code] for code in codes]
     if isinstance(series.dtype, pd.CategoricalDtype):
         series = series.cat.add_categories([level for level in levels if level not in series.cat.categories])
     elif series.dtype.kind in "iu" and any(isinstance(level, str) or level % 1 for level in levels):
         series = series.astype(object)
+    # Appending the levels and picking from both keeps the type, where assigning could change or refuse it.
     picks = np.arange(len(series))
     picks[moved] = len(series) + chosen
     both = [series.array, pd.array(levels, dtype=series.dtype)]

@@ -1,7 +1,7 @@
 """The model's columns, as the training rows describe them."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -10,12 +10,17 @@ import pandas as pd
 from pandas.api import types
 
 from recourse_core.arrays import Bools, Floats, Ints
+from recourse_core.data.codes import guess_codes
+from recourse_core.data.precision import decimals_of, find_precision, is_multiple
 from recourse_core.errors import InputError
 from recourse_core.job.files import suggestion
 
+# A converted model and the cost table grow with columns and levels. Beyond these, a table is text or ids by mistake.
 MAX_COLUMNS = 2_000
 MAX_LEVELS = 1_000
 NO_MEMBER = "(none)"
+# What pandas infers for a column of objects that are all numbers.
+NUMBER_KINDS = ("integer", "floating", "mixed-integer-float", "decimal")
 
 
 @dataclass(frozen=True)
@@ -28,11 +33,35 @@ class Column:
     members: tuple[str, ...] = ()
     """The table's 0/1 columns, where this category arrives already one-hot."""
     low: float = 0.0
+    """This and the next six describe a number's amounts: its values without its codes."""
     high: float = 0.0
     mean: float = 0.0
     spread: float = 1.0
     whole: bool = False
+    precision: float = 0.0
+    """The power of ten that the amounts are multiples of; where they are not rounded, one that is easy to read."""
+    is_rounded: bool = False
+    codes: tuple[float, ...] = ()
+    """Values of a number that are no amounts, such as -7 for "no such account"."""
     has_missing: bool = False
+
+    def is_code(self, values: Floats) -> Bools:
+        """Which of a number's values are among `codes`."""
+        return np.isin(values, self.codes) if self.codes else np.zeros(np.shape(values), dtype=bool)
+
+    def amounts(self, values: Floats) -> Floats:
+        """Those of a number's values that are neither missing nor codes."""
+        return values[np.isfinite(values) & ~self.is_code(values)]
+
+    def written(self, value: float) -> float:
+        """A value as a person would write it: 0.36 for 0.3600000143, and 49.55 for 49.54748608."""
+        if not self.precision or not np.isfinite(value):
+            return float(value)
+        decimals = decimals_of(self.precision)
+        # Someone's own value may be finer than the rounded values of `train`.
+        if self.is_rounded and not is_multiple(np.float64(value), 10.0**-decimals):  # type: ignore[arg-type]
+            decimals += 2
+        return round(float(value), decimals) + 0.0
 
     @property
     def slots(self) -> int:
@@ -62,6 +91,18 @@ class Schema:
 
     columns: tuple[Column, ...]
     names: tuple[str, ...]
+    extras: tuple[Column, ...] = ()
+    """Columns that the job's rules, policy or limits read, and the model does not."""
+
+    @property
+    def required(self) -> list[str]:
+        """Every column that a table of applicants must have."""
+        return [*self.names, *(column.name for column in self.extras)]
+
+    @cached_property
+    def by_name(self) -> dict[str, Column]:
+        """The model's columns and the extra ones."""
+        return {column.name: column for column in (*self.columns, *self.extras)}
 
     @cached_property
     def positions(self) -> dict[str, int]:
@@ -92,16 +133,30 @@ class Schema:
 
 
 def describe(
-    train: pd.DataFrame, categories: Mapping[str, Sequence[Any]], one_hot: Mapping[str, Sequence[str]]
+    train: pd.DataFrame,
+    categories: Mapping[str, Sequence[Any]],
+    one_hot: Mapping[str, Sequence[str]],
+    codes: Mapping[str, Sequence[float]] | None = None,
 ) -> Schema:
-    """The schema of `train`. `categories` names columns that are codes even if numeric, with any levels to add."""
+    """The schema of `train`.
+
+    Args:
+        train: The model's columns of the training table.
+        categories: The columns that are categories even if they hold numbers, with any levels to add.
+        one_hot: Groups of 0/1 columns, each of which becomes one category.
+        codes: The codes of those numbers for which they are known. The others' are guessed.
+    """
     if train.shape[1] > MAX_COLUMNS:
         raise InputError(f"the model has {train.shape[1]:,} columns, and the limit is {MAX_COLUMNS:,}")
     groups = [_one_hot_group(train, name, tuple(members)) for name, members in one_hot.items()]
     grouped = [member for group in groups for member in group.members]
     if len(set(grouped)) < len(grouped):
         raise InputError(f"rules.one_hot: {max(grouped, key=grouped.count)!r} is listed twice")
-    singles = [_column(name, train[name], categories.get(name)) for name in train.columns if name not in grouped]
+    singles = [
+        describe_column(name, train[name], categories.get(name), (codes or {}).get(name))
+        for name in train.columns
+        if name not in grouped
+    ]
     return Schema((*singles, *groups), tuple(train.columns))
 
 
@@ -109,17 +164,15 @@ def is_numeric(series: pd.Series) -> bool:
     return types.is_numeric_dtype(series.dtype) and not types.is_bool_dtype(series.dtype)
 
 
-def _column(name: str, series: pd.Series, declared: Sequence[Any] | None) -> Column:
+def describe_column(
+    name: str, series: pd.Series, declared: Sequence[Any] | None, codes: Sequence[float] | None
+) -> Column:
+    """A category if it holds no numbers or has `declared` levels, and else a number. `codes` of None are guessed."""
     has_missing = bool(series.hasnans)
-    if series.dtype == object and types.infer_dtype(series) in (
-        "integer",
-        "floating",
-        "mixed-integer-float",
-        "decimal",
-    ):
+    if series.dtype == object and types.infer_dtype(series) in NUMBER_KINDS:
         series = series.astype(float)
     if is_numeric(series) and declared is None:
-        return _number(name, series.to_numpy(float, na_value=np.nan), has_missing)
+        return _number(name, series.to_numpy(float, na_value=np.nan), has_missing, codes)
     if isinstance(series.dtype, pd.CategoricalDtype):
         levels = series.cat.categories.tolist()
     elif types.is_bool_dtype(series.dtype):
@@ -134,16 +187,26 @@ def _column(name: str, series: pd.Series, declared: Sequence[Any] | None) -> Col
     return Column(name, False, tuple(levels) if is_plain and len(levels) <= MAX_LEVELS else (), has_missing=has_missing)
 
 
-def _number(name: str, values: Floats, has_missing: bool) -> Column:
-    known = values[np.isfinite(values)]
-    if not len(known):
-        return Column(name, True, has_missing=has_missing)
-    low = float(known.min())
-    high = float(known.max())
-    # A constant column is measured in units of its own size, so that its costs do not depend on its unit.
-    spread = float(known.std(ddof=1)) if high > low else abs(low) or 1.0
-    whole = bool((known == np.rint(known)).all())
-    return Column(name, True, (), (), low, high, float(known.mean()), spread, whole, has_missing)
+def _number(name: str, values: Floats, has_missing: bool, codes: Sequence[float] | None) -> Column:
+    codes = guess_codes(values[np.isfinite(values)]) if codes is None else tuple(sorted(set(map(float, codes))))
+    column = Column(name, is_number=True, codes=codes, has_missing=has_missing)
+    amounts = column.amounts(values)
+    if not len(amounts):
+        return column
+    low = float(amounts.min())
+    high = float(amounts.max())
+    precision, is_rounded = find_precision(amounts)
+    return replace(
+        column,
+        low=low,
+        high=high,
+        mean=float(amounts.mean()),
+        # A constant column is measured in units of its own size, so that its costs do not depend on its unit.
+        spread=float(amounts.std(ddof=1)) if high > low else abs(low) or 1.0,
+        whole=bool((amounts == np.rint(amounts)).all()),
+        precision=precision,
+        is_rounded=is_rounded,
+    )
 
 
 def _one_hot_group(train: pd.DataFrame, name: str, members: tuple[str, ...]) -> Column:

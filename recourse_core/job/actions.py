@@ -1,10 +1,29 @@
 """The part of a job that says what may change."""
 
-from typing import Literal, Self
+import math
+from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 Level = bool | int | float | str
+LIMITS = ("min", "max", "max_change", "min_change")
+NUMBER_KEYS = "min, max, min_change, precision, step and formulas"
+
+
+def _number_or_formula(limit: object) -> object:
+    """YAML reads 1e5 as text. Settling the kind here also gives a wrong limit one message, not one for each kind."""
+    try:
+        number = float(limit)  # type: ignore[arg-type]
+    except (TypeError, ValueError, OverflowError):
+        if isinstance(limit, str):
+            return limit
+        raise ValueError("it should be a number or a formula") from None
+    if not math.isfinite(number):
+        raise ValueError("it should be a finite number")
+    return number
+
+
+Limit = Annotated[float | str, BeforeValidator(_number_or_formula)]
 
 
 class Strict(BaseModel):
@@ -18,14 +37,19 @@ class Action(Strict):
 
     direction: Literal["up", "down", "any"] = "any"
     """Which way a number, or a level of `order`, may move."""
-    min: float | None = None
-    """The lowest value to advise. Default: the lowest in `train`."""
-    max: float | None = None
-    """The highest value to advise. Default: the highest in `train`."""
+    min: Limit | None = None
+    """The lowest value to advise: a number, or a formula on the person's columns. Default: the lowest in `train`."""
+    max: Limit | None = None
+    """The highest value to advise: a number or a formula. Default: the highest in `train`."""
+    max_change: Limit | None = None
+    """The largest move: a number in the column's unit, a formula such as `0.3 * debt`, or a count of levels of
+    `order`."""
+    min_change: Limit | None = None
+    """The least move of a number that is worth asking for: a number or a formula."""
+    precision: float | None = Field(None, ge=0)
+    """Advised values are multiples of this; 0 allows any value. Default: the column's own precision in `train`."""
     step: float | None = Field(None, gt=0)
-    """Moves are multiples of this, from the person's own value. Default: 1 for whole numbers, else any move."""
-    max_change: float | None = Field(None, gt=0)
-    """The largest move: in the column's unit, or in levels of `order`."""
+    """In place of `precision`: moves are multiples of this, from the person's own value."""
     order: list[Level] | None = Field(None, min_length=2)
     """The levels of an ordered category, lowest first. Someone at another level keeps it."""
     values: list[Level] | None = Field(None, min_length=1)
@@ -33,17 +57,40 @@ class Action(Strict):
     weight: float = Field(1, gt=0)
     """Multiplies the cost of changing this column."""
 
+    def formulas(self) -> dict[str, str]:
+        """The limits that are formulas, by key."""
+        return {key: limit for key in LIMITS if isinstance(limit := getattr(self, key), str)}
+
+    def number(self, key: str) -> float | None:
+        """A limit, unless it is a formula or is not given."""
+        limit = getattr(self, key)
+        return None if isinstance(limit, str) else limit
+
+    @property
+    def has_number_keys(self) -> bool:
+        """Whether it has a key that only a number can take."""
+        keys = (self.min, self.max, self.min_change, self.precision, self.step)
+        return any(key is not None for key in keys) or bool(self.formulas())
+
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        if self.min is not None and self.max is not None and self.min > self.max:
-            raise ValueError(f"min {self.min:g} is above max {self.max:g}")
+        for low, high in (("min", "max"), ("min_change", "max_change")):
+            least = self.number(low)
+            most = self.number(high)
+            if least is not None and most is not None and least > most:
+                raise ValueError(f"{low} {least:g} is above {high} {most:g}")
+        for key in ("min_change", "max_change"):
+            if (size := self.number(key)) is not None and size <= 0:
+                raise ValueError(f"{key} should be greater than 0")
+        if self.step is not None and self.precision is not None:
+            raise ValueError("give `precision` or `step`, not both")
         if self.order and self.values:
             raise ValueError("give `order` or `values`, not both")
         levels = self.order or self.values or []
         if len(set(levels)) < len(levels):
             raise ValueError("a level is listed twice")
-        if levels and (self.min, self.max, self.step) != (None, None, None):
-            raise ValueError("min, max and step are for numbers, and do not go with `order` or `values`")
+        if levels and self.has_number_keys:
+            raise ValueError(f"{NUMBER_KEYS} are for numbers, and do not go with `order` or `values`")
         return self
 
 
@@ -66,7 +113,8 @@ class Rules(Strict):
     linked: list[Link] = []
     """Changes that drag another column along."""
     require: list[str] = []
-    """Inequalities that advice keeps, such as `late_90 <= late_30`."""
+    """What advice keeps true, such as `late_90 <= late_30` or `if line == "none" then support == "no line"`. It
+    refuses nobody; `policy` does that."""
     one_hot: dict[str, list[str]] = {}
     """Groups of 0/1 columns that are one category. Name the group under `actions` to let it change."""
     max_changes: int | None = Field(None, ge=1)

@@ -118,6 +118,9 @@ class Settings(Strict):
     columns: list[ColumnName] | None = None
     """The model's columns. Default: those the model names, or else all but `target`, `id` and `time`; a model
     trained here also leaves out `groups`."""
+    categories: list[ColumnName] = []
+    """Columns whose numbers are labels, not amounts. Those with `order` or `values`, and those that your model
+    encodes as categories, need not be listed."""
     cost: Literal["l1", "mad", "percentile", "pfc"] = "l1"
     """How a change in a number is priced: in standard deviations, in median absolute deviations, as a shift in
     percentile, or in standard deviations weighted by `comparisons`."""

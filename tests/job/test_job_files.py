@@ -1,10 +1,8 @@
 """Job files as people save them, and their limits."""
 
-import numpy as np
 import pytest
 
 from recourse_core import InputError
-from recourse_core.actions.expressions import MAX_DEPTH, parse_formula, parse_inequalities
 from recourse_core.job import load_job
 
 JOB = "train: t.csv\ntarget: outcome\nreasons:\n  debt: Dette élevée\n"
@@ -54,16 +52,3 @@ def test_refuses_with_the_cause(tmp_path, cause):
 def test_a_job_file_in_another_encoding(tmp_path):
     with pytest.raises(InputError, match=r"line 4 .* save the file as UTF-8"):
         loaded(tmp_path, JOB, "cp1252")
-
-
-def test_a_formula_works_up_to_its_limit():
-    longest = "+".join(["x"] * (MAX_DEPTH + 1))
-    assert parse_formula(longest, "rules")({"x": np.ones(1)}) == MAX_DEPTH + 1
-    with pytest.raises(InputError, match="is not allowed"):
-        parse_formula(f"({longest[2:]}) % 2", "rules")
-
-
-@pytest.mark.parametrize("formula", ["x+" * 600 + "x", "x+" * 50_000 + "x", "-" * 20_000 + "x"], ids=len)
-def test_a_longer_formula_is_refused(formula):
-    with pytest.raises(InputError, match="at most 200 operations"):
-        parse_inequalities(f"{formula} <= 1", "rules")

@@ -12,13 +12,40 @@ def is_category(train, name, action):
 
 
 def step_of(train, name, action):
-    return action.get("step") or (1 if (train[name].dropna() % 1 == 0).all() else None)
+    """The stated step or precision, or else the power of ten that the column's amounts are written in."""
+    if "step" in action or "precision" in action:
+        return action.get("step") or action.get("precision") or None
+    values = amounts(train, name, action)
+    return 1 if (values % 1 == 0).all() else None  # PRECISION
+
+
+def amounts(train, name, action):
+    """The column without its codes, which a test gives as `codes` in the action that it hands to this module."""
+    return train[name][train[name].notna() & ~train[name].isin(action.get("codes", []))].astype(float)
+
+
+def for_person(action, person):
+    """The action with each formula worked out. A limit that is unknown allows no move that it would have bounded."""
+    worked_out = dict(action)
+    for key, unknown in {"min": math.inf, "max": -math.inf, "max_change": 0, "min_change": math.inf}.items():
+        if isinstance(action.get(key), str):
+            limit = eval(action[key], {}, dict(person))
+            worked_out[key] = limit if math.isfinite(limit) else unknown
+    return worked_out
 
 
 def span(train, name, action, own):
-    low = max(min(action.get("min", train[name].min()), own), own - action.get("max_change", math.inf))
-    high = min(max(action.get("max", train[name].max()), own), own + action.get("max_change", math.inf))
+    if own in action.get("codes", []):
+        return own, own
+    known = amounts(train, name, action)
+    reach = max(action.get("max_change", math.inf), 0)
+    low = max(min(action.get("min", known.min()), own), own - reach)
+    high = min(max(action.get("max", known.max()), own), own + reach)
     return own if action.get("direction") == "up" else low, own if action.get("direction") == "down" else high
+
+
+def is_worth_asking(action, own, value):
+    return abs(value - own) >= action.get("min_change", 0) - 1e-9 and value not in action.get("codes", [])
 
 
 def choices(train, name, action, own):
@@ -34,10 +61,13 @@ def choices(train, name, action, own):
         return [k for k, move in moves.items() if np.sign(move) in signs and abs(move) <= action.get("max_change", 1e9)]
     if is_category(train, name, action):
         return list(dict.fromkeys([own, *action.get("values", train[name].dropna().unique())]))
-    (low, high) = span(train, name, action, own)
+    low, high = span(train, name, action, own)
     step = step_of(train, name, action)
-    counts = range(-math.floor((own - low) / step + 1e-9), math.floor((high - own) / step + 1e-9) + 1)
-    return [round(own + count * step, 10) if count else own for count in counts]
+    origin = own if "step" in action else 0
+    counts = range(math.ceil((low - origin) / step - 1e-9), math.floor((high - origin) / step + 1e-9) + 1)
+    values = [round(origin + count * step, 10) for count in counts]
+    moves = [value for value in values if abs(value - own) > 1e-9 and is_worth_asking(action, own, value)]
+    return sorted([own, *moves])
 
 
 def is_allowed(train, name, action, own, value):
@@ -45,10 +75,13 @@ def is_allowed(train, name, action, own, value):
         return pd.isna(own) and pd.isna(value)
     if is_category(train, name, action):
         return value in choices(train, name, action, own)
-    (low, high) = span(train, name, action, own)
+    if value == own:
+        return True
+    low, high = span(train, name, action, own)
     step = step_of(train, name, action)
-    is_on_step = step is None or abs((value - own) / step - round((value - own) / step)) < 1e-6
-    return low - 1e-9 <= value <= high + 1e-9 and is_on_step
+    count = (value - (own if "step" in action else 0)) / step if step else 0
+    is_on_grid = abs(count - round(count)) < (1e-2 if isinstance(value, np.float32) else 1e-6)
+    return low - 1e-9 <= value <= high + 1e-9 and is_on_grid and is_worth_asking(action, own, value)
 
 
 def price(train, name, action, own, value, cost="l1"):
@@ -59,18 +92,23 @@ def price(train, name, action, own, value, cost="l1"):
     elif is_category(train, name, action):
         size = 1
     elif cost == "percentile":
-        known = np.sort(train[name].dropna().to_numpy(float))
+        known = np.sort(amounts(train, name, action))
         knots = np.unique(np.quantile(known, np.linspace(0, 1, 101), method="inverted_cdf"))
         shares = [(known <= knot).mean() for knot in knots]
         size = abs(np.interp(value, knots, shares) - np.interp(own, knots, shares))
     else:
-        mad = (train[name] - train[name].median()).abs().median()
-        size = abs(value - own) / (mad if cost == "mad" and mad else train[name].std())
+        known = amounts(train, name, action)
+        mad = (known - known.median()).abs().median()
+        size = abs(value - own) / (mad if cost == "mad" and mad else known.std())
     return size * action.get("weight", 1)
 
 
 def brute_force(score, train, person, actions, threshold=0.5, cost="l1", max_changes=None, rules=None):
-    """The least cost of an accepted point, or inf. `rules` completes a table of points, less any that break one."""
+    """The least cost of an accepted point, or inf. `rules` completes a table of points, less any that break one.
+
+    A policy is such a rule too: the person's own point is among the points, and `rules` may drop it.
+    """
+    actions = {name: for_person(action, person) for name, action in actions.items()}
     options = [choices(train, name, action, person[name]) for name, action in actions.items()]
     prices = [
         [price(train, name, action, person[name], value, cost) for value in values]
@@ -82,6 +120,8 @@ def brute_force(score, train, person, actions, threshold=0.5, cost="l1", max_cha
     grid = grid.astype({name: train[name].dtype for name in grid if train[name].dtype == "category"})
     if rules is not None:
         grid = rules(grid, person)
+    if not len(grid):
+        return math.inf
     costs = costs[grid.index][score(grid) >= threshold]
     return costs[(costs > 0).sum(axis=1) <= (max_changes or len(actions))].sum(axis=1).min(initial=math.inf)
 
@@ -104,7 +144,8 @@ def check_result(result, score, train, people, actions, threshold=0.5, cost="l1"
     pd.testing.assert_frame_equal(after[fixed], before[fixed], check_exact=True)
     assert after.dtypes.equals(before[after.columns].dtypes)
     for at, row in enumerate(advice[has_advice].itertuples()):
-        moves = [(name, action, before[name][at], after[name][at]) for name, action in actions.items()]
+        person = before.iloc[at]
+        moves = [(name, for_person(each, person), before[name][at], after[name][at]) for name, each in actions.items()]
         assert all(is_allowed(train, *move) for move in moves), moves
         assert math.isclose(row.cost, sum(price(train, *move, cost) for move in moves), rel_tol=1e-6)
         changed = {name for name, _, old, new in moves if old != new and not pd.isna(old)}
