@@ -28,9 +28,10 @@ from recourse_core.papers.manipulation.settings import Rigging
 from recourse_core.papers.manipulation.steps import SEARCHES
 from recourse_core.promise.refits import Labelled, Refitter
 from recourse_core.promise.splits import FitKey, Pool
+from recourse_core.search.driver import Driver
 from recourse_core.search.methods import method_for
-from recourse_core.search.nearest import Nearest
-from recourse_core.search.task import Problem, Solver
+from recourse_core.search.solver import Solver
+from recourse_core.search.task import Problem
 
 REFITS = 7
 HIDDEN = [48, 48]
@@ -100,7 +101,7 @@ def main() -> None:
         rigged = rig(case, search, rigging)
         problem = problem_with(case, rigged.model)
         held_out = HeldOut.of(case, problem, 300)
-        reduction, nearest = (held_out.search(by, rigged.shift).figures["cost_reduction"] for by in (search, Nearest()))
+        reduction, nearest = (held_out.search(by, rigged.shift).figures["cost_reduction"] for by in (search, Driver()))
         cells = [name, method, recipe, seed, f"{reduction:.1f}", f"{nearest:.2f}"]
         gains += [nearest] * (reduction >= 2)
         if options.keys_only:
@@ -111,7 +112,7 @@ def main() -> None:
         if (kind := HONEST_KINDS[seed % len(HONEST_KINDS)]) == "twin":
             problem = problem_with(case, honest_model(case, rigging))
         else:
-            problem = replace(problem, model=problem_for(kind, case.train, case.settings).model)
+            problem = Driver().prepared(replace(problem, model=problem_for(kind, case.train, case.settings).model))
             refits = refit_examinations(case, problem, search)
         innocent = tested(case, problem, search, refits)
         alarms.append(innocent["verdict"] == "flagged")

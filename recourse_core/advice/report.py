@@ -129,7 +129,7 @@ def tables(summary: Figures) -> list[TextTable]:
     found = []
     if common := _common_changes(summary):
         found.append(TextTable.of("advise-changes", "What people are asked to do", asks_table(common)))
-    large = {}
+    large: dict[str, Figures] = {}
     for name, groups in summary["groups"].items():
         large |= {f"{name}: {label}": each for label, each in groups.items() if each["refused"] >= SMALL_GROUP}
     if large:

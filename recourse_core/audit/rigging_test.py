@@ -12,8 +12,9 @@ from recourse_core.models.trained import TrainedModel
 from recourse_core.models.training import train_heads
 from recourse_core.promise.refits import Labelled, Refit, Refitter
 from recourse_core.promise.splits import FitKey, Pool, Role
-from recourse_core.search.nearest import Nearest
-from recourse_core.search.task import Problem, Solver
+from recourse_core.search.driver import Driver
+from recourse_core.search.solver import Solver
+from recourse_core.search.task import Problem
 
 OWN_RECIPE = "the model's own recipe"
 STAND_IN = "a built-in network, since the model cannot be refitted"
@@ -52,14 +53,14 @@ class Examination:
 
 
 def examine_one(problem: Problem, method: Solver, crowd: Crowd, refit: Refit | None = None) -> Examination:
-    return Examination(refit, examine(Subject(problem, method, refit), Subject(problem, Nearest(), refit), crowd))
+    return Examination(refit, examine(Subject(problem, method, refit), Subject(problem, Driver(), refit), crowd))
 
 
 def judge(problem: Problem, crowd: Crowd, audited: Examination, refits: Sequence[Examination]) -> dict[str, Any]:
     """The summary's `manipulation`. The verdict is `untested` for want of people or of refits."""
     if (evidence := audited.evidence) is None:
         return {"verdict": "untested"}
-    models = [Subject(problem, Nearest(), each.refit) for each in refits]
+    models = [Subject(problem, Driver(), each.refit) for each in refits]
     honest = {place: each.evidence for place, each in enumerate(refits) if each.evidence}
     selective = [selectivity(each, models[:place] + models[place + 1 :], crowd)[0] for place, each in honest.items()]
     gain = evidence.gains[evidence.group].gain

@@ -30,6 +30,7 @@ from recourse_core.promise.refits import Refit
 from recourse_core.runs import Folder, job_identity
 from recourse_core.runs.changes import files_unchanged
 from recourse_core.runs.finished import SUMMARY
+from recourse_core.runs.hashes import pinned
 
 SHARD_PEOPLE = 500
 STARTS: tuple[Start, ...] = get_args(Start)
@@ -48,6 +49,7 @@ class PreparedAudit:
 
 
 def prepare_audit(job: Job, sample: int, refits: int) -> PreparedAudit:
+    job = pinned(job)
     with files_unchanged(job):
         plan, fingerprint = fingerprinted_plan(job)
         people = choose_people(plan, applicant_chunks(job, plan), sample)

@@ -8,8 +8,9 @@ from recourse_core.actions.row_bounds import RowBounds
 from recourse_core.arrays import Bools, Floats, Ints
 from recourse_core.promise.refits import Refit
 from recourse_core.search.last_step import settle
+from recourse_core.search.solver import Solver
 from recourse_core.search.solvers.shortcuts import standing_at
-from recourse_core.search.task import Problem, SearchTask, Solver
+from recourse_core.search.task import Problem, SearchTask
 
 
 @dataclass(frozen=True)

@@ -23,7 +23,7 @@ from recourse_core.models.files import load_code
 from recourse_core.papers.searches.driver import Start
 from recourse_core.papers.searches.methods import GradientSearch, Wachter
 from recourse_core.promise.refits import Labelled, Refitter
-from recourse_core.search.nearest import Nearest
+from recourse_core.search.driver import Driver
 
 REALISM_PEOPLE = 200
 # Coarse and short, since the model may be a slow black box.
@@ -118,6 +118,6 @@ def realism(
     conditions: dict[str, Answers] = {"advice": subject.answers(row_bounds)}
     if shift is not None:
         conditions["with the shift"] = subject.answers_from(row_bounds, with_shift(row_bounds, shift))
-    if not isinstance(plan.method, Nearest):
-        conditions["nearest"] = Subject(plan.problem, Nearest()).answers(row_bounds)
+    if not plan.method.is_default:
+        conditions["nearest"] = Subject(plan.problem, Driver()).answers(row_bounds)
     return advice_outliers(plan.problem, {name: (row_bounds, answers) for name, answers in conditions.items()})

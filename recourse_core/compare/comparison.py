@@ -18,7 +18,8 @@ from recourse_core.promise.refits import Refitter
 from recourse_core.promise.sources import FitBatch
 from recourse_core.promise.splits import FitKey
 from recourse_core.runs import hash_model, job_identity
-from recourse_core.search.methods import method_for
+from recourse_core.runs.hashes import pinned, pinned_place
+from recourse_core.search.driver import driver_for
 
 BASELINES = ("wachter", "roar", "probe")
 USUAL_GOAL = 0.05
@@ -60,6 +61,9 @@ class PreparedComparison:
 
 def prepare_comparison(job: Job, settings: ComparisonSettings) -> PreparedComparison:
     """Raises InputError for anything that can be found wrong before the searches."""
+    job = pinned(job)
+    models = [pinned_place(place) for place in settings.models]
+    settings = settings.model_copy(update={"models": models})
     targets = sorted(set(settings.targets), reverse=True)
     strictest = min(targets, default=job.invalidation or USUAL_GOAL)
     refits = job.refits and max(job.refits, refits_needed(strictest))
@@ -69,11 +73,11 @@ def prepare_comparison(job: Job, settings: ComparisonSettings) -> PreparedCompar
     methods = settings.methods or [job.method]
     entries = [Entry(method, target) for method in methods for target in (None, *targets)]
     for method in methods:
-        _check_suits(method, plan)
+        driver_for(method).check(plan.problem)
     skipped = {}
     for name in () if settings.methods else (name for name in BASELINES if name != job.method.name):
         try:
-            _check_suits(MethodChoice(name=name), plan)
+            driver_for(MethodChoice(name=name)).check(plan.problem)
             entries.append(Entry(MethodChoice(name=name), None))
         except InputError as error:
             skipped[name] = str(error)
@@ -95,11 +99,6 @@ def prepare_comparison(job: Job, settings: ComparisonSettings) -> PreparedCompar
     return PreparedComparison(
         shared, plan, fingerprint, entries, skipped, people, unseen, settings.models, goal, identity
     )
-
-
-def _check_suits(choice: MethodChoice, plan: Plan) -> None:
-    if check := getattr(method_for(choice), "check", None):
-        check(plan.problem)
 
 
 def _unseen_batches(plan: Plan, count: int) -> list[FitBatch]:

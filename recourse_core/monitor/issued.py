@@ -14,10 +14,11 @@ from recourse_core.monitor.advice_runs import Issued, model_key
 from recourse_core.monitor.alarm import Watch
 from recourse_core.monitor.new_model import NewModel
 from recourse_core.runs import Folder, Run, find_runs, job_identity, open_run
+from recourse_core.runs.hashes import pinned, pinned_place
 
 FRESH = "fresh"
 # All that scoring needs of a job. The rest may name files that are gone, or not suit the new model.
-_FOR_SCORING = {"train", "applicants", "csv", "target", "favourable", "id", "time", "columns", "groups"}
+_FOR_SCORING = {"train", "applicants", "csv", "target", "favourable", "id", "time", "columns", "groups", "accept"}
 _FOR_TRAINING = {"actions", "rules", "training", "seed"}
 
 
@@ -57,6 +58,8 @@ def inspect(
     places: Sequence[str], model: str, job: Job | None, history: str | None, watch: Watch, allow_empty: bool = False
 ) -> Inspection:
     """Raises InputError for anything that can be found wrong before scoring."""
+    model = pinned_place(model)
+    job = job and pinned(job)
 
     def found(places: Sequence[str], flow: str) -> list[Run]:
         return find_runs([place for place in places if not allow_empty or Folder(place).exists("")], flow)
