@@ -13,6 +13,7 @@ from tests.support.lender import Lender
 from tests.support.services import DaskCluster, Prefect, dask_cluster, marked_processes, prefect_ui, run
 
 turn_off_analytics()
+os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 for _name in ("PREFECT_API_URL", "PREFECT_API_KEY", "RECOURSE_SCHEDULER", "RECOURSE_KEYS", "RECOURSE_WEBHOOK"):
     os.environ.pop(_name, None)  # a developer's real servers are no place for tests
