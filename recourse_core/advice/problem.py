@@ -1,15 +1,17 @@
 """From a model, its training table and the settings to a checked problem."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from recourse_core.actions.action_set import build_action_set
+from recourse_core.actions.building import build_action_set
+from recourse_core.actions.job_schema import formula_columns, job_schema
 from recourse_core.advice.target import Target, favourable_of
 from recourse_core.data.rows import Rows, encode, with_text_names
-from recourse_core.data.schema import Schema, describe
+from recourse_core.data.schema import Schema
 from recourse_core.errors import InputError
 from recourse_core.job import Settings
 from recourse_core.job.files import suggestion
@@ -42,14 +44,19 @@ def problem_for(model: Any, train: pd.DataFrame, settings: Settings, unseen: pd.
 
     is_built_in = isinstance(model, str) and model in BUILT_IN_MODELS
     adapter = None if is_built_in else adapt(model).on(torch_device(settings.device))
-    rows = _training_rows(adapter, train, settings, unseen)
+    names = _model_columns(adapter, train, settings)
+    unread = [] if adapter is None else _unread_actions(names, train, settings)
+    rows = _training_rows(adapter, [*names, *unread], train, settings, unseen)
+    if adapter is not None and adapter.columns is None and settings.columns is None:
+        check_column_order(adapter, rows)
     action_set = build_action_set(settings, rows)
     if adapter is None:
         adapter = adapt(_trained(model, train, rows, target, settings))
 
     favourable = favourable_of(settings) if target is None else target.favourable
     classes = target.outcomes if target is not None and favourable else None
-    bound = bind(adapter, Sample.of(rows, classes, favourable, settings.threshold, own_names, settings.accept))
+    sample = Sample.of(rows, classes, favourable, settings.threshold, own_names, settings.accept)
+    bound = bind(adapter, replace(sample, unread=tuple(unread)))
     _check_promise(settings, bound.acceptance)
     return Problem(
         settings=Resolved.of(settings, bound.threshold),
@@ -64,7 +71,7 @@ def labelled(problem: Problem, table: pd.DataFrame, role: str) -> Labelled:
     """Further rows to refit on. `role` is the table's key in the job."""
     if problem.settings.target is None:
         raise InputError(f"`{role}` needs a `target`")
-    require_columns(table, [*problem.schema.names, problem.settings.target], f"`{role}`")
+    require_columns(table, [*problem.schema.required, problem.settings.target], f"`{role}`")
     table = with_text_names(table)
     target = Target.of(table, problem.settings, role)
     rows = _encoded(problem.schema, table, role)
@@ -90,18 +97,20 @@ def _check_train(train: pd.DataFrame, settings: Settings) -> None:
 
 
 def _training_rows(
-    adapter: Adapter | None, train: pd.DataFrame, settings: Settings, unseen: pd.DataFrame | None
+    adapter: Adapter | None, names: list[str], train: pd.DataFrame, settings: Settings, unseen: pd.DataFrame | None
 ) -> Rows:
-    """`train`, encoded by a schema of the columns that the model reads."""
-    names = _model_columns(adapter, train, settings)
+    """`train`, encoded by a schema of the columns in `names`."""
     require_columns(train, names, "the model does not fit the table: `train`")
     coded: dict[str, list[Any]] = {name: [] for name in _coded_columns(adapter, names)}
     coded |= {name: levels for name, action in settings.actions.items() if (levels := action.order or action.values)}
-    known = train[names] if unseen is None else pd.concat([train[names], unseen[names]])
-    rows = _encoded(describe(known, coded, settings.rules.one_hot), train, "train")
-    if adapter is not None and adapter.columns is None and settings.columns is None:
-        check_column_order(adapter, rows)
-    return rows
+    known = train if unseen is None else pd.concat([train, with_text_names(unseen)])
+    return _encoded(job_schema(settings, known, names, coded), train, "train")
+
+
+def _unread_actions(names: list[str], train: pd.DataFrame, settings: Settings) -> list[str]:
+    """Columns that advice may change and a rule reads, though the model does not: debt, behind a model of a ratio."""
+    in_rules = {name for _, name in formula_columns(settings)} - {*names, settings.target}
+    return [name for name in settings.actions if name in in_rules and name in train.columns]
 
 
 def _trained(kind: str, train: pd.DataFrame, rows: Rows, target: Target | None, settings: Settings) -> TrainedModel:

@@ -34,9 +34,9 @@ class Caller:
     @classmethod
     def of(cls, adapter: Adapter, sample: Sample, role: str) -> "Caller":
         schema = sample.rows.schema
-        names = schema.names
+        names = tuple(name for name in schema.names if name not in sample.unread)
         if adapter.columns is not None and tuple(adapter.columns) != names:
-            spelt = {column_key(name): name for name in names} | {name: name for name in names}
+            spelt = {column_key(name): name for name in schema.names} | {name: name for name in schema.names}
             if lacking := [name for name in adapter.columns if name not in spelt and name not in adapter.ignored]:
                 raise InputError(f"{role}: it reads the column {lacking[0]!r}, which today's model does not")
             names = tuple(spelt[name] for name in adapter.columns if name in spelt)

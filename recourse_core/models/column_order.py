@@ -26,7 +26,10 @@ def check_column_order(adapter: Adapter, train: Rows) -> None:
         for at, name in enumerate(names):
             if (column := numbers.get(name)) and np.isfinite(value):
                 slack = SLACK * (column.high - column.low or column.spread)
-                fits[position, at] = column.low - slack <= value <= column.high + slack
+                # A mean that the model remembers was taken over the column's codes too.
+                low = min([column.low, *column.codes])
+                high = max([column.high, *column.codes])
+                fits[position, at] = low - slack <= value <= high + slack
     if fits.diagonal().all():
         return
 

@@ -49,6 +49,8 @@ class Sample:
     train_is_favourable: Bools | None
     own_names: dict[str, Any]
     """The table's own name for each column whose name is not text, such as 0 for "0"."""
+    unread: tuple[str, ...] = ()
+    """Columns of the schema that only the job's rules read, and that are kept from a model which names no columns."""
     today: Today | None = None
     """Set by the first model that is tried on these rows."""
 

@@ -118,12 +118,14 @@ def _made_up_sample(model: Model) -> tuple[Sample, Floats]:
 
 
 def _made_up_values(column: Column, count: int, random: np.random.Generator) -> Floats:
-    """Every level of a category, or numbers around the mean with both ends of the range. NaN leaves a cell as it is."""
+    """Every level of a category, or numbers around the mean with the range's ends and the codes. NaN leaves a cell."""
     if not column.is_number:
         return random.permutation(count) % len(column.levels) if column.levels else np.full(count, np.nan)
     values = np.clip(random.normal(column.mean, column.spread, count), column.low, column.high)
-    values[random.choice(count, 2, replace=False)] = [column.low, column.high]
-    return np.rint(values) if column.whole else values
+    values = np.rint(values) if column.whole else values
+    special = [column.low, column.high, *column.codes][:count]
+    values[random.choice(count, len(special), replace=False)] = special
+    return values
 
 
 def _stand_in(cells: pd.Series) -> Any:

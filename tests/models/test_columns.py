@@ -132,3 +132,16 @@ def test_xgboosts_linear_booster():
     adviser = prepare(booster, **KEYS)
     assert adviser.about()["engine"] == "linear"
     assert_decides_as(lambda rows: booster.predict(xgboost.DMatrix(rows)) >= 0.5, adviser.advise(PEOPLE))
+
+
+@pytest.mark.parametrize("names_its_columns", [True, False])
+def test_advice_changes_a_column_that_the_model_reads_only_through_a_ratio(names_its_columns):
+    train, people = (rows.assign(burden=rows["debt"] / rows["income"]) for rows in (TRAIN, PEOPLE[:12]))
+    read = ["burden", "hours"]
+    given = (lambda rows: rows[read]) if names_its_columns else (lambda rows: rows[read].to_numpy())
+    model = LogisticRegression(C=100, class_weight="balanced").fit(given(train), Y)
+    rules = {"derived": {"burden": "debt / income"}}
+    result = advised(model, people, train=train, columns=read, actions={"debt": {"direction": "down"}}, rules=rules)
+    assert_decides_as(lambda rows: model.predict(given(rows)) == 1, result, people[read])
+    after = result.counterfactuals
+    np.testing.assert_allclose(after["burden"], after["debt"] / people["income"][after["row"]].to_numpy(), atol=1e-6)
