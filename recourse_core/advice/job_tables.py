@@ -23,6 +23,7 @@ from recourse_core.models.trained import TrainedModel
 if TYPE_CHECKING:
     from recourse_core.advice.plan import Plan
 
+# The usual test split. It leaves most rows to learn from.
 HELD_OUT_SHARE = 0.2
 
 
@@ -50,12 +51,14 @@ def applicant_chunks(job: Job, plan: "Plan") -> Iterator[pd.DataFrame]:
 
 
 def expected_of_applicants(plan: "Plan") -> Expected:
+    """What the applicants' table must hold: the job's columns, typed and spelt as `train` has them."""
     like = _like(plan.train, plan.problem.model.adapter.model)
     labels = [name for name in plan.names if name == plan.settings.id or name not in like]
     return Expected(plan.names, {name: like[name] for name in plan.names if name in like}, plan.names, labels)
 
 
 def _read_train(job: Job, model: Any) -> tuple[pd.DataFrame, Expected]:
+    """`train`, read a second time if probing the model shows that it spells some levels otherwise."""
     options = job.csv.of("train")
     named = [] if isinstance(model, str) else list(adapt(model).columns or ())
     ignored = adapt(model).ignored if named else ()

@@ -21,8 +21,8 @@ from recourse_core.errors import InputError
 from recourse_core.job.csv import CsvOptions
 
 SEPARATORS = {",": ".", ";": ",", "\t": None, "|": None, " ": "."}  # each with its usual decimal mark
-SAMPLE_ROWS = 100
-BLOCK_SIZE = 2**21
+SAMPLE_ROWS = 100  # enough to get past titles and notes, and to see whether a separator splits rows evenly
+BLOCK_SIZE = 2**21  # characters: large enough for Arrow to work in bulk, and small enough to keep memory flat
 SPACES = " \t\n\x00\x1a\u00a0\u202f\u3000\ufeff"
 TOTALS = re.compile(r"(grand |sub)?totals?:?|sum:?", re.IGNORECASE)
 _ALL_BUT_QUOTES = bytes(set(range(256)) - set(b'"\n'))
@@ -35,7 +35,9 @@ class Cells:
     header: list[str]
     columns: list[pa.Array]
     lines: Ints
+    """Each row's line in the file, for messages."""
     usual_mark: str | None
+    """The decimal mark that such a file usually has."""
     has_real_numbers: list[bool]  # a workbook's own numbers leave no doubt about their point
 
 
@@ -53,6 +55,7 @@ def text_cells(file: Any, options: CsvOptions, names: Collection[str]) -> Iterat
     layouts = [_layout(sample, separator, names) for separator in separators]
     _, separator, header, line = max(layouts, key=lambda layout: layout[0])
     unread = "".join(sample[line:]) or "\n"
+    # Each column of each block costs a call, so a wide table gets larger blocks.
     size = BLOCK_SIZE * min(1 + len(header) // 20, 16)
     while block := _whole_rows(unread + text.read(size), text, separator, line):
         table, lines, line = _parsed(block, separator, len(header), line)
@@ -68,11 +71,13 @@ def _layout(sample: list[str], separator: str, names: Collection[str]) -> tuple[
     rows = {reader.line_num: row for row in reader if any(row) and row[0] != "sep="} or {1: [""]}  # noqa: B035
     place, known = find_header(list(rows.values()), names)
     header, *body = list(rows.values())[place:]
+    # The header's width, without empty names at its end.
     named = len(np.trim_zeros(list(map(len, header)), "b"))
     # Either the header or the rows may end in a separator.
     widths = [len(row) for row in body or [header] if len(row) >= named > 1 and not any(row[len(header) :])]
     width = max(widths, key=widths.count, default=len(header))
     evenness = min(len(widths) / max(len(body), 1), 0.9)  # the sample may end in mid-row
+    # In order of importance: the job's names, even rows, an early header, no spaces as separators, many columns.
     fit = (known, evenness, -place, separator != " ", named)
     return fit, separator, (header + [""] * width)[:width], list(rows)[place]
 
@@ -81,6 +86,7 @@ def _whole_rows(block: str, text: io.TextIOWrapper, separator: str, line: int) -
     """`block`, read on to the end of its last row. PyArrow would let a quote left open swallow the rows after it."""
     ends = re.escape(separator) + r"\n"
     quoted = r'"[^"]*+(?:""[^"]*+)*+"'
+    # Matches up to the first quote that opens a field and does not close at its end. One in mid-field is text.
     well_quoted = re.compile(rf'(?:[^"]*+(?:(?<![^{ends}]){quoted}(?= *(?![^{ends}]))|(?<=[^{ends}])"))*+')
     block = _unpadded(block + text.readline(), separator)
     if '"' not in block or b'"' not in block.encode().translate(None, _ALL_BUT_QUOTES).replace(b'""', b""):
@@ -118,6 +124,7 @@ def _parsed(block: str, separator: str, width: int, line: int) -> tuple[pa.Table
         ),
         arrow_csv.ConvertOptions(check_utf8=False, column_types=types, null_values=[""], strings_can_be_null=True),
     )
+    # A row of the wrong width is passed over only if it holds nothing, as a ruler or a code fence does.
     for number, row in uneven.items():
         if row.text.strip(SPACES + separator + '-`"'):
             raise InputError(

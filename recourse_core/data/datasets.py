@@ -71,7 +71,12 @@ Finder = Callable[[str], Path]
 
 
 def load_dataset(name: str, folder: str | Path | None = None) -> Dataset:
-    """One of `DATASETS`. All but `adult` and `german` are read from `folder`, by default $RECOURSE_DATA."""
+    """A data set, with its target and its favourable outcome.
+
+    Args:
+        name: One of `DATASETS`. `adult` and `german` are built in.
+        folder: Where the others' files are. Default: $RECOURSE_DATA.
+    """
     if name not in DATASETS:
         raise InputError(f"unknown data set {name!r}{suggestion(name, DATASETS)}; choose from {', '.join(DATASETS)}")
     folder = folder or os.environ.get("RECOURSE_DATA")

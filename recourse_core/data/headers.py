@@ -9,6 +9,7 @@ from recourse_core.errors import InputError
 
 
 def _key(name: str) -> str:
+    """A name without its case, and with one space for any spaces, hyphens and underscores."""
     return re.sub(r"[\s_-]+", " ", unicodedata.normalize("NFKC", name).casefold()).strip()
 
 

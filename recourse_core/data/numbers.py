@@ -14,14 +14,17 @@ from recourse_core.errors import InputError
 from recourse_core.job.csv import MISSING, CsvOptions
 
 CURRENCIES = "$€£¥₹"
+# What may stand between thousands, besides the other mark.
 _GAPS = " '\u2019\u00a0\u202f\u2009"
 _TELLING_SHARE = 0.05  # of numbers with three decimals, a tenth end in a zero, and are written with fewer
 _OTHER_MARK = {".": ",", ",": "."}
+# A number without its sign, under each decimal mark. The third choice for a point is India's 12,34,567.
 _DIGITS = {
     ".": rf"((\d+|[1-9]\d?\d?([,{_GAPS}]\d\d\d)+|[1-9]\d?(,\d\d)+,\d\d\d)(\.\d*)?|\.\d+)",
     ",": rf"((\d+|[1-9]\d?\d?([.{_GAPS}]\d\d\d)+)(,\d*)?|,\d+)",
 }
 _UNIT = rf"([{_GAPS}]?[{CURRENCIES}][{_GAPS}]?)?"
+# N stands for the digits. A minus may lead or follow, and brackets mean one too.
 _AMOUNT = rf"^([-+−]?{_UNIT}N([eE][-+]?\d+| ?%)?|{_UNIT}([-−]N|N-|\({_UNIT}N{_UNIT}\))|[-+]?(?i:inf|infinity)){_UNIT}$"
 NUMBER = {mark: _AMOUNT.replace("N", digits) for mark, digits in _DIGITS.items()}
 
@@ -35,27 +38,33 @@ class Form:
     count: int = 0
 
     def __post_init__(self) -> None:
+        # The decimal marks under which the text is a number: none for a word, and both for 12 or 2,700.
         self.marks = "".join(mark for mark in NUMBER if re.match(NUMBER[mark], self.text, re.ASCII))
 
 
 def total(forms: list[Form]) -> int:
+    """How many cells have these forms."""
     return sum(form.count for form in forms)
 
 
 def having(forms: list[Form], pattern: str) -> list[Form]:
+    """The forms in which the pattern is found."""
     search = re.compile(pattern).search
     return [form for form in forms if search(form.text)]
 
 
-def under(forms: list[Form], marks: str) -> list[Form]:
+def numbers_under(forms: list[Form], marks: str) -> list[Form]:
     """The cells with a point or a comma that are numbers under just these decimal marks. Under both, 2,700 is one."""
     return having([form for form in forms if form.marks == marks], "[.,]")
 
 
-def shown_mark(forms: list[Form], for_each_doubt: float = 1) -> str | None:
-    """The decimal mark that these cells need. One cell among several may be a slip, and shows nothing."""
-    needing = {mark: total(under(forms, mark)) for mark in ".,"}
-    least = max(min(needing.values()), for_each_doubt * total(under(forms, ".,")), total(forms) > 1)
+def shown_mark(forms: list[Form], per_ambiguous: float = 1) -> str | None:
+    """The decimal mark that these cells need. One cell among several may be a slip, and shows nothing.
+
+    It takes more than `per_ambiguous` cells that need the mark for each cell that could be read either way.
+    """
+    needing = {mark: total(numbers_under(forms, mark)) for mark in ".,"}
+    least = max(min(needing.values()), per_ambiguous * total(numbers_under(forms, ".,")), total(forms) > 1)
     return next((mark for mark in ".," if needing[mark] > least), None)
 
 
@@ -63,20 +72,22 @@ def decimal_mark(forms: list[Form], like: pd.Series | None, of_table: str | None
     """As the column shows, as `like` has its numbers, as the table's other columns show, or as usual in such a file."""
     if mark := shown_mark(forms):
         return mark
-    doubts = under(forms, ".,")
-    written = "," if having(doubts, ",") else "."
-    if (are_thousands := _is_full_size(having(doubts, f"[{written}]"), _OTHER_MARK[written], 1000, like)) is not None:
+    ambiguous = numbers_under(forms, ".,")
+    written = "," if having(ambiguous, ",") else "."
+    if (
+        are_thousands := _is_full_size(having(ambiguous, f"[{written}]"), _OTHER_MARK[written], 1000, like)
+    ) is not None:
         return _OTHER_MARK[written] if are_thousands else written
-    if usual and total(under(forms, usual)) > _TELLING_SHARE * total(doubts):
+    if usual and total(numbers_under(forms, usual)) > _TELLING_SHARE * total(ambiguous):
         return usual
     if mark := of_table or (None if usual == "." else shown_mark(forms, _TELLING_SHARE)):
         return mark
-    if not doubts:
-        return "," if usual != "." and under(forms, ",") else "."
-    if usual == "." and (under(forms, ".") or (written == "." and not under(forms, ","))):
+    if not ambiguous:
+        return "," if usual != "." and numbers_under(forms, ",") else "."
+    if usual == "." and (numbers_under(forms, ".") or (written == "." and not numbers_under(forms, ","))):
         return "."
     raise InputError(
-        f"{doubts[0].text!r} on {doubts[0].place} could be a fraction or thousands: "
+        f"{ambiguous[0].text!r} on {ambiguous[0].place} could be a fraction or thousands: "
         "name the decimal mark, as `csv: {decimal: '.'}` or `csv: {decimal: ','}`"
     )
 
@@ -88,7 +99,7 @@ def _is_full_size(forms: list[Form], mark: str, factor: float, like: pd.Series |
     known = like.astype(float).abs().loc[lambda sizes: sizes > 0]
     sizes = np.abs(_plain(pa.array([form.text for form in forms]), mark, forms).cast(pa.float64()))
     share_nearer_full = (known > np.average(sizes, weights=[form.count for form in forms]) / np.sqrt(factor)).mean()
-    if share_nearer_full < 0.01:
+    if share_nearer_full < 0.01:  # a few outliers of `like` do not count
         return False
     only_full_is_whole = (sizes % factor).any() and len(known) and not (known % 1).any()
     return True if share_nearer_full > 0.5 or only_full_is_whole else None

@@ -12,6 +12,7 @@ import pandas as pd
 from recourse_core.arrays import Ints
 from recourse_core.errors import InputError
 
+# A reading that puts a row outside these years has taken the digits for something else.
 YEARS = (1900, 2100)
 
 # A dash stands for any separator. A week's number is read as a day of the year, which keeps the order.
@@ -63,6 +64,7 @@ def _ranks(moments: pd.Series) -> Ints:
 
 
 def _text_readings(values: pd.Series) -> dict[str, pd.Series]:
+    """The moments under each layout that fits. Quarters become their last month, and separators become dashes."""
     if values.str.match(r"\d{4}-\d\d-\d\d").all():
         moments = pd.to_datetime(values, format="ISO8601", errors="coerce", utc=True)
         if not moments.hasnans:

@@ -20,7 +20,7 @@ from recourse_core.job.csv import CsvOptions
 
 __all__ = ["BUILT_IN", "Source", "locate", "read_chunks", "read_table", "reading", "written_levels"]
 
-CHUNK_ROWS = 50_000
+CHUNK_ROWS = 50_000  # tens of megabytes of an ordinary table
 _DEFAULTS = CsvOptions()
 
 
@@ -59,6 +59,7 @@ def read_chunks(
     """`read_table`'s rows, at most `rows` at a time, without holding them all. A table with no rows gives one chunk.
 
     A text file is read twice, so that all chunks have the same types, and every fault is raised before the first.
+    The other parameters are those of `read_table`.
     """
     expected = _expected(like, names)
     with reading(place):

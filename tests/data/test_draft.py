@@ -1,12 +1,16 @@
 """`recourse init`'s job file."""
 
+import os
 import re
+from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 
-from recourse_core import InputError
+from recourse_core import InputError, advise
 from recourse_core.data.draft import draft_job
+from recourse_core.data.tables import read_table
 from recourse_core.job import Csv, load_job
 
 ODD = "=a: [b]\nmodel: evil.py:run #"
@@ -56,3 +60,81 @@ def test_a_serial_number_is_the_id_whatever_its_name(tmp_path):
     table = pd.DataFrame({"income": range(0, 20_000, 100), "Client": range(700, 300, -2), "default": [0, 1] * 100})
     job = loaded(tmp_path, draft_job(table, "/data/t.csv", "default", None, Csv()))
     assert (job.id, job.columns) == ("Client", ["income"])
+
+
+def uncommented(tmp_path, table, target):
+    """The draft, with its actions and its wording switched on."""
+    text = re.sub(r"(?m)^  # ", "  ", draft_job(table, "/data/t.csv", target, None, Csv()))
+    before, wording = text.split("# reasons:")
+    return loaded(tmp_path, before + "reasons:" + re.sub(r"(?m)^# ", "", wording))
+
+
+@pytest.mark.parametrize(
+    ("target", "outcomes", "wanted"),
+    [
+        ("deny", ["no", "yes"], "no"),
+        ("isFraud", [False, True], False),
+        ("not_defaulted", [0, 1], 1),
+        ("calculated_ok", [0, 1], 1),
+        ("decision", ["originated", "refused"], "originated"),
+        ("risk", ["bad", "good"], "good"),
+    ],
+)
+def test_the_outcome_that_people_want(tmp_path, target, outcomes, wanted):
+    table = pd.DataFrame({"income": [3.5, 1.5, 2.5], target: [*outcomes, outcomes[1]]})
+    assert uncommented(tmp_path, table, target).favourable == wanted
+
+
+def test_protected_columns_labels_and_codes_are_not_offered_as_amounts(tmp_path):
+    random = np.random.default_rng(0)
+    table = pd.DataFrame(
+        {
+            "afam": random.choice(["no", "yes"], 300),
+            "MARRIAGE": random.integers(0, 4, 300),
+            "status": random.choice(["male, single", "female"], 300),
+            "applicantAge": random.integers(20, 70, 300),
+            "EDUCATION": random.integers(0, 7, 300),
+            "inquiries": random.choice([-9, -7, 0, 1, 2, 3], 300),
+            "PAY_0": random.integers(-2, 9, 300),
+            "bill": random.integers(-500, 5000, 300),
+            "default": random.integers(0, 2, 300),
+        }
+    )
+    job = uncommented(tmp_path, table, "default")
+    assert job.groups == ["afam", "MARRIAGE", "status"]
+    assert job.columns == list(job.reasons) == ["applicantAge", "EDUCATION", "inquiries", "PAY_0", "bill"]
+    assert list(job.actions) == list(job.notices.columns) == job.columns[1:]
+    assert job.categories == ["EDUCATION"]
+    assert job.actions["EDUCATION"].values == list(range(7))
+    assert job.codes == {"inquiries": [-9, -7], "PAY_0": [-2, -1]}
+    assert job.actions["inquiries"].min == job.actions["PAY_0"].min == 0
+    assert job.notices.columns["bill"].unit == "money"
+
+
+def test_drafted_rules_keep_dependent_levels_together(tmp_path):
+    random = np.random.default_rng(0)
+    line = random.choice(["none", "dsl", "fibre"], 600)
+    support = np.where(line == "none", 'no "line"', random.choice(["no", "yes"], 600))
+    stays = 3.0 * (line == "none") + 0.3 * (support == "yes") + random.normal(0, 1, 600) > 0.8
+    table = pd.DataFrame({"line": line, "tech support": support, "stays": stays})
+    job = uncommented(tmp_path, table, "stays")
+    assert len(job.rules.require) == 1
+    keys = job.model_dump(include={"target", "favourable", "actions", "rules"})
+    after = advise("logistic", table[:40], train=table, invalidation=None, **keys).counterfactuals
+    assert len(after) > 10
+    assert ((after["line"] == "none") == (after["tech support"] == 'no "line"')).all()
+
+
+@pytest.mark.skipif("RECOURSE_DATA" not in os.environ, reason="needs the data folder")
+@pytest.mark.parametrize(
+    ("file", "target", "wanted", "protected", "labels"),
+    [
+        ("hmda_boston.csv", "deny", "no", ["afam", "single"], ["chist", "mhist"]),
+        ("taiwan_default.csv", "default payment next month", 0, ["SEX", "MARRIAGE"], ["EDUCATION"]),
+    ],
+)
+def test_drafts_for_real_tables(tmp_path, file, target, wanted, protected, labels):
+    job = uncommented(tmp_path, read_table(Path(os.environ["RECOURSE_DATA"]) / file), target)
+    assert (job.favourable, job.groups, job.categories) == (wanted, protected, labels)
+    assert not set(protected) & {*job.columns, *job.actions}
+    assert all(action.min >= 0 for name, action in job.actions.items() if name.startswith("PAY_"))
