@@ -20,6 +20,7 @@ from fsspec.implementations.local import LocalFileSystem
 from recourse_core.arrays import Floats
 from recourse_core.errors import InputError
 from recourse_core.models.adapter import Adapter
+from recourse_core.models.convert.xgboost_boosters import STOPS_AT_BEST
 from recourse_core.models.extras import import_extra
 from recourse_core.models.onnx_models import OnnxModel
 
@@ -78,10 +79,18 @@ def load_mlflow_model(place: str) -> Any:
     flavours = yaml.safe_load((folder / DESCRIPTION).read_text(encoding="utf-8"))["flavors"]
     for flavour in NATIVE_FLAVOURS:
         if flavour in flavours:
-            return import_extra(f"mlflow.{flavour}", "mlflow").load_model(str(folder))
+            model = import_extra(f"mlflow.{flavour}", "mlflow").load_model(str(folder))
+            return _as_booster(model) if flavour == "xgboost" and hasattr(model, "get_booster") else model
     if "onnx" in flavours:
         return OnnxModel(import_extra("mlflow.onnx", "mlflow").load_model(str(folder)).SerializeToString())
     return import_extra("mlflow.pyfunc", "mlflow").load_model(str(folder))
+
+
+def _as_booster(estimator: Any) -> Any:
+    """XGBoost's file drops an estimator's training parameters, so its refits would follow the wrong recipe."""
+    booster = estimator.get_booster()
+    booster.set_attr(**{STOPS_AT_BEST: "1"})
+    return booster
 
 
 def _client() -> Any:
