@@ -12,7 +12,7 @@ from recourse_core.actions.rules import Inequality, JointRules, PolicyRule, ineq
 from recourse_core.arrays import Bools, Floats, Ints
 from recourse_core.data.rows import Rows
 from recourse_core.data.schema import Schema
-from recourse_core.job import Action, Settings
+from recourse_core.job import Action
 
 
 @dataclass(frozen=True)
@@ -198,10 +198,3 @@ class ActionSet:
         first = self.cost_table.first_switch[column]
         levels = self.cost_table.levels[column]
         return self.cost_table.switches[first : first + (levels + 1) * levels].reshape(levels + 1, levels)
-
-
-def build_action_set(settings: Settings, train: Rows) -> ActionSet:
-    """Moves to `building`."""
-    from recourse_core.actions import building
-
-    return building.build_action_set(settings, train)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, overload
 
 import numpy as np
 import pandas as pd
@@ -53,15 +53,25 @@ class Column:
         """Those of a number's values that are neither missing nor codes."""
         return values[np.isfinite(values) & ~self.is_code(values)]
 
-    def written(self, value: float) -> float:
-        """A value as a person would write it: 0.36 for 0.3600000143, and 49.55 for 49.54748608."""
-        if not self.precision or not np.isfinite(value):
-            return float(value)
+    @overload
+    def written(self, values: float) -> float: ...
+
+    @overload
+    def written(self, values: Floats) -> Floats: ...
+
+    def written(self, values: Floats | float) -> Floats | float:
+        """Values as a person would write them: 0.36 for 0.3600000143, and 49.55 for 49.54748608."""
+        if not self.precision:
+            return values
         decimals = decimals_of(self.precision)
-        # Someone's own value may be finer than the rounded values of `train`.
-        if self.is_rounded and not is_multiple(np.float64(value), 10.0**-decimals):  # type: ignore[arg-type]
-            decimals += 2
-        return round(float(value), decimals) + 0.0
+        written = np.round(values, decimals)
+        if self.is_rounded:
+            # Someone's own value may be finer than the rounded values of `train`.
+            with np.errstate(invalid="ignore"):
+                is_round = is_multiple(np.asarray(values, dtype=float), 10.0**-decimals)
+            written = np.where(is_round, written, np.round(values, decimals + 2))
+        written = written + 0.0  # drops the sign of -0
+        return written if np.ndim(values) else float(written)
 
     @property
     def slots(self) -> int:

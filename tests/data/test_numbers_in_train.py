@@ -71,4 +71,4 @@ def test_values_are_written_as_people_would():
     assert column_of(50 + 10 * NORMAL).written(49.54748608) == 49.55
     assert column_of(MONTHS / 100).written(0.16000000026) == 0.16
     assert column_of(MONTHS / 100).written(0.125) == 0.125
-    assert column_of(MONTHS * 100).written(31316) == 31316
+    np.testing.assert_array_equal(column_of(MONTHS * 100).written(np.array([31316, np.nan])), [31316, np.nan])
