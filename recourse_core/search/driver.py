@@ -113,6 +113,16 @@ class Driver:
 
     def solve(self, task: SearchTask) -> Proposal:
         """The proposal of the method, or of the engines, with only those proofs that hold for the real model."""
+        is_barred = task.row_bounds.is_barred
+        if not is_barred.any():
+            return self._propose(task)
+        # No change can meet the policy, whatever the model says.
+        proposal = replace(Proposal.nothing(task), proved=is_barred.copy())
+        if len(others := np.flatnonzero(~is_barred)):
+            proposal.put(others, self._propose(task.take(others)))
+        return proposal
+
+    def _propose(self, task: SearchTask) -> Proposal:
         if (method := self._method_for(task)) is not None:
             proposal = method.solve(task)
             return replace(proposal, proved=proposal.proved & method.is_exact(task) & proof_holds(task))
@@ -140,12 +150,11 @@ class Driver:
 
 def driver_for(method: MethodChoice | Solver) -> Driver:
     """The driver of a job's `method`, or of the user's own solver."""
-    solver = method_for(method) if isinstance(method, MethodChoice) else method
-    if isinstance(solver, Driver):
-        return solver
-    if isinstance(solver, type) or not isinstance(solver, Solver):
+    if isinstance(method, MethodChoice):
+        return Driver(method_for(method))
+    if isinstance(method, type) or not isinstance(method, Solver):
         raise InputError("method: give a method's name, or an object with the methods supports, solve and is_exact")
-    return Driver(solver)
+    return method if isinstance(method, Driver) else Driver(method)
 
 
 def _run_engines(task: SearchTask) -> Proposal:
@@ -164,9 +173,9 @@ def _run_engines(task: SearchTask) -> Proposal:
         proposal.put(unanswered, engine.improve(rest, BLACK_BOX.solve(rest)))
 
     # The fast engines may ignore rules. Where their answer keeps them anyway it stands, and so does its proof.
-    if engine not in RULE_KEEPING_ENGINES and task.action_set.rules.inequalities:
-        keeps_rules = task.row_bounds.complete(task.everyone, proposal.points)[1]
-        if len(broken := np.flatnonzero(proposal.found & ~keeps_rules)):
+    if engine not in RULE_KEEPING_ENGINES:
+        broken = np.flatnonzero(proposal.found & ~task.row_bounds.allows(task.everyone, proposal.points))
+        if len(broken):
             proposal.put(broken, _first_to_support(task, RULE_KEEPING_ENGINES).solve(task.take(broken)))
     return proposal
 

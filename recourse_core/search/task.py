@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, Protocol, cast
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -163,13 +163,3 @@ class Proposal:
         self.points[indices] = other.points
         self.found[indices] = other.found
         self.proved[indices] = other.proved
-
-
-class Solver(Protocol):
-    """A search.
-
-    It may also have `check(problem)`, to raise InputError before a run starts, and `adapted(problem)`, to return the
-    problem with rules of its own added.
-    """
-
-    def solve(self, task: SearchTask) -> Proposal: ...

@@ -48,7 +48,12 @@ class ProgramSolver(BaseSolver):
     name = "program"
 
     def supports(self, task: SearchTask) -> bool:
-        return is_linear(task.scorer) and is_linear_program(task.action_set)
+        actions = task.action_set
+        has_plain_steps = not any(
+            action.min_change or action.precision not in (None, 0, 1) for action in actions.actions
+        )
+        is_plain = has_plain_steps and not actions.policy_rules and not any(map(len, actions.holes))
+        return is_linear(task.scorer) and is_plain and is_linear_program(actions)
 
     def is_exact(self, task: SearchTask) -> bool:
         return True

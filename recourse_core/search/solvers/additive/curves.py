@@ -9,7 +9,7 @@ Curves and knots are records in scratch arrays, since compiled code cannot affor
 import numpy as np
 
 from recourse_core.actions.costs import CostTable, move_cost
-from recourse_core.actions.row_bounds import STEP_SLACK
+from recourse_core.actions.grid import STEP_SLACK
 from recourse_core.arrays import Floats
 from recourse_core.compiled import Record, Records, helper, inlined, record
 

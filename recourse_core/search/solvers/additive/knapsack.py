@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from recourse_core.actions.costs import CostTable
-from recourse_core.actions.row_bounds import STEP_SLACK, stepped
+from recourse_core.actions.grid import STEP_SLACK, stepped
 from recourse_core.arrays import Floats, Ints
 from recourse_core.compiled import Record, Records, inlined, kernel
 from recourse_core.search.solvers.additive.branching import INTERVAL, Budget, Tree, solve

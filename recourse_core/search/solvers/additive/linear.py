@@ -57,9 +57,14 @@ def solve_line(
 
 
 def ranges_of(row_bounds: RowBounds) -> Ranges:
-    step = row_bounds.action_set.cost_table.step
+    """Where the policy does not let a number stay, its range starts at the first value that it may move to."""
     factual = row_bounds.factual
-    return Ranges(factual, row_bounds.low, row_bounds.high, factual - step, factual + step)
+    low = row_bounds.low
+    high = row_bounds.high
+    if row_bounds.must_change.any():
+        low = np.where(row_bounds.must_change & (row_bounds.high > factual), row_bounds.above, low)
+        high = np.where(row_bounds.must_change & (row_bounds.low < factual), row_bounds.below, high)
+    return Ranges(factual, low, high, row_bounds.below, row_bounds.above)
 
 
 def search_linear(task: SearchTask) -> Proposal:
