@@ -1,6 +1,6 @@
 """Each person's candidates for advice, by rising cost and safety. They never depend on a model that will judge them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,9 +8,9 @@ import pandas as pd
 
 from recourse_core.arrays import Bools, Floats, Ints
 from recourse_core.compiled import kernel
-from recourse_core.promise.additive import additive_path
-from recourse_core.promise.rising import SafetyGoal, ScoreGoal, rising_path
-from recourse_core.promise.safety import Forecast, ForecastSurface, Outlook, Path
+from recourse_core.promise.rising import SafetyGoal, ScoreGoal, rising_candidates
+from recourse_core.promise.safety import Forecast, ForecastSurface, ScoredPoints
+from recourse_core.promise.tabulated import tabulated_candidates
 from recourse_core.search.driver import Driver
 from recourse_core.search.last_step import Candidates, settle
 from recourse_core.search.solvers.incumbents import best_of_each
@@ -65,37 +65,45 @@ class FrontierSearch:
 
     def run(self, task: SearchTask, cheapest: Candidates | None) -> Frontier:
         """`cheapest` is valid advice for everyone. It may be left out unless `needs_cheapest`."""
-        surfaces = [ForecastSurface(forecast, task) for forecast in self.forecasts]
-        paths = [additive_path(task, surfaces, self.levels)] if surfaces and not self.needs_cheapest else []
+        surfaces = [forecast.around(task) for forecast in self.forecasts]
+        parts = []
         if cheapest is not None:
-            quick = replace(task, effort=QUICK_EFFORT)
-            found = [(task.everyone, cheapest.points)]
-            if surfaces and self.needs_cheapest:
-                found.append(rising_path(self.driver, quick, cheapest, SafetyGoal(task, surfaces, self.levels)))
-            if self.is_open_ended or self.floor > -np.inf:
-                goal = ScoreGoal(task, self.floor, self.is_open_ended)
-                found.append(rising_path(self.driver, quick if self.is_open_ended else task, cheapest, goal))
-            paths = [
-                *(Path(indices, points, *Outlook.at(surfaces, indices, points)) for indices, points in found),
-                *paths,
-            ]
-        return self._frontier(task, Path.joined(paths), cheapest)
+            parts.append(ScoredPoints.at(surfaces, task.everyone, cheapest.points))
+            parts += [ScoredPoints.at(surfaces, *found) for found in self._rising(task, surfaces, cheapest)]
+        if surfaces and not self.needs_cheapest:
+            parts.append(tabulated_candidates(task, surfaces, self.levels, task.row_bounds.factual))
+        return self._frontier(task, ScoredPoints.joined(parts), cheapest)
 
-    def _frontier(self, task: SearchTask, path: Path, cheapest: Candidates | None) -> Frontier:
-        """`path` starts with `cheapest`, if there is that."""
-        indices = path.indices
-        safeties = path.safeties
-        found = settle(task, Proposal.unproved(path.points, np.ones(len(indices), dtype=bool)), indices)
+    def _rising(
+        self, task: SearchTask, surfaces: Sequence[ForecastSurface], cheapest: Candidates
+    ) -> Iterator[tuple[Ints, Floats]]:
+        """Owners and points, from asking the search itself for higher scores."""
+        quick = replace(task, effort=QUICK_EFFORT)
+        if surfaces and self.needs_cheapest:
+            yield rising_candidates(self.driver, quick, cheapest, SafetyGoal(task, surfaces, self.levels))
+        if self._needs_score:
+            goal = ScoreGoal(task, self.floor, self.is_open_ended)
+            yield rising_candidates(self.driver, quick if self.is_open_ended else task, cheapest, goal)
+
+    @property
+    def _needs_score(self) -> bool:
+        """Whether some bound goes by today's score, and not by safety."""
+        return self.is_open_ended or self.floor > -np.inf
+
+    def _frontier(self, task: SearchTask, scored: ScoredPoints, cheapest: Candidates | None) -> Frontier:
+        """Keeps the points that today's model accepts and that no cheaper one beats. They start with any `cheapest`."""
+        indices = scored.indices
+        safeties = scored.safeties
+        found = settle(task, Proposal.unproved(scored.points, np.ones(len(indices), dtype=bool)), indices)
         if cheapest is not None:
             found.put(task.everyone, cheapest)  # on the boundary, the last bit of a second scoring could refuse it
         valid = np.flatnonzero(found.found)
         order = valid[np.lexsort((found.costs[valid], indices[valid]))]
-        needs_score = self.is_open_ended or self.floor > -np.inf
-        merits = np.column_stack([safeties, found.logits]) if needs_score else safeties
+        merits = np.column_stack([safeties, found.logits]) if self._needs_score else safeties
         kept = order[_undominated(indices[order], merits[order])]
         if self.forecasts:
             safeties[kept[best_of_each(indices[kept], safeties[kept].min(axis=1), 1)]] += SAFEST_BONUS
-        return Frontier(task, indices[kept], found.take(kept), safeties[kept], path.spreads[kept])
+        return Frontier(task, indices[kept], found.take(kept), safeties[kept], scored.spreads[kept])
 
 
 @kernel

@@ -60,7 +60,7 @@ class SafetyGoal:
         return np.round(rise, 9) * (level < len(self.levels)) * (self.haste[indices] <= 16)
 
 
-def rising_path(
+def rising_candidates(
     driver: Driver, task: SearchTask, cheapest: Candidates, goal: ScoreGoal | SafetyGoal
 ) -> tuple[Ints, Floats]:
     """The owners and points of every search's answers. `cheapest` is valid advice for everyone."""

@@ -1,19 +1,30 @@
-"""The safety of advice: by how many spreads the next model is expected to accept it."""
+"""The safety of advice: by how many spreads the next model is expected to accept it.
+
+A *margin* is a model's log-odds above its own threshold. A `Forecast` gives the next model's expected margin at a
+point, and the error of that expectation, which is called the *spread*. Safety is the first over the second.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
-from recourse_core.arrays import Floats, Ints
+from recourse_core.arrays import Bools, Floats, Ints
 from recourse_core.models.ensemble import Ensemble
+from recourse_core.models.forms import is_linear
+from recourse_core.models.network import Network
+from recourse_core.models.scorer import factual_logits
+from recourse_core.promise import linear_moments
+from recourse_core.promise.linear_moments import Effects, Slots
 from recourse_core.promise.refits import Refit
 from recourse_core.search.task import SearchTask
 
-# The log-odds that count for a point which a refit cannot score.
+# The margin that counts for a point which a refit cannot score: a clear refusal.
 UNSCORED = -10.0
+# Figures that decide between candidates are rounded, since their last bits can vary with the shape of a batch.
+DECIMALS = 9
 
 # A bag of four gives a noisy variance, and a search would seek out its low spots. So this share of it is the usual one.
 BAG_SHRINKAGE = 0.85
@@ -48,6 +59,10 @@ class EnsembleSurface:
         self.task = task
         self.limit = limit
 
+    def own_margins(self) -> Floats:
+        """At everyone's own point, with no limit, and NaN where a model cannot score it."""
+        return factual_logits(self.surface, self.task.everyone) - self.thresholds
+
     def margins(self, indices: Ints, points: Floats) -> Floats:
         completed = self.task.row_bounds.complete(indices, points)[0]
         margins = self.surface.logits(indices, self.task.action_set.touched, completed) - self.thresholds
@@ -75,28 +90,66 @@ class Forecast:
     def scaled(self, factor: float) -> "Forecast":
         return replace(self, usual_spread=self.usual_spread * factor)
 
+    def around(self, task: SearchTask) -> "ForecastSurface":
+        if self.linear_effects is not None and task.scorer.is_smooth:
+            return LinearForecastSurface(self, task, self.linear_effects)
+        return ForecastSurface(self, task)
+
+    def spreads(self, variances: Floats) -> Floats:
+        """The forecast's error where the refits disagree by this much."""
+        shrinkage = BAG_SHRINKAGE if self.spread is None else LINEAR_SHRINKAGE
+        return self.usual_spread * np.sqrt(shrinkage + (1 - shrinkage) * variances / self.usual_deviation**2)
+
+    @cached_property
+    def linear_effects(self) -> Effects | None:
+        """None unless every model is linear."""
+        if self.spread is None:
+            return None
+        centre, spread = ([member.scorer for member in each.members] for each in (self.centre, self.spread))
+        if not all(map(is_linear, centre + spread)):
+            return None
+        return linear_moments.slot_effects(cast(list[Network], centre), cast(list[Network], spread))
+
+
+class Moves(NamedTuple):
+    """Each sets one column of one person's point to a value. They come person by person."""
+
+    indices: Ints
+    columns: Ints
+    values: Floats
+
+    def made_from(self, origins: Floats) -> Floats:
+        """The points that they lead to from everyone's `origins`."""
+        points = origins[self.indices]
+        points[np.arange(len(points)), self.columns] = self.values
+        return points
+
 
 class Outlook(NamedTuple):
-    """The next model's expected margin, and its error: a row for each point, and a column for each source."""
+    """The next model's expected margin, and its spread: a row for each point, and a column for each source."""
 
     means: Floats
     spreads: Floats
 
     @classmethod
     def at(cls, surfaces: Sequence["ForecastSurface"], indices: Ints, points: Floats) -> "Outlook":
-        means, spreads = np.empty((2, len(indices), len(surfaces)))
-        for source, surface in enumerate(surfaces):
-            means[:, source], spreads[:, source] = surface.at(indices, points)
-        return cls(means, spreads)
+        return cls._stacked(len(indices), [surface.at(indices, points) for surface in surfaces])
 
-    @property
-    def safeties(self) -> Floats:
-        """Rounded, since the last bits can vary with a batch's shape."""
-        return np.round(self.means / self.spreads, 9)
+    @classmethod
+    def after(cls, surfaces: Sequence["ForecastSurface"], origins: Floats, moves: Moves) -> "Outlook":
+        return cls._stacked(len(moves.indices), [surface.after(origins, moves) for surface in surfaces])
+
+    @classmethod
+    def _stacked(cls, count: int, by_source: Sequence[tuple[Floats, Floats]]) -> "Outlook":
+        outlook = cls(*np.empty((2, count, len(by_source))))
+        for source, (means, spreads) in enumerate(by_source):
+            outlook.means[:, source] = means
+            outlook.spreads[:, source] = spreads
+        return outlook
 
 
-class Path(NamedTuple):
-    """Points that a search came by."""
+class ScoredPoints(NamedTuple):
+    """Points that a search came by, with whose they are and their `Outlook`."""
 
     indices: Ints
     points: Floats
@@ -104,12 +157,16 @@ class Path(NamedTuple):
     spreads: Floats
 
     @classmethod
-    def joined(cls, parts: Sequence["Path"]) -> "Path":
+    def at(cls, surfaces: Sequence["ForecastSurface"], indices: Ints, points: Floats) -> "ScoredPoints":
+        return cls(indices, points, *Outlook.at(surfaces, indices, points))
+
+    @classmethod
+    def joined(cls, parts: Sequence["ScoredPoints"]) -> "ScoredPoints":
         return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
     @property
     def safeties(self) -> Floats:
-        return Outlook(self.means, self.spreads).safeties
+        return np.round(self.means / self.spreads, DECIMALS)
 
 
 class ForecastSurface:
@@ -118,14 +175,61 @@ class ForecastSurface:
     def __init__(self, forecast: Forecast, task: SearchTask) -> None:
         limit = np.inf if task.scorer.is_smooth else forecast.limit
         self.forecast = forecast
+        self.task = task
         self.centre = forecast.centre.around(task, limit)
         self.spread = None if forecast.spread is None else forecast.spread.around(task, limit)
 
     def at(self, indices: Ints, points: Floats) -> tuple[Floats, Floats]:
         """The means and spreads."""
         margins = self.centre.margins(indices, points)
-        forecast = self.forecast
         others = margins[:, 1:] if self.spread is None else self.spread.margins(indices, points)
-        shrinkage = BAG_SHRINKAGE if self.spread is None else LINEAR_SHRINKAGE
-        relative_variance = shrinkage + (1 - shrinkage) * others.var(axis=1, ddof=1) / forecast.usual_deviation**2
-        return margins.mean(axis=1) + forecast.shift, forecast.usual_spread * np.sqrt(relative_variance)
+        return margins.mean(axis=1) + self.forecast.shift, self.forecast.spreads(others.var(axis=1, ddof=1))
+
+    def after(self, origins: Floats, moves: Moves) -> tuple[Floats, Floats]:
+        """The same, one move away from everyone's `origins`."""
+        return self.at(moves.indices, moves.made_from(origins))
+
+    def may_help(self, rays: Ints) -> Bools:
+        """Whether each of these ways to move one column may raise someone's mean."""
+        return np.ones(len(rays), dtype=bool)
+
+
+class LinearForecastSurface(ForecastSurface):
+    """The same figures, several times as fast. Levels that some refit cannot score give NaN, and take the slow way."""
+
+    def __init__(self, forecast: Forecast, task: SearchTask, effects: Effects) -> None:
+        super().__init__(forecast, task)
+        assert self.spread is not None
+        self.effects = effects
+        self.slots = Slots.of(task.action_set.schema, task.action_set.touched)
+        self.factual = task.row_bounds.rows.values.take(task.action_set.touched, axis=1)
+        self.own = Effects.of(self.centre.own_margins(), self.spread.own_margins())
+        # Where other columns follow, one move changes several.
+        self.moves_alone = not task.action_set.rules.followers
+
+    def at(self, indices: Ints, points: Floats) -> tuple[Floats, Floats]:
+        margins = self._margins(indices, points)
+        found = self._outlook(margins.means, linear_moments.variances(margins.deviations))
+        return found or super().at(indices, points)
+
+    def after(self, origins: Floats, moves: Moves) -> tuple[Floats, Floats]:
+        found = None
+        if self.moves_alone:
+            at_origins = self._margins(self.task.everyone, origins)
+            found = self._outlook(*linear_moments.after_moves(self.effects, self.slots, at_origins, origins, *moves))
+        return found or super().after(origins, moves)
+
+    def may_help(self, rays: Ints) -> Bools:
+        columns, signs, _ = self.task.action_set.rays
+        slopes = self.effects.means[self.slots.first[columns[rays]]]
+        # A switch of level has the sign 0.
+        return ~(signs[rays] * slopes < 0) | (not self.moves_alone)
+
+    def _margins(self, indices: Ints, points: Floats) -> Effects:
+        completed = self.task.row_bounds.complete(indices, points)[0]
+        return linear_moments.moved(self.effects, self.slots, self.own, self.factual, indices, completed)
+
+    def _outlook(self, means: Floats, variances: Floats) -> tuple[Floats, Floats] | None:
+        if np.isnan(means.sum() + variances.sum()):
+            return None
+        return means + self.forecast.shift, self.forecast.spreads(variances)
