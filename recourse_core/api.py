@@ -59,6 +59,7 @@ def prepare(
     policy: Sequence[str] = (),
     rules: Rules | Keys | None = None,
     codes: Mapping[Any, Sequence[float]] | Sequence[float] | None = None,
+    categories: Sequence[Column] = (),
     groups: Sequence[Column] = (),
     reasons: Mapping[Any, str | Reason | Keys] | None = None,
     reasons_against: Literal["cutoff", "all"] = "cutoff",
@@ -104,6 +105,7 @@ def prepare(
         rules: Rules across columns: `derived`, `linked`, `require`, `one_hot` and `max_changes`.
         codes: Values that are no amounts, for each column or as one list for every number. Advice never moves into
             or out of one. Default: a few isolated negative values in a column that is otherwise never negative.
+        categories: Columns whose numbers are labels, not amounts.
         groups: Columns to report by. The model need not use them.
         reasons: The wording of each column's or rule's reason for refusal, as text or as `{"text": .., "code": ..}`.
         reasons_against: Whom a refused person is compared with: applicants just above the cut-off, or everyone.
@@ -158,6 +160,7 @@ def advise(
     policy: Sequence[str] = (),
     rules: Rules | Keys | None = None,
     codes: Mapping[Any, Sequence[float]] | Sequence[float] | None = None,
+    categories: Sequence[Column] = (),
     groups: Sequence[Column] = (),
     reasons: Mapping[Any, str | Reason | Keys] | None = None,
     reasons_against: Literal["cutoff", "all"] = "cutoff",

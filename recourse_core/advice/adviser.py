@@ -1,21 +1,25 @@
-"""Advising a batch of people: score, search, promise, and the real model's last word."""
+"""The fitted adviser. It scores a batch of people, sends the refused through the search driver with the promise, and
+writes the tables."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
+from recourse_core.actions.action_set import ActionSet
 from recourse_core.advice.batch import Batch
+from recourse_core.advice.checking import check_plans
 from recourse_core.advice.description import describe
 from recourse_core.advice.outcomes import Outcomes
 from recourse_core.advice.plan import Plan
 from recourse_core.advice.result import Result
 from recourse_core.advice.result_tables import ResultTables
 from recourse_core.advice.saved import save
-from recourse_core.arrays import Ints
+from recourse_core.arrays import Bools, Ints
 from recourse_core.data.frames import Table
 from recourse_core.promise.prices import price_list
 from recourse_core.promise.promise import Calibration, Promise
@@ -26,6 +30,9 @@ from recourse_core.search.task import SearchProblem, SearchTask
 # People worked on at once, which bounds memory. The promise tries some hundred points for each.
 BLOCK_CELLS = 2_000_000
 PROMISE_CELLS = 40_000
+# What a search holds for each person beside their columns: costs, scores and indices.
+SPARE_CELLS = 4
+# Enough to show a share to within a few points, and few enough to add little to a run.
 PRICED_PEOPLE = 200
 
 
@@ -64,12 +71,14 @@ class Adviser:
         """The job as a report describes it: the model, the search, the allowed actions and the promise's evidence."""
         return deepcopy(self.description)
 
-    def advise(self, applicants: Table, first_row: int = 0) -> Result:
-        """Advice for every applicant whom the model refuses.
+    def advise(self, applicants: Table, first_row: int = 0, *, fixed: Sequence[str | int] = ()) -> Result:
+        """Advice for every applicant whom the model or the policy refuses.
 
         Args:
             applicants: The people to advise, as a pandas, Polars or Arrow table.
             first_row: The number of the first applicant, where the job has no `id`.
+            fixed: Columns that these people cannot change, although the job's `actions` allow it. Fixing a derived
+                or linked column fixes those that would drag it along.
 
         Returns:
             The advice, with its summary and its report.
@@ -77,21 +86,36 @@ class Adviser:
         Raises:
             InputError: If a column is missing or an id is repeated. A row that cannot be scored is `invalid` instead.
         """
-        batch = Batch.of(self.problem, applicants, first_row)
-        rows = batch.rows
-        scores = batch.scores
-        pieces = [Outcomes.before_search(self.problem, rows, scores) for _ in range(self.problem.settings.alternatives)]
-        reasons = np.full((len(rows), MAX_REASONS), -1)
-        refused = np.flatnonzero(self.problem.model.acceptance.refuses(scores))
-        size = max(
-            1, (BLOCK_CELLS if self.promise is None else PROMISE_CELLS) // (len(self.problem.schema.columns) + 4)
-        )
-        for start in range(0, len(refused), size):
-            block = refused[start : start + size]
-            for task, among in self.driver.tasks(self.problem, rows.take(block), scores[block]):
-                reasons[block[among]] = self.reasons.principal(task)
-                self._advise_all(task, block[among], pieces)
-        return ResultTables(self.problem, batch, self.reasons, self.about()).result(reasons, pieces)
+        problem = self.problem
+        is_fixed = _fixed_columns(problem.action_set, fixed)
+        batch = Batch.of_applicants(problem, applicants, first_row)
+        pieces = [
+            Outcomes.before_search(batch, problem.action_set.columns) for _ in range(problem.settings.alternatives)
+        ]
+        reasons = np.full((len(batch.rows), MAX_REASONS), -1)
+        for task, indices in self._tasks(batch):
+            reasons[indices] = self.reasons.principal(task)
+            self._advise_all(_without(task, is_fixed) if is_fixed.any() else task, indices, pieces)
+        return ResultTables(problem, batch, self.reasons, self.about()).result(reasons, pieces)
+
+    def check(self, rows: Table, *, before: Table | None = None) -> pd.DataFrame:
+        """Whether a person's own plan is accepted, and whether it keeps the promise.
+
+        Args:
+            rows: Each plan as the row that the person would apply with. The job's limits do not bind it.
+            before: The rows that the plans started from, in the same order. A plan that is as safe as anything within
+                its owner's limits needs less safety, and these rows say what their limits were.
+
+        Returns:
+            A row for each plan: its id, `score`, `accepted`, `keeps_promise`, `invalidation_bound`, and in `detail`
+            what stands in its way. `keeps_promise` is missing where the job has no promise.
+
+        Raises:
+            InputError: If a column is missing. A row that cannot be scored is not `accepted`, and `detail` says why.
+        """
+        plans = Batch.of_rows(self.problem, rows, "rows")
+        origins = None if before is None else Batch.of_rows(self.problem, before, "before")
+        return check_plans(self.problem, self.driver, self.promise, plans, origins)
 
     def prices(self, applicants: Table) -> list[dict[str, Any]]:
         """What promises of 1, 5, 10 and 20% would cost these people, and whom each would reach.
@@ -104,8 +128,8 @@ class Adviser:
         """
         if self.promise is None or not self.promise.replayed:
             return []
-        batch = Batch.of(self.problem, applicants, has_ids=False)
-        refused = np.flatnonzero(self.problem.model.acceptance.refuses(batch.scores))
+        batch = Batch.of_rows(self.problem, applicants, "applicants")
+        refused = np.flatnonzero(batch.is_refused)
         if not len(refused):
             return []
         sample = refused[np.unique(np.linspace(0, len(refused) - 1, PRICED_PEOPLE).astype(int))]
@@ -135,6 +159,16 @@ class Adviser:
         for check in self.model_checks:
             check()
 
+    def _tasks(self, batch: Batch) -> Iterator[tuple[SearchTask, Ints]]:
+        """Tasks for the refused, a block at a time, each with its people's positions in the batch."""
+        refused = np.flatnonzero(batch.is_refused)
+        cells = BLOCK_CELLS if self.promise is None else PROMISE_CELLS
+        size = max(1, cells // (len(self.problem.schema.columns) + SPARE_CELLS))
+        for start in range(0, len(refused), size):
+            block = refused[start : start + size]
+            for task, among in self.driver.tasks(self.problem, batch.rows.take(block), batch.scores[block]):
+                yield task, block[among]
+
     def _advise_all(self, task: SearchTask, indices: Ints, pieces: list[Outcomes]) -> None:
         """Each further piece of advice leaves alone the columns that the earlier ones change."""
         promise = self.promise
@@ -145,5 +179,21 @@ class Adviser:
                 advised = np.flatnonzero(verified.advice.found)
                 task = task.take(advised)
                 indices = indices[advised]
-                changed = task.row_bounds.changed(task.everyone, verified.advice.points[advised])
-                task = replace(task, row_bounds=task.row_bounds.without(changed))
+                task = _without(task, task.row_bounds.changed(task.everyone, verified.advice.points[advised]))
+
+
+def _without(task: SearchTask, is_frozen: Bools) -> SearchTask:
+    return replace(task, row_bounds=task.row_bounds.without(is_frozen))
+
+
+def _fixed_columns(action_set: ActionSet, fixed: Sequence[str | int]) -> Bools:
+    """Which of the changeable columns must stay, for those named in `fixed` to stay."""
+    names = [str(name) for name in ([fixed] if isinstance(fixed, str | int) else fixed)]
+    schema = action_set.schema
+    groups = {member: column.name for column in schema.columns for member in column.members}
+    for name in names:
+        if name not in schema.required:
+            schema.position(name, "fixed")
+    is_fixed = np.zeros(len(action_set.columns), dtype=bool)
+    is_fixed[list(action_set.columns_behind(groups.get(name, name) for name in names))] = True
+    return is_fixed

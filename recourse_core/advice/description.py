@@ -32,7 +32,9 @@ def describe(plan: Plan, promise: Promise | None) -> dict[str, Any]:
         "refits": 0 if promise is None else sum(len(source.losses.records) for source in promise.replayed),
         "backtest": backtest(evidence),
         "evidence": evidence,
-        "notes": list(model.notes),
+        "notes": [*model.notes, *plan.problem.action_set.notes],
         "actions": action_table(plan.problem.action_set),
+        "policy": list(settings.policy),
+        "plausible": settings.plausible,
         "rules": rule_list(settings.rules),
     }

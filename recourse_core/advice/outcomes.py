@@ -6,10 +6,9 @@ from enum import IntEnum
 
 import numpy as np
 
+from recourse_core.advice.batch import Batch
 from recourse_core.arrays import Bools, Floats, Ints
-from recourse_core.data.rows import Rows
 from recourse_core.promise.promise import Promise
-from recourse_core.search.task import SearchProblem
 from recourse_core.search.verify import Verified
 
 
@@ -37,11 +36,12 @@ class Outcomes:
     bound: Floats
 
     @classmethod
-    def before_search(cls, problem: SearchProblem, rows: Rows, scores: Floats) -> "Outcomes":
-        status = np.where(problem.model.acceptance.accepts(scores), Status.APPROVED, Status.NOT_FOUND)
-        status[np.isnan(scores)] = Status.INVALID
-        points = np.ascontiguousarray(rows.values[:, problem.action_set.columns])
-        return cls(status, points, points.copy(), np.zeros(len(rows), dtype=bool), *np.full((4, len(rows)), np.nan))
+    def before_search(cls, batch: Batch, columns: Ints) -> "Outcomes":
+        """Nobody has advice yet. `columns` are the changeable ones."""
+        status = np.where(batch.is_refused, Status.NOT_FOUND, Status.APPROVED)
+        status[np.isnan(batch.scores)] = Status.INVALID
+        points = batch.rows.values.take(columns, axis=1)
+        return cls(status, points, points.copy(), np.zeros(len(status), dtype=bool), *np.full((4, len(status)), np.nan))
 
     @classmethod
     def of(cls, verified: Verified, promise: Promise | None) -> "Outcomes":

@@ -88,7 +88,7 @@ def applicant_columns(problem: SearchProblem) -> list[str]:
     """The columns that applicants must have."""
     settings = problem.settings
     ids = [settings.id] if settings.id else []
-    return list(dict.fromkeys([*ids, *settings.groups, *problem.schema.names]))
+    return list(dict.fromkeys([*ids, *settings.groups, *problem.schema.required]))
 
 
 def plan_for(
@@ -110,7 +110,7 @@ def plan_for(
     check_levels(model, train)
     problem = problem_for(model, train, settings, held_out)
     train = with_text_names(train)
-    if settings.id is None and ROW_NUMBER in (*problem.schema.names, *settings.groups):
+    if settings.id is None and ROW_NUMBER in (*problem.schema.required, *settings.groups):
         raise InputError(f"id: the table has a column {ROW_NUMBER!r}, so the row number needs another name; set `id`")
     problem = method.prepared(problem)
     sources = None

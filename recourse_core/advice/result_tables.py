@@ -14,7 +14,7 @@ from recourse_core.advice.changes import Changes, text_column
 from recourse_core.advice.outcomes import Outcomes, Status
 from recourse_core.advice.result import Result
 from recourse_core.arrays import Ints
-from recourse_core.data.rows import differs
+from recourse_core.data.rows import columns_of, differs
 from recourse_core.search.reasons import Reasons
 from recourse_core.search.task import SearchProblem
 
@@ -48,15 +48,17 @@ class ResultTables:
             alternatives = advice.iloc[:0]
             their_rows = counterfactuals.iloc[:0]
         alternatives.insert(1, "alternative", number + 1)
-        groups = [batch.groups[name] for name in batch.groups if name not in self.problem.schema.names]
-        applicants = _led_by([batch.ids, *groups], advised, batch.rows.take(advised).frame())
+        schema = self.problem.schema
+        groups = self.problem.settings.groups
+        unread = [batch.table[name] for name in dict.fromkeys([*groups, *schema.required]) if name not in schema.names]
+        applicants = _led_by([batch.ids, *unread], advised, batch.rows.take(advised).frame())
         return Result(
             advice=batch.with_own_names(advice),
             counterfactuals=batch.with_own_names(counterfactuals),
             applicants=batch.with_own_names(applicants),
             alternatives=batch.with_own_names(alternatives),
             alternative_counterfactuals=batch.with_own_names(their_rows),
-            groups=batch.with_own_names(batch.groups),
+            groups=batch.with_own_names(columns_of(batch.table, groups)),
             changes=changes.as_values(advised),
             about=self.about,
         )

@@ -21,6 +21,8 @@ QUICK_EFFORT = 0.1
 # Saving cost is what seeks out a forecast's errors. A person's safest candidate saves none, and in replays it is lost
 # about as seldom as a cheaper one that is this much safer.
 SAFEST_BONUS = 0.4
+# Log-odds that every point reaches. It is finite, since the engines subtract it.
+ANY_SCORE = -1e6
 
 
 @dataclass(frozen=True)
@@ -71,8 +73,34 @@ class FrontierSearch:
             parts.append(ScoredPoints.at(surfaces, task.everyone, cheapest.points))
             parts += [ScoredPoints.at(surfaces, *found) for found in self._rising(task, surfaces, cheapest)]
         if surfaces and not self.needs_cheapest:
-            parts.append(tabulated_candidates(task, surfaces, self.levels, task.row_bounds.factual))
+            parts.append(tabulated_candidates(task, surfaces, self.levels, self._starts(task)))
         return self._frontier(task, ScoredPoints.joined(parts), cheapest)
+
+    def as_they_are(self, task: SearchTask, logits: Floats) -> Frontier:
+        """Everyone's own point as their only candidate. `logits` are today's model's, which accepts them all."""
+        points = task.row_bounds.factual
+        scored = ScoredPoints.at([forecast.around(task) for forecast in self.forecasts], task.everyone, points)
+        is_found = np.ones(len(task), dtype=bool)
+        candidates = Candidates(points, is_found, ~is_found, np.zeros(len(task)), logits)
+        return Frontier(task, task.everyone, candidates, scored.safeties, scored.spreads)
+
+    def safest(self, task: SearchTask) -> Floats:
+        """The highest safety that this search finds for each person, without its bonus."""
+        cheapest = self.driver.search(task)
+        found = np.flatnonzero(cheapest.found)
+        safest = np.full(len(task), -np.inf)
+        if len(found):
+            frontier = self.run(task.take(found), cheapest.take(found))
+            np.maximum.at(safest, found[frontier.indices], frontier.safeties.min(axis=1) - SAFEST_BONUS)
+        return safest
+
+    def _starts(self, task: SearchTask) -> Floats:
+        """Everyone's own point, or for those who fail the policy the cheapest point that meets it."""
+        starts = task.row_bounds.factual
+        if len(failing := np.flatnonzero(task.action_set.failed_policy(task.row_bounds.rows).any(axis=1))):
+            starts = starts.copy()
+            starts[failing] = self.driver.search(task.take(failing).aiming(np.full(len(failing), ANY_SCORE))).points
+        return starts
 
     def _rising(
         self, task: SearchTask, surfaces: Sequence[ForecastSurface], cheapest: Candidates

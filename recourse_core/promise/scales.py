@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from recourse_core.arrays import Floats
-from recourse_core.data.rows import Rows, encode
+from recourse_core.data.rows import Rows
 from recourse_core.errors import InputError
 from recourse_core.models.scorer import logits_of
 from recourse_core.promise.refits import Refit
@@ -32,6 +32,8 @@ MOST_DECISIONS_APART = 0.05
 GAP_CAUTION = 1.5
 # An estimate from n rows varies by at least 2 / sqrt(n) in log-odds. Refits that show a tenth of that learnt nothing.
 LEAST_VARIATION = 0.2
+# A regressor can be nearly exact, so only refits that agree but for rounding learnt nothing.
+LEAST_VARIATION_OF_AMOUNTS = 1e-9
 
 
 @dataclass(frozen=True)
@@ -121,7 +123,7 @@ def _probe_rows(train: Rows, seed: int) -> Rows:
     mixed[np.isnan(train.values[picks])] = np.nan  # a missing value is never filled in
     points = np.vstack([train.values[picks], mixed])
     can_change = np.flatnonzero([bool(column.is_number or column.levels) for column in train.schema.columns])
-    return encode(train.schema, train.changed(np.tile(picks, 2), can_change, points[:, can_change]))[0]
+    return train.moved(np.tile(picks, 2), can_change, points[:, can_change])
 
 
 def _root_mean_square(values: Floats) -> float:
@@ -196,7 +198,8 @@ def _check_refits_learn(sources: Sources, probe: _Probe) -> None:
         "Give a `refit` function that fits every part of the model on the rows that it is given, or promise with `tau` "
         "or `versions` and `refits: 0`"
     )
-    if variation < LEAST_VARIATION / np.sqrt(len(train.pool.data)):
+    is_amount = sources.problem.model.acceptance.is_amount
+    if variation < (LEAST_VARIATION_OF_AMOUNTS if is_amount else LEAST_VARIATION / np.sqrt(len(train.pool.data))):
         raise InputError(f"refits on different rows hardly differ, so they say nothing of the next model. {remedy}")
     # The user's own function may well recalibrate and no more. A clone that does so has a fitted part hidden in it.
     in_order = margins[:, np.argsort(probe.today, kind="stable")]

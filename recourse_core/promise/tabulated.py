@@ -117,7 +117,7 @@ class _Search:
         moves = Moves(swept.indices, columns, swept.points[np.arange(len(columns)), columns])
         tried = self._trials(moves, swept.costs)
         is_allowed = np.ones(len(columns), dtype=bool)
-        if self.task.action_set.rules.reads:
+        if self.task.action_set.reads:
             is_allowed = row_bounds.complete(moves.indices, moves.made_from(self.anchors))[1]
 
         # The anchor's own changes are options too. Undoing each of them shows what it does.
