@@ -58,6 +58,13 @@ deployments:
           report: "{{ event.payload.report }}"
 
   - name: on-demand
+    entrypoint: recourse_flows.flows.notices.notices
+    work_pool: *pool
+    parameters:
+      job: *job
+      out: "{{ $RECOURSE_RUNS }}/notices/{run}"
+
+  - name: on-demand
     entrypoint: recourse_flows.flows.compare.compare
     work_pool: *pool
     parameters:

@@ -7,16 +7,16 @@ from typing import Any
 
 import cloudpickle
 
-from recourse_core.advice.assignment import Assignment, confirm_models, kept, plan_of, rebuilt_plan
+from recourse_core.advice.assignment import Assignment, confirm_models, plan_of, rebuilt_plan, thread_cache
+from recourse_core.advice.fingerprint import is_black_box
 from recourse_core.advice.plan import Plan
 from recourse_core.job import MethodChoice
 from recourse_core.models import storage
-from recourse_core.models.forest import Forest, Nodes
-from recourse_core.models.network import Network
+from recourse_core.models.scorer import Scorer
 from recourse_core.promise.promise import Calibration
 from recourse_core.promise.refits import Refit
 from recourse_core.promise.replay import Record, run_replay
-from recourse_core.promise.scales import Resemblance, Scale, Scales, measure
+from recourse_core.promise.scales import measure
 from recourse_core.promise.sources import FitBatch, Replay, Sources
 from recourse_core.promise.splits import FitKey
 from recourse_core.runs import WORK, deliver, is_delivered
@@ -28,7 +28,6 @@ RefitBatch = Numbered[FitBatch]
 # A task should take well over the fifth of a second that Prefect spends on it.
 LINEAR_REPLAYS_A_TASK = 30
 OTHER_REPLAYS_A_TASK = 7
-_STORED = {each.__name__: each for each in (Refit, Network, Forest, Nodes, Record, Scales, Scale, Resemblance)}
 
 
 @dataclass(frozen=True)
@@ -102,12 +101,16 @@ def refit(assignment: Assignment, batch: RefitBatch) -> FittedBatch:
     sources = plan_of(assignment).sources
     assert sources is not None
     refits = sources.fit(batch.item)
-    if not all(isinstance(each.scorer, Network | Forest) for each in refits):
+    if not all(_is_plain_data(each.scorer) for each in refits):
         confirm_models(assignment)
         return FittedBatch(batch.number, cloudpickle.dumps(refits))
     piece = _refit_piece(batch.number)
     deliver(assignment.folder, piece, {_file(piece): storage.to_bytes(refits)})
     return FittedBatch(batch.number, None)
+
+
+def _is_plain_data(scorer: Scorer) -> bool:
+    return not is_black_box(scorer) and storage.is_own_data(type(scorer))
 
 
 def _refits(
@@ -122,7 +125,7 @@ def _refits(
 
 
 def _read(assignment: Assignment, piece: str) -> Any:
-    return storage.from_bytes(assignment.folder.read_bytes(_file(piece)), _STORED)
+    return storage.from_bytes(assignment.folder.read_bytes(_file(piece)))
 
 
 def replay(assignment: Assignment, batch: ReplayBatch, fitted: Sequence[FittedBatch]) -> None:
@@ -131,10 +134,11 @@ def replay(assignment: Assignment, batch: ReplayBatch, fitted: Sequence[FittedBa
     if batch.method != assignment.job.method:
         plan = rebuilt_plan(assignment, assignment.job.model_copy(update={"method": batch.method}))
     assert plan.sources is not None
-    if "refits" not in (built := kept(assignment)):
+    cache = thread_cache(assignment)
+    if cache.replay_inputs is None:
         refits = _refits(assignment, plan.sources, range(len(plan.sources.batches)), fitted)
-        built["refits"] = refits, measure(plan.sources, refits)
-    refits, scales = built["refits"]
+        cache.replay_inputs = (refits, measure(plan.sources, refits))
+    refits, scales = cache.replay_inputs
     records = [run_replay(plan.sources, plan.method, each, refits, scales) for each in batch.replays]
     deliver(assignment.folder, batch.piece, {_file(batch.piece): storage.to_bytes([scales, records])})
 
@@ -146,7 +150,7 @@ def calibration_of(
     sources = plan.sources
     if sources is None or not sources.replayed:
         return Calibration()
-    kept(assignment).pop("refits", None)  # most of them served only the replays
+    thread_cache(assignment).replay_inputs = None  # frees the refits that served only the replays
     records: dict[str, list[Record]] = {}
     for batch in _replay_batches(sources, method):
         scales, found = _read(assignment, batch.piece)

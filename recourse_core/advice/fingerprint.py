@@ -6,7 +6,9 @@ A table is known by its rows as they were loaded. A model is known by its file a
 
 import hashlib
 import sys
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -67,6 +69,23 @@ class Fingerprint:
         for key, scores in found.scores.items():
             confirm_scores(key, scores, self.scores[key], self.tolerance)
 
+    @contextmanager
+    def same_model_files(self, job: Job) -> Iterator[None]:
+        """For a block that reads the job's models. Raises RunError unless their files are these, before and after."""
+        self._confirm_files(job, lambda _, place: hash_model(place))
+        yield
+        self._confirm_files(job, _hash_as_loaded)
+
+    def _confirm_files(self, job: Job, hash_file: Callable[[str, str], str]) -> None:
+        for key, place in models_of(job).items():
+            if hash_file(key, place) != self.files[key]:
+                raise changed(key)
+
+    def confirm_model(self, model: Model, probe: Rows) -> None:
+        """Raises RunError unless the job's model scores as it did. One that was trained here is all in its file."""
+        if "model" in self.scores:
+            confirm_scores("model", _scores(model, probe), self.scores["model"], self.tolerance)
+
     def confirm_black_boxes(self, plan: Plan, probe: Rows) -> None:
         """Scores the probe rows again, since a model that is only called may fetch new weights at any call."""
         for key, model in _models(plan).items():
@@ -92,7 +111,8 @@ def probe_rows(plan: Plan) -> Rows:
             picks.append(np.array([filled.argmin(), filled.argmax(), np.isnan(cells).argmax()]))
         else:
             picks.append(pd.Series(cells).drop_duplicates().index.to_numpy())
-    return train.take(np.unique(np.concatenate(picks)))
+    probe = train.take(np.unique(np.concatenate(picks)))
+    return replace(probe, source=probe.frame(), positions=np.arange(len(probe)))  # without the rest of `train`
 
 
 def table_scores(model: Model, table: pd.DataFrame) -> Floats:
@@ -116,10 +136,15 @@ def hash_scores(scores: Floats) -> str:
 
 def confirm_scores(key: str, found: Floats, expected: Floats, tolerance: float) -> None:
     if not same_scores(found, expected, tolerance):
-        raise RunError(
-            f"the job's `{key}` changed during the run: it now gives other scores for the same rows. Put it back to "
-            "resume, or give the run a new folder. A model must give a row the same score each time"
-        )
+        raise other_scores(key)
+
+
+def other_scores(key: str) -> RunError:
+    """The error of a run whose model no longer scores as it did."""
+    return RunError(
+        f"the job's `{key}` changed during the run: it now gives other scores for the same rows. Put it back to "
+        "resume, or give the run a new folder. A model must give a row the same score each time"
+    )
 
 
 def is_black_box(model: Scorer) -> bool:

@@ -24,7 +24,7 @@ from recourse_core.runs import WORK, Folder, job_identity
 from recourse_core.runs.changes import files_unchanged
 from recourse_core.runs.checked_files import CheckedFiles, FileHashes
 from recourse_core.runs.folder import SCRATCH, parquet_bytes
-from recourse_core.runs.hashes import hash_of_parts
+from recourse_core.runs.hashes import hash_of_parts, pinned
 
 # Fewer rows would take less time than the fifth of a second that Prefect spends on a task.
 SMALLEST_SHARD = 250
@@ -56,6 +56,7 @@ class Intake:
 
 def take_in(job: Job, shard_rows: int | None = None) -> Intake:
     """Raises InputError for anything that can be found wrong before the search. Never holds all the applicants."""
+    job = pinned(job)
     with files_unchanged(job):
         with reading(job.applicants):
             source = locate(job.applicants) if job.applicants else None  # a wrong path need not wait for training

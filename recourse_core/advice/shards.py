@@ -22,7 +22,7 @@ from recourse_core.runs.folder import parquet_bytes, part_name, to_arrow
 from recourse_core.runs.hashes import hash_json
 from recourse_core.runs.receipts import VouchingFolder
 from recourse_core.runs.schemas import schema_text
-from recourse_core.search.task import Problem
+from recourse_core.search.task import SearchProblem
 
 
 @dataclass(frozen=True)
@@ -86,7 +86,7 @@ def advise_shard(run_adviser: RunAdviser, shard: Shard) -> None:
     deliver_shard(run_adviser.folder, shard, files, notes)
 
 
-def _confirm_result(problem: Problem, people: pd.DataFrame, result: Result) -> None:
+def _confirm_result(problem: SearchProblem, people: pd.DataFrame, result: Result) -> None:
     """Scores the shard's rows again, since weights may have been swapped and put back while it was searched."""
     advice = result.advice
     scored = (advice["status"] != "invalid").to_numpy()

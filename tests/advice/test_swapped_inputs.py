@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import partial
-from itertools import count
+from itertools import count, repeat
 from pathlib import Path
 
 import joblib
@@ -15,7 +15,7 @@ import pandas as pd
 import pytest
 from sklearn.linear_model import LogisticRegression
 
-from recourse_core import InputError
+from recourse_core import InputError, load_adviser
 from recourse_core.advice import fingerprint, intake, steps
 from recourse_core.advice.assembly import assemble
 from recourse_core.advice.assignment import assign, plan_of
@@ -115,6 +115,7 @@ SWAPS = {
     "text applicants": Swap("applicants.csv", {"applicants": "applicants.csv"}, "applicants"),
     "train": Swap("train.csv", {}, "train"),
     "train of a model trained here": Swap("train.csv", {"model": "logistic"}, "train"),
+    "train of refits": Swap("train.csv", WITH_REFITS, "train"),
     "recent": Swap("recent.parquet", WITH_REFITS | {"recent": "recent.parquet"}, "recent"),
     "model file": Swap("model.joblib", {}, "model"),
     "weights": Swap("bias.txt", {"model": "scoring.py:loaded_once"}, "model"),
@@ -191,7 +192,8 @@ def test_a_swap_fails_the_run_and_it_resumes_only_once_put_back(site, swap, tmp_
 def test_a_swap_that_lasts_for_one_task_leaves_no_trace(site, swap, tmp_path):
     job = swap.job(site.live)
     events = {1: lambda: site.swap(swap.file), 2: lambda: site.put_back(swap.file)}
-    if swap.file == "applicants.csv":  # the shards read a copy
+    # The shards read a copy of a text table, and only refits read `train`.
+    if swap.file == "applicants.csv" or (swap.file == "train.csv" and "refits" not in swap.keys):
         advise(job, tmp_path / "run", events)
     else:
         with pytest.raises(RunError, match=f"`{swap.named}` changed"):
@@ -272,15 +274,47 @@ def test_a_module_that_a_lasting_worker_imported_before_its_edit_is_refused(site
 def test_a_task_of_a_deleted_run_cannot_pass_for_the_next_runs(site, tmp_path):
     job = SWAPS["model file"].job(site.live)
     _, old_adviser, old_shards = started(job.model_copy(update={"threshold": 0.9}), tmp_path / "run")
-    shutil.rmtree(tmp_path / "run")
-    taken, adviser, shards = started(job, tmp_path / "run")
-    for shard in shards:
-        advise_shard(adviser, shard)
-    advise_shard(old_adviser, old_shards[1])
+    with ThreadPoolExecutor(1) as old_worker:
+        old_worker.submit(old_adviser.load).result()
+        shutil.rmtree(tmp_path / "run")
+        taken, adviser, shards = started(job, tmp_path / "run")
+        for shard in shards:
+            advise_shard(adviser, shard)
+        old_worker.submit(advise_shard, old_adviser, old_shards[1]).result()
+    with pytest.raises(InputError, match="replaced after the adviser was saved"):
+        advise_shard(old_adviser, old_shards[0])
     deliver(old_adviser.folder, "piece", {})
     assert not is_delivered(adviser.folder, "piece")
     with pytest.raises(RunError, match=r"shard 1 .* was overwritten"):
         assemble(taken, Folder(tmp_path / "run"), shards, [])
+
+
+@pytest.mark.parametrize("name", ["recent", "weights", "refit function"])
+def test_shards_need_no_training_rows_and_the_run_writes_no_pickle(site, name, tmp_path):
+    job = SWAPS[name].job(site.live)
+    clean = advise(job, tmp_path / "clean")
+    taken, adviser, shards = started(job, tmp_path / "run")
+    for table in ("train.csv", "recent.parquet"):
+        (site.live / table).unlink()
+    with ThreadPoolExecutor(3) as new_workers:
+        list(new_workers.map(advise_shard, repeat(adviser), shards))
+    for table in ("train.csv", "recent.parquet"):
+        site.put_back(table)
+    assemble(taken, Folder(tmp_path / "run"), shards, [])
+    assert_same_rows(tmp_path / "run", clean)
+    suffixes = {file.suffix for file in clean.rglob("*") if file.is_file() and file.name != "lock"}
+    assert suffixes <= {".json", ".parquet", ".safetensors", ".skops", ".html"}
+
+
+def test_a_finished_run_keeps_an_adviser_that_gives_its_advice(site, tmp_path):
+    job = SWAPS["recent"].job(site.live)
+    run = advise(job, tmp_path / "run")
+    (site.live / "train.csv").unlink()
+    again = load_adviser(run).advise(pd.read_parquet(job.applicants))
+    pd.testing.assert_frame_equal(
+        again.counterfactuals.reset_index(drop=True), pd.read_parquet(run / "counterfactuals")
+    )
+    assert len(again.counterfactuals) > 10
 
 
 def test_a_shard_checks_the_blocks_that_it_reads_and_no_others(site, tmp_path, monkeypatch):

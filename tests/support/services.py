@@ -94,14 +94,19 @@ class Prefect:
         assert response.is_success, response.text
         return response.json() if response.content else None
 
-    def flow_runs(self, out: object) -> list[dict[str, Any]]:
+    def flow_runs(self, out: object, parameter: str = "out") -> list[dict[str, Any]]:
         """Those that write to `out`, oldest first."""
         runs = self.call("POST", "/flow_runs/filter", {"sort": "EXPECTED_START_TIME_DESC"})
-        return [each for each in reversed(runs) if each["parameters"].get("out") == str(out)]
+        return [each for each in reversed(runs) if each["parameters"].get(parameter) == str(out)]
 
     def of_run(self, kind: str, flow_run: Mapping[str, Any]) -> list[dict[str, Any]]:
         """A run's `task_runs`, `logs` or `artifacts`."""
         return self.call("POST", f"/{kind}/filter", {kind: {"flow_run_id": {"any_": [flow_run["id"]]}}})
+
+    def upstream_of(self, flow_run: Mapping[str, Any]) -> dict[str, set[str]]:
+        """The edges that the UI draws: for each task's name, the names of those that it depends on."""
+        nodes = dict(self.call("GET", f"/flow_runs/{flow_run['id']}/graph-v2")["nodes"])
+        return {node["label"]: {nodes[each["id"]]["label"] for each in node["parents"]} for node in nodes.values()}
 
 
 def announced(process: subprocess.Popen[str], log: Path, home: Path) -> Prefect:
