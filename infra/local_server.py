@@ -85,6 +85,8 @@ def local_server(port: int = 0, with_ui: bool = False) -> Iterator[LocalServer]:
     )
     settings = {
         "PREFECT_SERVER_API_AUTH_STRING": password,
+        # The server's console is server.log, which must not fall silent with the command's own console.
+        "PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "WARNING",
         "PREFECT_SERVER_CORS_ALLOWED_ORIGINS": url,
         "PREFECT_SERVER_DATABASE_CONNECTION_URL": f"sqlite+aiosqlite:///{home() / 'prefect.db'}",
         "PREFECT_SERVER_DATABASE_MIGRATE_ON_START": "false",

@@ -29,8 +29,11 @@ def web_server(with_ui: bool, **options: Any) -> "uvicorn.Server":
     import uvicorn
     from prefect.server.api.server import create_app
 
-    app = create_app(ephemeral=not with_ui)
-    return uvicorn.Server(uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=2, **options))
+    from recourse_flows.infra.busy_database import RepeatWhenBusy
+
+    app = RepeatWhenBusy(create_app(ephemeral=not with_ui))
+    settings = uvicorn.Config(app, log_config=None, log_level="warning", timeout_graceful_shutdown=2, **options)
+    return uvicorn.Server(settings)
 
 
 def _migrate() -> None:
