@@ -5,9 +5,10 @@ import signal
 import sys
 from importlib import import_module
 from types import FrameType
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import typer
+from typer.core import TyperCommand, TyperGroup, TyperOption
 
 from recourse_core.errors import InputError, RunError
 from recourse_flows.flows import commands
@@ -17,10 +18,29 @@ BAD_INPUT = 2
 FAILED = 1
 
 
+class _PlainHelp(TyperCommand):
+    def get_params(self, ctx: Any) -> Any:
+        return _without_types_for_flags(super().get_params(ctx))
+
+
+class _PlainGroupHelp(TyperGroup):
+    def get_params(self, ctx: Any) -> Any:
+        return _without_types_for_flags(super().get_params(ctx))
+
+
+def _without_types_for_flags(parameters: list[Any]) -> list[Any]:
+    """Typer would show `<bool>` beside each flag, as if it took a value."""
+    for parameter in parameters:
+        if isinstance(parameter, TyperOption) and parameter.is_flag:
+            parameter.metavar = ""
+    return parameters
+
+
 def application() -> typer.Typer:
     # Typer's own tracebacks would print local variables, and with them applicants' data.
     app = typer.Typer(
         help="Least-cost advice for people a classifier turns down, with a promise about retraining.",
+        cls=_PlainGroupHelp,
         no_args_is_help=True,
         add_completion=False,
         pretty_exceptions_enable=False,
@@ -28,9 +48,11 @@ def application() -> typer.Typer:
     for module in pkgutil.iter_modules(commands.__path__):
         command = import_module(f"{commands.__name__}.{module.name}").command
         if isinstance(command, typer.Typer):
-            app.add_typer(command, name=module.name)
+            for subcommand in command.registered_commands:
+                subcommand.cls = _PlainHelp
+            app.add_typer(command, name=module.name, cls=_PlainGroupHelp)
         else:
-            app.command(module.name)(command)
+            app.command(module.name, cls=_PlainHelp)(command)
     return app
 
 

@@ -8,10 +8,13 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+from typer.testing import CliRunner
 
 from recourse_core import InputError, advise, load_model
 from recourse_core.advice.intake import take_in
+from recourse_core.advice.report import finding
 from recourse_core.job import load_job
+from recourse_core.runs import open_run
 from recourse_flows.flows import cli
 from recourse_flows.infra.signals import uninterrupted
 from tests.runs.test_folders import contents
@@ -27,6 +30,12 @@ def test_help_and_a_bad_job_file_import_nothing_heavy(arguments, tmp_path):
     code += "from recourse_flows.flows.cli import main; main()"
     done = subprocess.run([sys.executable, "-c", code, *arguments], cwd=tmp_path, capture_output=True, text=True)
     assert "typer" in done.stdout.split() and not HEAVY & set(done.stdout.splitlines()[-1].split())
+
+
+@pytest.mark.parametrize("command", [[], ["reproduce"], ["cluster"], ["cluster", "keys"]])
+def test_help_shows_no_type_beside_a_flag(command):
+    said = CliRunner().invoke(cli.application(), [*command, "--help"]).output
+    assert "--help" in said and "<bool>" not in said
 
 
 def test_a_bad_job_file_ends_in_one_line_of_plain_text(tmp_path):
@@ -115,6 +124,29 @@ def test_prefect_sees_named_tasks_and_aggregates_but_no_applicant(prefect, clean
     [groups] = [each["data"] for each in artifacts if each["key"] == "advise-groups"]
     assert r"\<b\>south\<\/b\> \| \[x\]\(y\)" in groups
     assert logs and "secret" not in json.dumps([flow_run, tasks, logs, artifacts])
+
+
+@pytest.mark.processes
+def test_the_uis_graph_leads_from_the_refits_through_the_adviser_and_the_shards_to_the_report(prefect, clean):
+    upstream = prefect.upstream_of(*prefect.flow_runs(clean))
+
+    def named(start):
+        return {name for name in upstream if name.startswith(start)}
+
+    assert named("refit") and all(named("refit") <= upstream[name] for name in named("replay"))
+    assert named("replay") and named("replay") <= upstream["save the adviser"]
+    assert all(upstream[name] >= {"save the adviser", "split the applicants"} for name in named("advise shard"))
+    assert upstream["write the report"] >= named("advise shard") | {"price other promises"}
+
+
+@pytest.mark.processes
+def test_the_log_gives_progress_the_finding_and_the_report(prefect, clean):
+    [flow_run] = prefect.flow_runs(clean)
+    lines = [each["message"] for each in prefect.of_run("logs", flow_run)]
+    assert f"Shards of applicants: {SHARDS} of {SHARDS} done" in lines
+    assert finding(open_run(clean).summary) in lines and f"Report: {clean}/report.html" in lines
+    [artifact] = [each for each in prefect.of_run("artifacts", flow_run) if each["key"] == "advise-report"]
+    assert f"{clean}/report.html" in artifact["data"].replace("\\", "")
 
 
 @pytest.mark.processes
