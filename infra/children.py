@@ -16,7 +16,9 @@ from typing import BinaryIO, NoReturn
 
 from recourse_flows.infra.settings import home
 
+# Longer than the pool's worker gives its runs to record their states.
 _STOP_SECONDS = 30
+# A log that has grown past this starts again, so that the home folder stays small.
 _LOG_BYTES = 10_000_000
 
 

@@ -14,6 +14,7 @@ from recourse_core.errors import InputError
 from recourse_flows.infra.local_server import new_password
 from recourse_flows.infra.settings import LOOPBACK
 
+# The longest life that Apple's systems accept in a certificate from a private authority.
 VALID_DAYS = 825
 
 

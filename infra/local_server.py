@@ -20,6 +20,7 @@ from recourse_flows.infra.children import child, log_file, open_log
 from recourse_flows.infra.settings import LOOPBACK, home
 
 _PROCESS = "recourse_flows.infra.server"
+# A limit for a hang. A first start migrates the database, which is slow on a busy machine.
 _START_SECONDS = 300
 
 

@@ -10,6 +10,7 @@ import psutil
 
 from recourse_flows.infra.children import when_parent_leaves
 
+# A stopped run waits up to ten seconds for its tasks' states, and then records its own.
 _RECORDING_SECONDS = 20
 
 

@@ -10,6 +10,7 @@ from prefect.logging.handlers import APILogWorker
 
 from recourse_core.runs import WORK, Folder
 
+# A limit for a server that is down. One that is up answers at once.
 _WAIT_SECONDS = 10
 
 

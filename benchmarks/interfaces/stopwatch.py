@@ -13,7 +13,7 @@ STAGES = {
     "report": ("recourse_core/report/",),
     "reasons": ("search/reasons.py",),
     "search": (":propose", ":secure", "recourse_core/audit/"),
-    "last step": ("search/last_step.py", ":screened", ":scores"),
+    "last step": ("search/last_step.py", ":screen", ":scores"),
     "writing": ("advice/result_tables.py", "runs/folder.py", "runs/receipts.py"),
     "reading": ("recourse_core/data/", "advice/applicants.py", "advice/plan.py", "runs/hashes.py"),
     "other": ("",),

@@ -8,6 +8,7 @@ from typer import BadParameter, Option
 
 from recourse_flows.flows.plumbing.options import EXAMPLE_JOB, JobFile
 
+# Each run uses every core. A second place lets an alert or a trial go beside a long run.
 _RUNS_AT_A_TIME = 2
 
 

@@ -31,7 +31,7 @@ def publish(kind: str, report: Report, summary: dict[str, Any], folder: Folder) 
     figures = [(stat.label, stat.value, stat.detail) for stat in report.headline(summary)]
     where = f"{folder}/{REPORT}" if folder.exists(REPORT) else str(folder)
     log = get_run_logger()
-    for line in (finding, *(f"{label}: {value} {detail}".strip() for label, value, detail in figures)):
+    for line in (finding, *(f"{label}: {value}{detail and f' ({detail})'}" for label, value, detail in figures)):
         log.info("%s", printable(line))
     log.info("Report: %s", where)
 

@@ -17,6 +17,7 @@ from recourse_core.data.headers import match_headers
 from recourse_core.data.parquet import parquet_dataset, parquet_frame
 from recourse_core.data.sources import Source
 
+# Rows that are decoded at a time, which bounds memory however large a row group is.
 _BATCH_ROWS = 50_000
 
 
@@ -40,7 +41,7 @@ class Applicants:
     schema: pa.Schema
     names: tuple[str, ...]
     """The columns as the job spells them."""
-    gappy: frozenset[str]
+    with_missing: frozenset[str]
     """Columns with a missing value anywhere in the table."""
     rows: int
     first_row: int = 0
@@ -81,10 +82,14 @@ class Applicants:
     def _frame(self, table: pa.Table) -> pd.DataFrame:
         frame = parquet_frame(table, self.names)
         for name, column in zip(match_headers(table.column_names, self.names), table.columns, strict=True):
-            if name in self.labels & self.gappy and pa.types.is_integer(column.type):
+            if name in self.labels & self.with_missing and pa.types.is_integer(column.type):
                 frame[name] = pd.array(column.to_pylist(), "UInt64" if column.type == pa.uint64() else "Int64")
         # pandas widens a column that has a missing value. Rows must get the same types whichever shard they are in.
-        plain = {name: kind for name, kind in frame.dtypes.items() if name in self.gappy and isinstance(kind, np.dtype)}
+        plain = {
+            name: kind
+            for name, kind in frame.dtypes.items()
+            if name in self.with_missing and isinstance(kind, np.dtype)
+        }
         return frame.astype(
             {name: "O" if kind.kind == "b" else "f8" for name, kind in plain.items() if kind.kind in "biu"}
         )
@@ -144,22 +149,24 @@ def _with_schema(batch: pa.RecordBatch, partition: dict[str, Any], schema: pa.Sc
     return pa.Table.from_arrays([column(field) for field in schema], schema=schema)
 
 
-def survey(source: Source, names: Sequence[str], expected: Expected | None = None) -> Applicants:
+def applicants_in(source: Source, names: Sequence[str], expected: Expected | None = None) -> Applicants:
     """The columns `names` of a Parquet table, from its footers alone. `expected` says more about them."""
     expected = expected or Expected(names, used=names)
     dataset = parquet_dataset(source, expected)
     spelling = dict(zip(dataset.schema.names, match_headers(dataset.schema.names, names, names), strict=True))
     schema = pa.schema([field for field in dataset.schema if spelling[field.name] in names], dataset.schema.metadata)
     files = []
-    gappy = set()
+    with_missing = set()
     for fragment in dataset.get_fragments():
         groups = [fragment.metadata.row_group(number) for number in range(fragment.metadata.num_row_groups)]
         lengths = {number: group.num_rows for number, group in enumerate(groups)}
         files.append(File(fragment.path, ds.get_partition_keys(fragment.partition_expression), lengths))
         chunks = (group.column(place) for group in groups for place in range(group.num_columns))
-        gappy |= {
+        with_missing |= {
             spelling.get(each.path_in_schema, "") for each in chunks if each.statistics and each.statistics.null_count
         }
     rows = sum(sum(file.row_groups.values()) for file in files)
     labels = frozenset(expected.labels)
-    return Applicants(source.filesystem, tuple(files), schema, tuple(names), frozenset(gappy), rows, labels=labels)
+    return Applicants(
+        source.filesystem, tuple(files), schema, tuple(names), frozenset(with_missing), rows, labels=labels
+    )

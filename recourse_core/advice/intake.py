@@ -11,7 +11,7 @@ from typing import IO, Any
 import pandas as pd
 from fsspec.implementations.zip import ZipFileSystem
 
-from recourse_core.advice.applicants import Applicants, survey
+from recourse_core.advice.applicants import Applicants, applicants_in
 from recourse_core.advice.assignment import Assignment
 from recourse_core.advice.fingerprint import Fingerprint, fingerprinted_plan
 from recourse_core.advice.job_tables import applicant_chunks, expected_of_applicants
@@ -76,7 +76,7 @@ def take_in(job: Job, shard_rows: int | None = None) -> Intake:
 
 def _checked_applicants(job: Job, plan: Plan, source: Source) -> Applicants:
     with reading(job.applicants):
-        applicants = survey(source, plan.names, expected_of_applicants(plan))
+        applicants = applicants_in(source, plan.names, expected_of_applicants(plan))
     plan.check_applicants(applicants.header())
     with reading(job.applicants):
         fault = applicants.fault_of_ids(job.id) if job.id else None

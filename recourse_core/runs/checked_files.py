@@ -14,8 +14,10 @@ import fsspec
 
 from recourse_core.runs.changes import changed
 
+# A shard reads at most this much more than it needs at each end, and a gigabyte has only 16 kB of hashes.
 BLOCK_BYTES = 1 << 20
 _HASH_BYTES = 16
+# Parquet reads each column from its own place in the file, so each keeps a block in use.
 _CACHED_BLOCKS = 64
 
 

@@ -1,6 +1,7 @@
 """Keeping a second run out of a folder, in a way that a killed run does not leave locked."""
 
 import fcntl
+import logging
 import os
 import threading
 import time
@@ -11,6 +12,7 @@ from recourse_core.errors import InputError
 from recourse_core.runs.folder import WORK, Folder
 
 LOCK = f"{WORK}/lock"
+# A holder may miss nine beats, as in a short outage, before it loses its lease. A newcomer waits that long.
 BEAT_SECONDS = 2.0
 SILENCE_SECONDS = 20.0
 
@@ -88,8 +90,10 @@ class Lease:
 
     def _beat(self) -> None:
         while not self._released.wait(BEAT_SECONDS):
-            with suppress(Exception):  # each store has errors of its own, and the next beat may get through
+            try:
                 self._write(uuid.uuid4().bytes)
+            except Exception as error:  # each store has errors of its own, and the next beat may get through
+                logging.getLogger(__name__).warning("The lease on %s was not renewed: %r", self._folder, error)
 
 
 def lock(folder: Folder) -> FileLock | Lease:

@@ -7,7 +7,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from recourse_core.advice import applicants
-from recourse_core.advice.applicants import survey
+from recourse_core.advice.applicants import applicants_in
 from recourse_core.data.tables import locate, read_table
 
 ROWS = 100
@@ -57,7 +57,7 @@ def named_index(folder):
 def test_shards_are_slices_of_the_whole(tmp_path, write, size):
     write(tmp_path)
     whole = read_table(tmp_path, names=NAMES).drop(columns="notes")
-    shards = survey(locate(tmp_path), NAMES).shards(size)
+    shards = applicants_in(locate(tmp_path), NAMES).shards(size)
     assert [shard.first_row for shard in shards] == list(range(0, ROWS, size))
     for shard in shards:
         pd.testing.assert_frame_equal(shard.read(), whole[shard.first_row :][:size].reset_index(drop=True))
@@ -65,7 +65,7 @@ def test_shards_are_slices_of_the_whole(tmp_path, write, size):
 
 def test_no_rows_make_one_empty_shard(tmp_path):
     pq.write_table(table().slice(0, 0), tmp_path / "t.parquet")
-    [shard] = survey(locate(tmp_path), NAMES).shards(10)
+    [shard] = applicants_in(locate(tmp_path), NAMES).shards(10)
     assert shard.read().shape == (0, len(NAMES))
 
 
@@ -81,4 +81,4 @@ def test_no_rows_make_one_empty_shard(tmp_path):
 )
 def test_ids_are_checked_across_row_groups(tmp_path, ids, fault):
     pq.write_table(pa.table({"ID": ids}), tmp_path / "t.parquet", row_group_size=10)
-    assert survey(locate(tmp_path), ["id"]).fault_of_ids("id") == fault
+    assert applicants_in(locate(tmp_path), ["id"]).fault_of_ids("id") == fault

@@ -13,7 +13,7 @@ import pytest
 from fsspec import AbstractFileSystem
 
 from recourse_core import InputError
-from recourse_core.advice.applicants import survey
+from recourse_core.advice.applicants import applicants_in
 from recourse_core.data.tables import locate, read_chunks, read_table
 from recourse_core.job import Csv
 from tests.data.test_messy_files import CLEAN, NAMES
@@ -131,7 +131,7 @@ def test_text_is_text_however_the_parts_store_it(tmp_path, types):
         pq.write_table(pa.table({"town": column}), tmp_path / f"{number}.parquet")
     expected = pd.DataFrame({"town": ["Köln", "Bonn"]})
     pd.testing.assert_frame_equal(read_table(tmp_path), expected)
-    pd.testing.assert_frame_equal(survey(locate(tmp_path), ["town"]).read(), expected)
+    pd.testing.assert_frame_equal(applicants_in(locate(tmp_path), ["town"]).read(), expected)
 
 
 def test_a_workbooks_own_numbers_ignore_the_decimal_mark(tmp_path):
@@ -163,5 +163,5 @@ def test_a_folder_is_listed_afresh_on_a_lasting_worker(tmp_path):
     folder.mkdir()
     for rows, name in [(1, "a"), (2, "a"), (2, "b")]:
         CLEAN[:rows].to_parquet(folder / f"{name}.parquet")
-        sent = pickle.loads(pickle.dumps(survey(locate(f"listed://{folder}"), ["income"])))
+        sent = pickle.loads(pickle.dumps(applicants_in(locate(f"listed://{folder}"), ["income"])))
         assert sent.read()["income"].tolist() == pd.read_parquet(folder)["income"].tolist()

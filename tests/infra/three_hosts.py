@@ -6,7 +6,6 @@ A host is a network namespace with a disk of its own. The services run the very 
 """
 
 import os
-import re
 import shlex
 import shutil
 import subprocess
@@ -196,8 +195,7 @@ def on_three_hosts(site: Path) -> Path:
         client["PREFECT_API_AUTH_STRING"] = (site / "keys" / "password").read_text()
         second.run("prefect", "deployment", "run", "advise/nightly", "--watch", "--watch-interval", 2, env=client)
         assert query(control, "SELECT DISTINCT state_type FROM task_run") == ["COMPLETED"]
-        lines = query(control, "SELECT message FROM log WHERE message LIKE 'Running on %'")
-        assert set(re.findall(r"tls://([\d.]+)", " ".join(lines))) == {ADDRESSES["first"], ADDRESSES["second"]}
+        assert all("Finished in state Completed" in (host.disk / "worker.log").read_text() for host in (first, second))
         with_s3(f"s3.get('{BUCKET}/runs/advise', 'fetched', recursive=True)")
     [folder] = (control.disk / "fetched").iterdir()
     return folder

@@ -84,13 +84,9 @@ class Prefect:
 
     def call(self, method: str, path: str, body: Any = None) -> Any:
         user, _, secret = self.password.partition(":")
-        options = {"json": body, "auth": (user, secret), "timeout": 60, "trust_env": False}
-
-        def answer() -> httpx.Response | None:
-            response = httpx.request(method, f"{self.url}/api{path}", **options)
-            return None if response.status_code == 503 else response  # SQLite is busy; Prefect's client retries too
-
-        response = until(answer, path)
+        response = httpx.request(
+            method, f"{self.url}/api{path}", json=body, auth=(user, secret), timeout=90, trust_env=False
+        )
         assert response.is_success, response.text
         return response.json() if response.content else None
 
