@@ -33,6 +33,10 @@ class Caller:
 
     @classmethod
     def of(cls, adapter: Adapter, sample: Sample, role: str) -> "Caller":
+        if sample.accept is not None:
+            adapter = adapter.for_amounts()
+        elif adapter.gives_amounts:
+            raise InputError(f"{role}: it gives amounts and no probabilities. {AMOUNTS_NEED_ACCEPT}")
         schema = sample.rows.schema
         names = tuple(name for name in schema.names if name not in sample.unread)
         if adapter.columns is not None and tuple(adapter.columns) != names:

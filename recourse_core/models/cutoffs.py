@@ -16,7 +16,7 @@ _PREDICT_LIKELIEST = {
     *BOOSTERS,
     *("AdaBoostClassifier", "BaggingClassifier", "CalibratedClassifierCV", "VotingClassifier"),
     *("BernoulliNB", "CategoricalNB", "GaussianNB", "MultinomialNB", "QuadraticDiscriminantAnalysis"),
-    *("KNeighborsClassifier", "MLPClassifier", "SGDClassifier"),
+    *("KNeighborsClassifier", "MLPClassifier", "SGDClassifier", "ExplainableBoostingClassifier"),
 }
 # Past this, the sigmoid of a decision function is too flat to hold a threshold.
 _FLAT = 12

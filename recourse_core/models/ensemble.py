@@ -35,8 +35,8 @@ class Ensemble:
                 parts += [side_by_side(group[at : at + size]) for at in range(0, len(group), size)]
         return cls(parts)
 
-    def around(self, rows: Rows, offsets: Floats | None = None) -> "PanelSurface":
-        return PanelSurface([part.around(rows) for part in self.parts], offsets)
+    def around(self, rows: Rows, offsets: Floats | None = None) -> "EnsembleSurface":
+        return EnsembleSurface([part.around(rows) for part in self.parts], offsets)
 
 
 def _shape(model: Scorer) -> Hashable:
@@ -46,7 +46,7 @@ def _shape(model: Scorer) -> Hashable:
 
 
 @dataclass(frozen=True)
-class PanelSurface:
+class EnsembleSurface:
     """Log-odds have a row for each point and a column for each model."""
 
     surfaces: Sequence[Any]

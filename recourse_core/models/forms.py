@@ -37,9 +37,12 @@ def is_storable(scorer: Any) -> bool:
 
 def rescaled(head: Form, slope: float, new: float, old: float = 0.0) -> Form:
     """The head whose log-odds are `new` where this one's are `old`, and move `slope` times as fast there."""
+    if slope == 1 and new == old:
+        return head
     if isinstance(head, Forest) and head.sums_scores:
         # Its leaves add up to a probability, so the line is drawn between probabilities.
         old_score, new_score = sigmoid(np.array([old, new]))
+        # The steepest line that keeps every total between 0 and 1.
         scale = np.sign(slope) * min(new_score, 1 - new_score) / max(old_score, 1 - old_score)
         return head.rescaled(scale, new_score - scale * old_score)
     return head.rescaled(slope, new - slope * old)

@@ -19,13 +19,22 @@ from recourse_core.data.kinds import loosely
 from recourse_core.data.schema import spelling
 from recourse_core.errors import InputError
 from recourse_core.job.csv import MISSING
+from recourse_core.models.wrappers import (
+    LIBRARIES,
+    branches_of,
+    library_of,
+    members_of,
+    steps_of,
+    unknown_wrapper,
+    wrappers_of,
+)
 
 # A rarer level may just have been absent from the rows that the model was fitted on.
 COMMON_ROWS = 20
 COMMON_SHARE = 0.01
+# Each spelling costs a call or two of the model, so these bound the wait before a run starts.
 PROBE_ROWS = 100
 MOST_PROBES = 200
-_LIBRARIES = ("sklearn", "imblearn", "xgboost", "lightgbm")
 _LOOKS_MISSING = ("None", *MISSING)
 _NEVER_SEEN = "a level that no model has met"
 _log = logging.getLogger(__name__)
@@ -51,9 +60,9 @@ def stored_levels(model: Any) -> dict[str, Levels]:
 
 def _levels_in(steps: list[Any], names: Sequence[str] | None, fills: dict[str, Any]) -> Iterator[tuple[str, Levels]]:
     """`steps` get the columns `names`, in which an imputer may have put `fills` for missing values."""
-    steps = [step for step in steps if not isinstance(step, str | None)]
+    steps = [step for step in steps if not isinstance(step, str)]
     # A class of the user's own may do anything to a column before it hands it on.
-    if not steps or type(steps[0]).__module__.partition(".")[0] not in _LIBRARIES:
+    if not steps or library_of(steps[0]) not in LIBRARIES:
         return
     first, *later = steps
     if inner := _inner_steps(first):
@@ -63,8 +72,8 @@ def _levels_in(steps: list[Any], names: Sequence[str] | None, fills: dict[str, A
     elif (names := getattr(first, "feature_names_in_", None) if names is None else names) is None:
         return
     elif hasattr(first, "transformers_"):
-        for _, step, columns in first.transformers_:
-            yield from _levels_in([step], _picked(names, columns), fills)
+        for step, positions in branches_of(first):
+            yield from _levels_in([step], [names[at] for at in positions], fills)
     elif hasattr(first, "statistics_"):
         # An imputer drops a column that was empty, and may add flags, so positions hold only without either.
         if pd.isna(first.missing_values) and not (first.add_indicator or pd.isna(first.statistics_).any()):
@@ -77,24 +86,11 @@ def _levels_in(steps: list[Any], names: Sequence[str] | None, fills: dict[str, A
 
 def _inner_steps(model: Any) -> list[Any]:
     """What a pipeline, a search, a calibration or another wrapper hands its rows to."""
-    if hasattr(model, "steps"):
-        return [step for _, step in model.steps]
-    if hasattr(model, "calibrated_classifiers_"):
-        return [model.calibrated_classifiers_[0].estimator]
-    if hasattr(model, "named_estimators_"):
-        return model.estimators_[:1]
-    if type(model).__name__ == "FrozenEstimator":
-        return [model.estimator]
-    inner = (getattr(model, name, None) for name in ("best_estimator_", "estimator_", "_Booster", "_preprocessor"))
-    return [each for each in inner if each is not None][:1]
-
-
-def _picked(names: Sequence[str], columns: Any) -> list[str]:
-    every = pd.Series(names, index=names)
-    if isinstance(columns, slice):
-        return every[columns].tolist()
-    picks = np.atleast_1d(columns)
-    return every.iloc[picks].tolist() if picks.dtype.kind in "biu" else picks.tolist()
+    if wrappers_of(model):
+        return [] if unknown_wrapper(model) is not None else steps_of(model)
+    # A booster's wrapper keeps the booster, and a histogram booster its encoder.
+    kept = (getattr(model, name, None) for name in ("_Booster", "_preprocessor"))
+    return [*members_of(model), *(each for each in kept if each is not None)][:1]
 
 
 def _booster_levels(booster: Any) -> Iterator[tuple[str, Levels]]:

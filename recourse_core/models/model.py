@@ -12,10 +12,10 @@ from recourse_core.job import Accept
 from recourse_core.models.acceptance import Acceptance
 from recourse_core.models.adapter import Adapter
 from recourse_core.models.calls import Caller
+from recourse_core.models.conversion import AGREEMENT, Conversion, convert
 from recourse_core.models.decision import Decision
 from recourse_core.models.labels import names_labels
 from recourse_core.models.notes import reading_notes
-from recourse_core.models.probing import AGREEMENT, Conversion, convert
 from recourse_core.models.releases import blaming_release
 from recourse_core.models.sample import Sample
 from recourse_core.models.scorer import Scorer
@@ -88,7 +88,10 @@ class Model:
         return BlackBoxSurface(self, rows)
 
     def agrees(self, logits: Floats, scores: Floats) -> Bools:
-        """Whether a converted model's log-odds stand for these real scores."""
+        """Whether a converted model's log-odds stand for these real scores, or at least for their decisions."""
+        if not self.conversion.gives_scores:
+            beyond = logits - self.acceptance.threshold_logit
+            return np.where(self.acceptance.accepts(scores), beyond >= -AGREEMENT, beyond <= AGREEMENT)
         return np.abs(self.acceptance.scores(logits) - scores) <= AGREEMENT * self.acceptance.spread
 
     def is_exact_for(self, rows: Rows) -> Bools:

@@ -25,9 +25,6 @@ class Dense:
     activation: str = "relu"
     """`relu`, `tanh` or `logistic`."""
 
-    def flipped(self) -> "Dense":
-        return Dense([*self.weights[:-1], -self.weights[-1]], [*self.biases[:-1], -self.biases[-1]], self.activation)
-
     def onto(self, features: FeatureMap) -> "Network":
         weights, biases = ([np.array(each, dtype=float) for each in arrays] for arrays in (self.weights, self.biases))
         if self.activation == "logistic":

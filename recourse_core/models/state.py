@@ -13,9 +13,9 @@ from recourse_core.errors import InputError
 from recourse_core.models.acceptance import Acceptance
 from recourse_core.models.adapter import Cutoff, adapt
 from recourse_core.models.calls import Caller, first_line
+from recourse_core.models.conversion import Conversion
 from recourse_core.models.decision import Decision
 from recourse_core.models.model import Model
-from recourse_core.models.probing import Conversion
 from recourse_core.models.sample import CHECK_ROWS, Sample
 from recourse_core.models.screening import screen
 

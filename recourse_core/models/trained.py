@@ -9,13 +9,14 @@ import pandas as pd
 
 from recourse_core.arrays import Floats
 from recourse_core.data.rows import encode
-from recourse_core.data.schema import NO_MEMBER, Schema
+from recourse_core.data.schema import Column, Schema
 from recourse_core.job import Training
 from recourse_core.models import storage
-from recourse_core.models.adapter import Adapter, Head
+from recourse_core.models.adapter import Adapter, Part
 from recourse_core.models.features import FeatureMap, Probes, Transform, feature_map
 from recourse_core.models.network import Dense
 from recourse_core.models.scorer import Scorer, logits_of, sigmoid
+from recourse_core.models.structure import Effect, Stage
 from recourse_core.models.trees import Trees
 
 
@@ -25,7 +26,7 @@ def design(schema: Schema, values: Floats) -> Floats:
     A number is standardised, with a missing one at 0. A category is one-hot. Each is followed by a flag for a missing
     value if training had one.
     """
-    widths = [max(len(column.levels), column.is_number) + column.has_missing for column in schema.columns]
+    widths = [_design_width(column) for column in schema.columns]
     matrix = np.zeros((len(values), sum(widths)))
     first = 0
     for column, cells, width in zip(schema.columns, values.T, widths, strict=True):
@@ -38,6 +39,10 @@ def design(schema: Schema, values: Floats) -> Floats:
             matrix[:, first + width - 1] = np.isnan(cells)
         first += width
     return matrix
+
+
+def _design_width(column: Column) -> int:
+    return (1 if column.is_number else len(column.levels)) + column.has_missing
 
 
 def features_of(schema: Schema, for_trees: bool, frame: pd.DataFrame) -> Floats:
@@ -68,7 +73,10 @@ class TrainedModel:
         cells: dict[str, list[Any]] = {}
         for column in self.schema.columns:
             first = column.low if column.is_number else column.levels[0]
-            cells |= {name: [float(name == first != NO_MEMBER)] for name in column.members} or {column.name: [first]}
+            if column.members:
+                cells |= {name: [float(name == first)] for name in column.members}
+            else:
+                cells[column.name] = [first]
         return feature_map(self.transform, Probes.of(encode(self.schema, pd.DataFrame(cells))[0]))
 
     def __call__(self, frame: pd.DataFrame) -> Floats:
@@ -106,10 +114,17 @@ class TrainedAdapter(Adapter):
     def name(self) -> str:
         return self.model.kind
 
-    def converts_exactly(self, is_amount: list[bool]) -> bool:
+    def parts(self, table: Stage) -> list[Part]:
         schema = self.model.schema
-        amounts = {name for name, amount in zip(schema.names, is_amount, strict=True) if amount}
-        return amounts <= {column.name for column in schema.columns if column.is_number}
-
-    def parts(self, like: pd.DataFrame) -> tuple[Transform, Head]:
-        return self.model.transform, self.model.head
+        effects = []
+        for column in schema.columns:
+            # The features of `design`, or the one of `encode`. Only the first can follow a number.
+            own = [Effect(None)] * (1 if isinstance(self.model.head, Trees) else _design_width(column))
+            if column.is_number:
+                own[0] = Effect(schema.names.index(column.name))
+            effects += own
+        numbers = {column.name for column in schema.columns if column.is_number}
+        categories = [at for at, name in enumerate(schema.names) if name not in numbers]
+        has_new_number = any(table.amounts[at] for at in categories)
+        doubt = "one of its categories is a number in this table" if has_new_number else None
+        return [Part(table.after(self.model.transform, effects, self.name), [self.model.head], doubt=doubt)]

@@ -162,7 +162,7 @@ def _boosted(training: Training, schema: Schema, data: tuple[Floats, Bools], wei
     model = HistGradientBoostingClassifier(
         max_iter=training.trees, categorical_features=is_category, early_stopping=False, random_state=draw.seed
     ).fit(values, labels, sample_weight=None if (weights == 1).all() else weights[draw.rows])
-    trees = sklearn_trees(model)
+    [trees] = sklearn_trees(model)
     if not is_category.any():
         return trees
     # scikit-learn moves the categories to the front, and numbers their levels anew.

@@ -5,12 +5,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.compose import ColumnTransformer
-from sklearn.frozen import FrozenEstimator
-from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
-from sklearn.pipeline import Pipeline
 
-LIBRARIES = ("sklearn", "xgboost", "lightgbm", "catboost")
+LIBRARIES = ("sklearn", "imblearn", "xgboost", "lightgbm", "catboost", "interpret")
 THRESHOLDS = {"FixedThresholdClassifier", "TunedThresholdClassifierCV"}
 SEARCHES = {"GridSearchCV", "RandomizedSearchCV", "HalvingGridSearchCV", "HalvingRandomSearchCV"}
 # Each of these gives the probabilities of the estimator inside it.
@@ -20,25 +16,38 @@ LOGISTIC = {"LogisticRegression", "LogisticRegressionCV"}
 LINEAR = {*LOGISTIC, "LinearDiscriminantAnalysis", "LinearSVC", "Perceptron", "RidgeClassifier", "RidgeClassifierCV"}
 TREES = {
     *("DecisionTreeClassifier", "ExtraTreeClassifier", "RandomForestClassifier", "ExtraTreesClassifier"),
-    *("GradientBoostingClassifier", "HistGradientBoostingClassifier"),
+    *("BalancedRandomForestClassifier", "GradientBoostingClassifier", "HistGradientBoostingClassifier"),
 }
 BOOSTERS = {"XGBClassifier", "XGBRFClassifier", "LGBMClassifier"}
+CATBOOST = {"CatBoostClassifier", "CatBoostRegressor"}
+EBMS = {"ExplainableBoostingClassifier", "ExplainableBoostingRegressor"}
+
+
+def library_of(estimator: Any) -> str:
+    """The package of its very class."""
+    return type(estimator).__module__.partition(".")[0]
 
 
 def is_one_of(estimator: Any, names: Collection[str]) -> bool:
     """Whether it is a library's own class of such a name. A subclass may do anything, and so is not."""
-    kind = type(estimator)
-    return kind.__name__ in names and kind.__module__.partition(".")[0] in LIBRARIES
+    return type(estimator).__name__ in names and library_of(estimator) in LIBRARIES
+
+
+def is_kind_of(estimator: Any, names: Collection[str]) -> bool:
+    """Whether it is of such a class, or of a subclass. Going by names spares importing scikit-learn."""
+    return any(base.__name__ in names and base.__module__.startswith(LIBRARIES) for base in type(estimator).__mro__)
 
 
 def _inside(model: Any) -> list[Any] | None:
     """The fitted steps of a pipeline, or the one estimator in a wrapper. None for anything else."""
-    if isinstance(model, FrozenEstimator):
+    if is_kind_of(model, {"FrozenEstimator"}):
         return [model.estimator]
-    if isinstance(model, FixedThresholdClassifier | TunedThresholdClassifierCV):
+    if is_kind_of(model, THRESHOLDS):
         return [getattr(model, "estimator_", model.estimator)]
-    if isinstance(model, Pipeline):
-        return [step for _, step in model.steps if step not in (None, "passthrough")] or ["passthrough"]
+    if is_kind_of(model, {"Pipeline"}):
+        # A sampler acts only while the pipeline is fitted.
+        acting = [step for _, step in model.steps if not hasattr(step, "fit_resample")]
+        return [step for step in acting if step not in (None, "passthrough")] or ["passthrough"]
     return [model.best_estimator_] if hasattr(model, "best_estimator_") else None
 
 
@@ -54,14 +63,26 @@ def wrappers_of(model: Any) -> list[Any]:
     return [] if inside is None else [model, *wrappers_of(inside[-1])]
 
 
-def has_only_known_wrappers(model: Any) -> bool:
-    """Whether `steps_of` leaves nothing out."""
-    inside = _inside(model)
-    return inside is None or (is_one_of(model, WRAPPERS) and all(map(has_only_known_wrappers, inside)))
+def unknown_wrapper(model: Any) -> Any | None:
+    """A pipeline or wrapper of the user's own class, which may do more than `steps_of` shows."""
+    if (inside := _inside(model)) is None:
+        return None
+    if not is_one_of(model, WRAPPERS):
+        return model
+    return next((found for each in inside if (found := unknown_wrapper(each)) is not None), None)
 
 
-def branches_of(transformer: ColumnTransformer) -> Iterator[tuple[Any, list[int]]]:
-    """Each transformer that gives features, in their order, with the positions of the columns that it reads."""
+def members_of(model: Any) -> list[Any]:
+    """The models inside a calibrator or an ensemble that hands each of them the table as it came."""
+    if is_one_of(model, {"CalibratedClassifierCV"}):
+        return [fold.estimator for fold in model.calibrated_classifiers_]
+    if is_one_of(model, {"VotingClassifier", "StackingClassifier", "VotingRegressor", "StackingRegressor"}):
+        return list(model.estimators_)
+    return [model.regressor_] if is_one_of(model, {"TransformedTargetRegressor"}) else []
+
+
+def branches_of(transformer: Any) -> Iterator[tuple[Any, list[int]]]:
+    """Each step of a ColumnTransformer that gives features, in their order, with the positions of its columns."""
     positions = pd.Series(range(transformer.n_features_in_), getattr(transformer, "feature_names_in_", None))
     for _, step, columns in transformer.transformers_:
         picks = columns if isinstance(columns, slice) else np.atleast_1d(columns).tolist()

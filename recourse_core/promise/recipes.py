@@ -4,7 +4,7 @@
 """
 
 import copy
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,8 @@ from sklearn.model_selection import TunedThresholdClassifierCV, train_test_split
 from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing
 
-from recourse_core.arrays import Floats, Ints
+from recourse_core.arrays import Ints
+from recourse_core.models.adapter import FitData
 from recourse_core.promise.boosters import adjusted, fit_options, stopped_early, validation_options
 
 # A fitted model does not record how many rows its owner held out, so these are the usual choices.
@@ -24,29 +25,21 @@ VALIDATION_SHARE = 0.2
 CALIBRATION_SHARE = 0.25
 
 
-@dataclass(frozen=True)
-class FitData:
-    """What `fit` is given."""
+def _split(data: FitData, share: float, has_classes: bool) -> tuple[FitData, FitData]:
+    """The rows to fit on, and `share` of them held out."""
+    can_stratify = has_classes and np.unique(data.targets, return_counts=True)[1].min() > 1
+    rest, held_out = train_test_split(
+        np.arange(len(data.targets)),
+        test_size=share,
+        random_state=data.seed,
+        stratify=data.targets if can_stratify else None,
+    )
+    return _taken(data, rest), _taken(data, held_out)
 
-    features: Any
-    labels: np.ndarray
-    weights: Floats | None
-    seed: int
 
-    def split(self, share: float) -> tuple["FitData", "FitData"]:
-        """The rows to fit on, and `share` of them held out."""
-        can_stratify = np.unique(self.labels, return_counts=True)[1].min() > 1
-        rest, held_out = train_test_split(
-            np.arange(len(self.labels)),
-            test_size=share,
-            random_state=self.seed,
-            stratify=self.labels if can_stratify else None,
-        )
-        return self._take(rest), self._take(held_out)
-
-    def _take(self, rows: Ints) -> "FitData":
-        weights = None if self.weights is None else self.weights[rows]
-        return FitData(_safe_indexing(self.features, rows), self.labels[rows], weights, self.seed)
+def _taken(data: FitData, rows: Ints) -> FitData:
+    weights = None if data.weights is None else data.weights[rows]
+    return FitData(_safe_indexing(data.features, rows), data.targets[rows], weights, data.seed)
 
 
 def refitted(model: Any, data: FitData) -> Any:
@@ -58,8 +51,8 @@ def refitted(model: Any, data: FitData) -> Any:
     if isinstance(model, Pipeline):
         return _refitted_pipeline(model, data)
     if stopped_early(model):
-        rest, validation = data.split(VALIDATION_SHARE)
-        options = validation_options(model, validation.features, validation.labels, validation.weights)
+        rest, validation = _split(data, VALIDATION_SHARE, has_classes=hasattr(model, "predict_proba"))
+        options = validation_options(model, validation.features, validation.targets, validation.weights)
         return _fit(_unfitted(model, data.seed), rest, fit_options(model) | options)
     return _refitted_wrapper(model, data)
 
@@ -83,10 +76,10 @@ def _refitted_pipeline(model: Pipeline, data: FitData) -> Pipeline:
     *preprocessing, (name, _) = _unfitted(model, data.seed).steps
     for _, step in preprocessing:
         if hasattr(step, "fit_resample"):
-            features, labels = step.fit_resample(data.features, data.labels)
-            data = replace(data, features=features, labels=np.asarray(labels))
+            features, labels = step.fit_resample(data.features, data.targets)
+            data = replace(data, features=features, targets=np.asarray(labels))
         elif step not in (None, "passthrough"):
-            data = replace(data, features=step.fit_transform(data.features, data.labels))
+            data = replace(data, features=step.fit_transform(data.features, data.targets))
     last = refitted(model.steps[-1][1], data)
     return type(model)([*preprocessing, (name, last)])
 
@@ -95,7 +88,7 @@ def _refitted_wrapper(model: Any, data: FitData) -> Any:
     """A calibrator or a tuned threshold learns from rows that the model inside it has not seen."""
     inner_data = wrapper_data = data
     if isinstance(model, CalibratedClassifierCV | TunedThresholdClassifierCV):
-        inner_data, wrapper_data = data.split(CALIBRATION_SHARE)
+        inner_data, wrapper_data = _split(data, CALIBRATION_SHARE, has_classes=True)
     wrapper = _unfitted(model, data.seed)
     wrapper.estimator = refitted(model.estimator, inner_data)
     return _fit(wrapper, wrapper_data, {})
@@ -131,7 +124,7 @@ def _thawed(value: Any, seed: int) -> Any:
 def _fit(model: Any, data: FitData, options: dict[str, Any]) -> Any:
     if data.weights is not None:
         options = options | {_weight_argument(model): data.weights}
-    model.fit(data.features, data.labels, **options)
+    model.fit(data.features, data.targets, **options)
     return model
 
 

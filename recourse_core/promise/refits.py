@@ -13,15 +13,17 @@ from threadpoolctl import threadpool_limits
 from recourse_core.arrays import Bools, Floats, Ints
 from recourse_core.data.rows import Rows, encode
 from recourse_core.errors import InputError
-from recourse_core.models.adapter import adapt
+from recourse_core.models.adapter import FitData
 from recourse_core.models.devices import torch_device
 from recourse_core.models.features import FeatureMap
-from recourse_core.models.model import bind, names_labels
-from recourse_core.models.scorer import Scorer, logit, logits_of
+from recourse_core.models.labels import names_labels
+from recourse_core.models.model import bind
+from recourse_core.models.scorer import Scorer, logits_of
 from recourse_core.models.trained import TrainedModel
 from recourse_core.models.training import Draw, train_heads
 from recourse_core.search.task import TIE, Problem, SearchTask
 
+# On fewer rows than this, a fit says more about its accidents than about the recipe.
 MIN_ROWS = 30
 RefitFunction = Callable[[pd.DataFrame, int], Any]
 
@@ -99,9 +101,7 @@ class Refitter:
 
     @property
     def is_possible(self) -> bool:
-        adapter = self.problem.model.adapter
-        is_estimator = hasattr(adapter, "given") and hasattr(adapter.model, "get_params")
-        return self.function is not None or self.trained is not None or is_estimator
+        return self.function is not None or self.trained is not None or self.problem.model.adapter.can_refit
 
     @property
     def is_stacked(self) -> bool:
@@ -120,10 +120,11 @@ class Refitter:
 
     def bound(self, model: Any, role: str) -> Refit:
         """Another fitted model, checked against the job's table. `role` names it in errors."""
-        found = bind(adapt(model).on(self._device), self.problem.model.sample, role)
+        today = self.problem.model
         # Where today's model could not be converted, trying again for every refit would take longer than fitting it.
-        is_black_box = role == "refit" and self.problem.model.scorer is self.problem.model
-        return Refit(found if is_black_box else found.scorer, float(logit(found.threshold)))
+        is_black_box = role == "refit" and today.conversion.scorer is None
+        found = bind(today.adapter.for_another(model).on(self._device), today.sample, role, converts=not is_black_box)
+        return Refit(found.scorer, found.acceptance.threshold_logit)
 
     def models(self, pool: Labelled, draws: Sequence[Draw]) -> Iterator[Any]:
         """The refits as the user would hold them."""
@@ -163,14 +164,16 @@ class Refitter:
             ) from error
 
     def _from_parameters(self, pool: Labelled, draw: Draw, weights: Floats | None) -> Any:
-        from recourse_core.promise.recipes import FitData, refitted  # a job without scikit-learn need not import it
-
         model = self.problem.model
         adapter: Any = model.adapter
-        frame = model.caller.table(pool.rows.take(draw.rows).frame())
-        if names_labels(adapter, model.sample):
-            labels = pool.table[self.problem.settings.target].take(draw.rows).to_numpy()
+        if model.acceptance.is_amount or names_labels(adapter, model.sample):
+            targets = pool.table[self.problem.settings.target].take(draw.rows).to_numpy()
         else:
-            labels = (pool.labels[draw.rows] == bool(model.output)).astype(int)
-        data = FitData(adapter.given(frame), labels, None if weights is None else weights[draw.rows], draw.seed)
-        return refitted(adapter.model, data)
+            targets = (pool.labels[draw.rows] == bool(model.output)).astype(int)
+        frame = model.caller.table(pool.rows.take(draw.rows).frame())
+        data = FitData(frame, targets, None if weights is None else weights[draw.rows], draw.seed)
+        if not hasattr(adapter, "given"):
+            return adapter.refitted(data)
+        from recourse_core.promise.recipes import refitted  # a job without scikit-learn need not import it
+
+        return refitted(adapter.model, replace(data, features=adapter.given(frame)))

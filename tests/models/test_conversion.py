@@ -1,4 +1,4 @@
-"""Opening, training, saving and loading models."""
+"""Converting, training, saving and loading models."""
 
 import joblib
 import numpy as np
@@ -45,7 +45,7 @@ def torch_model(*tail, outputs=1, activation=torch.nn.ReLU):
 
 
 @pytest.mark.parametrize("kind", zoo.ESTIMATORS)
-def test_an_opened_pipeline_scores_like_the_original_on_odd_rows(kind):
+def test_a_converted_pipeline_scores_like_the_original_on_odd_rows(kind):
     train = TRAIN.assign(debt=TRAIN["debt"].mask(TRAIN.index % 9 == 0))
     model = zoo.pipeline(kind, train, impute=True)
     problem = problem_for(model, train, Settings(**KEYS))
@@ -54,20 +54,27 @@ def test_an_opened_pipeline_scores_like_the_original_on_odd_rows(kind):
     if kind not in ("tree", "histogram"):
         rows.loc[::5, "home"] = "boat"
     assert problem.model.scorer is not problem.model
-    opened = expit(logits_of(problem.model.scorer, encode(problem.schema, rows)[0]))
-    np.testing.assert_allclose(opened, zoo.scoring(model)(rows), atol=1e-5)
+    converted = expit(logits_of(problem.model.scorer, encode(problem.schema, rows)[0]))
+    np.testing.assert_allclose(converted, zoo.scoring(model)(rows), atol=1e-5)
 
 
-@pytest.mark.parametrize("step", [PolynomialFeatures(), FunctionTransformer(np.log1p)])
-def test_a_pipeline_that_is_not_linear_in_each_column_is_a_black_box(step):
+@pytest.mark.parametrize(
+    ("step", "named"),
+    [(PolynomialFeatures(), "its step PolynomialFeatures"), (FunctionTransformer(np.floor), "its function floor")],
+)
+def test_a_black_box_says_which_step_stopped_its_conversion(step, named):
     model = make_pipeline(step, StandardScaler(), LogisticRegression()).fit(NUMBERS.iloc[:, :4], NUMBERS["paid"])
     adviser = prepare(model, train=NUMBERS, **KEYS)
     assert adviser.about()["engine"] == "beam"
+    [note] = adviser.problem.model.notes
+    assert f"searched as a black box, because {named}" in note
+    assert "slower" in note
     assert (zoo.scoring(model)(adviser.advise(NUMBERS[:30]).counterfactuals) >= 0.5).all()
 
 
-def test_someone_whom_the_opened_model_gets_wrong_is_searched_on_the_real_one():
-    model = make_pipeline(MinMaxScaler(clip=True), LogisticRegression(C=100)).fit(NUMBERS.iloc[:, :4], NUMBERS["paid"])
+def test_someone_whom_the_converted_model_gets_wrong_is_searched_on_the_real_one():
+    capped = FunctionTransformer(lambda rows: np.minimum(np.asarray(rows), [1e3, 1e3, 1e3, 79]))
+    model = make_pipeline(capped, MinMaxScaler(), LogisticRegression(C=100)).fit(NUMBERS.iloc[:, :4], NUMBERS["paid"])
     people = NUMBERS[:1].assign(income=30, debt=4.0, hours=35, age=400)
     outside, at_edge = (advise(model, rows, train=NUMBERS, **KEYS) for rows in (people, people.assign(age=79)))
     assert outside.advice["score"].item() == at_edge.advice["score"].item()

@@ -140,7 +140,7 @@ def test_approved_is_what_the_model_accepts_and_it_accepts_all_advice(kind, rule
         ("threshold in a search", 0.7, "linear"),
         ("threshold on log-odds", expit(-1), "linear"),
         ("even vote", 0.5, "trees"),
-        ("catboost's threshold", 0.7, "beam"),
+        ("catboost's threshold", 0.7, "trees"),
     ],
 )
 def test_a_wrapped_model_is_converted_and_keeps_its_probabilities(kind, threshold, engine):

@@ -59,7 +59,7 @@ def band_model(kind, bar):
 def test_a_band_that_no_training_row_shows(kind):
     keys = {"train": TENS, "target": None, "actions": {"x": {}}}
     adviser = prepare(band_model(kind, 2_000), **KEYS | keys)
-    assert adviser.about()["engine"] != "beam"
+    assert adviser.problem.model.conversion.scorer is not None
     assert adviser.advise(PERSON).counterfactuals["x"].tolist() == [403]
     assert (
         advised(band_model(kind, 2_000), PERSON + 10, **keys | {"actions": {"x": {"direction": "up"}}}).advice[
@@ -112,8 +112,8 @@ def columns(numbers):
             ],
             True,
         ),
-        ([columns(MinMaxScaler(clip=True))], False),
-        ([columns(FunctionTransformer(lambda rows: rows / 10))], False),
+        ([columns(FunctionTransformer(lambda rows: rows / 10))], True),
+        ([columns(FunctionTransformer(lambda rows: np.asarray(rows) / 10))], False),
     ],
 )
 def test_known_steps_keep_their_proofs_and_others_keep_their_speed(steps, is_proved):

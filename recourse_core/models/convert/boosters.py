@@ -8,6 +8,8 @@ from recourse_core.models.adapter import Adapter
 
 
 class BoosterAdapter(Adapter):
+    """A library's own booster, without its scikit-learn wrapper."""
+
     gives_favourable = False
 
     @classmethod
@@ -21,9 +23,6 @@ class BoosterAdapter(Adapter):
     def typed(self, table: Any) -> Any:
         """`table` with the category types that the booster insists on, and that a text file does not keep."""
         raise NotImplementedError
-
-    def converts_exactly(self, is_amount: list[bool]) -> bool:
-        return True
 
 
 def recoded(table: Any, categories: list[list[Any]]) -> Any:

@@ -1,16 +1,23 @@
 """LightGBM's own boosters."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from recourse_core.arrays import Floats
-from recourse_core.models.adapter import Head, as_matrix, column_key
+from recourse_core.models.adapter import Part, column_key
 from recourse_core.models.convert.boosters import BoosterAdapter, recoded
-from recourse_core.models.features import CannotOpen, Transform
+from recourse_core.models.features import CannotConvert, as_matrix
+from recourse_core.models.links import IDENTITY_LINK, LOG_LINK, LOGISTIC_LINK
+from recourse_core.models.structure import Stage
 from recourse_core.models.trees import Tree, Trees
+
+_LINKS = {
+    **dict.fromkeys(("binary", "cross_entropy", "multiclass"), LOGISTIC_LINK),
+    **dict.fromkeys(("regression", "regression_l1", "huber", "fair", "quantile", "mape"), IDENTITY_LINK),
+    **dict.fromkeys(("poisson", "gamma", "tweedie"), LOG_LINK),
+}
 
 
 class LightgbmBooster(BoosterAdapter):
@@ -42,36 +49,42 @@ class LightgbmBooster(BoosterAdapter):
             names += [name for name in table if column_key(name) in self.categories and name not in names]
         return table.astype({name: "category" for name in names if table[name].dtype != "category"})
 
-    def parts(self, like: Any) -> tuple[Transform, Head]:
+    def parts(self, table: Stage) -> list[Part]:
         dump = self.model.dump_model()
-        if not dump["objective"].startswith("binary"):
-            raise CannotOpen("only LightGBM's binary objective is converted")
-        scale = float(dump["objective"].partition("sigmoid:")[2] or 1)
-        scale /= len(dump["tree_info"]) if dump["average_output"] else 1
+        objective, *options = dump.get("objective", "custom").split()
+        if objective not in _LINKS or "sqrt" in options:
+            raise CannotConvert(f"LightGBM's objective {dump.get('objective', 'custom')!r} has no known link")
+        classes = dump["num_tree_per_iteration"]
+        scale = next((float(option.partition(":")[2]) for option in options if option.startswith("sigmoid:")), 1.0)
+        if dump["average_output"]:
+            scale /= len(dump["tree_info"]) // classes
         trees = [_lightgbm_tree(info["tree_structure"], scale) for info in dump["tree_info"]]
-        return lambda table: as_matrix(recoded(self.typed(table), self.model.pandas_categorical)), Trees.of(trees)
+        heads = [Trees.of(trees[first::classes]) for first in range(classes)]
+        stage = table.then(lambda rows: as_matrix(recoded(self.typed(rows), self.model.pandas_categorical)))
+        return [Part(stage, heads, _LINKS[objective])]
 
 
 def _lightgbm_tree(root: dict[str, Any], scale: float) -> Tree:
     nodes = [root]
     rows = []
     codes = {}
-    for number, node in enumerate(nodes):
+    for number, node in enumerate(nodes):  # which grows as it goes
         if "leaf_coeff" in node:
-            raise CannotOpen("the leaves hold linear models")
+            raise CannotConvert("LightGBM's `linear_tree` puts a linear model in each leaf")
         if "leaf_value" in node:
-            rows.append((0, 0.0, False, -1, -1, scale * node["leaf_value"]))
+            rows.append((0, 0.0, False, -1, scale * node["leaf_value"]))
             continue
         if node["decision_type"] == "==":
             codes[number] = frozenset(map(int, str(node["threshold"]).split("||")))
             threshold = 0.0
             missing_left = False
         elif node["missing_type"] == "Zero":
-            raise CannotOpen("zero counts as missing")
+            raise CannotConvert("LightGBM's `zero_as_missing` takes one value out of each number")
         else:
             # Where training saw no missing value, LightGBM reads one as zero.
             threshold = node["threshold"]
             missing_left = node["default_left"] if node["missing_type"] == "NaN" else threshold >= 0
-        rows.append((node["split_feature"], threshold, missing_left, len(nodes), len(nodes) + 1, 0.0))
+        rows.append((node["split_feature"], threshold, missing_left, len(nodes), 0.0))
         nodes += [node["left_child"], node["right_child"]]
-    return replace(Tree(*map(np.array, zip(*rows, strict=True))), left_codes=codes)  # type: ignore[arg-type]
+    features, thresholds, missing_lefts, lefts, values = map(np.array, zip(*rows, strict=True))
+    return Tree(features, thresholds, missing_lefts, lefts, lefts + 1, values, codes)

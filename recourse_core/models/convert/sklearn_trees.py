@@ -4,27 +4,50 @@ from typing import Any
 
 import numpy as np
 from sklearn import ensemble
-from sklearn.tree import DecisionTreeClassifier
+from sklearn.base import is_classifier
+from sklearn.tree import BaseDecisionTree
 
 from recourse_core.arrays import Floats
-from recourse_core.models.features import CannotOpen
+from recourse_core.models.features import CannotConvert
 from recourse_core.models.trees import Tree, Trees, single_precision_threshold
 
+_FORESTS = (
+    *(BaseDecisionTree, ensemble.RandomForestClassifier, ensemble.ExtraTreesClassifier),
+    *(ensemble.RandomForestRegressor, ensemble.ExtraTreesRegressor),
+)
+HISTOGRAM_BOOSTERS = (ensemble.HistGradientBoostingClassifier, ensemble.HistGradientBoostingRegressor)
 
-def sklearn_trees(model: Any) -> Trees:
-    if isinstance(model, DecisionTreeClassifier | ensemble.RandomForestClassifier | ensemble.ExtraTreesClassifier):
-        trees = [each.tree_ for each in getattr(model, "estimators_", [model])]
-        return Trees.of([_classic(tree, tree.value[:, 0, 1] / len(trees)) for tree in trees], sums_scores=True)
-    if isinstance(model, ensemble.GradientBoostingClassifier):
+
+def sklearn_trees(model: Any) -> list[Trees]:
+    """One head, or one for each of three classes or more."""
+    if isinstance(model, _FORESTS):
+        return _forest(model)
+    if isinstance(model, ensemble.GradientBoostingClassifier | ensemble.GradientBoostingRegressor):
         if model.init not in (None, "zero"):
-            raise CannotOpen("the booster starts from another model's scores")
+            raise CannotConvert(f"its {type(model).__name__} starts from another model's scores")
+        # Under the exponential loss, the trees add up to half the log-odds.
         scale = 2.0 if model.loss == "exponential" else 1.0
-        bias = scale * float(model._raw_predict_init(np.zeros((1, model.n_features_in_), dtype=np.float32))[0, 0])
-        trees = [each.tree_ for each in model.estimators_[:, 0]]
-        return Trees.of([_classic(tree, scale * model.learning_rate * tree.value[:, 0, 0]) for tree in trees], bias)
-    if isinstance(model, ensemble.HistGradientBoostingClassifier):
-        return Trees.of([_histogram(each[0]) for each in model._predictors], float(model._baseline_prediction[0, 0]))
-    raise CannotOpen(f"a {type(model).__name__} is neither linear, a network nor trees")
+        biases = model._raw_predict_init(np.zeros((1, model.n_features_in_), dtype=np.float32))[0]
+        rate = scale * model.learning_rate
+        return [
+            Trees.of([_classic(each.tree_, rate * each.tree_.value[:, 0, 0]) for each in trees], scale * float(bias))
+            for trees, bias in zip(model.estimators_.T, biases, strict=True)
+        ]
+    if isinstance(model, HISTOGRAM_BOOSTERS):
+        return [
+            Trees.of([_histogram(each[at]) for each in model._predictors], float(bias))
+            for at, bias in enumerate(model._baseline_prediction[0])
+        ]
+    raise CannotConvert(f"its last step, {type(model).__name__}, is neither linear, a network nor trees")
+
+
+def _forest(model: Any) -> list[Trees]:
+    trees = [each.tree_ for each in getattr(model, "estimators_", [model])]
+    outputs = trees[0].value.shape[2]
+    return [
+        Trees.of([_classic(tree, tree.value[:, 0, at] / len(trees)) for tree in trees], 0.0, is_classifier(model))
+        for at in ([1] if outputs == 2 else range(outputs))
+    ]
 
 
 def _classic(tree: Any, value: Floats) -> Tree:

@@ -12,12 +12,17 @@ from torch import nn
 
 from recourse_core.arrays import Floats, Ints
 from recourse_core.data.rows import Rows
-from recourse_core.models.adapter import Adapter, Head, as_matrix
-from recourse_core.models.features import CannotOpen, FeatureMap, Transform
+from recourse_core.models.adapter import Adapter, Part
+from recourse_core.models.features import CannotConvert, FeatureMap, as_matrix
+from recourse_core.models.links import IDENTITY_LINK, LOGISTIC_LINK
 from recourse_core.models.network import Dense
 from recourse_core.models.scorer import CERTAINTY, sigmoid
+from recourse_core.models.structure import Stage
 
+# Gradients are taken on blocks of one size, so that a row's result does not depend on how many others there are.
 BLOCK_ROWS = 512
+# Far above the rounding of single precision, and far below what a wrong guess at the layers would be off by.
+SAME_OUTPUT = 1e-4
 _ACTIVATIONS = {nn.ReLU: "relu", nn.Tanh: "tanh", nn.Sigmoid: "logistic"}
 # A letter for each layer that `_dense` reads: affine, an activation, a last step to probabilities, or none of these.
 _LETTERS = {nn.Linear: "L", nn.BatchNorm1d: "L", nn.ReLU: "R", nn.Tanh: "T", nn.Sigmoid: "S", nn.Softmax: "P"}
@@ -36,11 +41,16 @@ class TorchModule(Adapter):
         self.width = None if first is None else first.in_features
         self.gives_scores: bool | None = None
         self.device = "cpu"
-        self._stack: Dense | None = None
 
     @classmethod
     def takes(cls, model: Any) -> bool:
         return isinstance(model, nn.Module)
+
+    def for_amounts(self) -> Adapter:
+        adapter = copy.copy(self)
+        adapter.gives_amounts = True
+        adapter.gives_scores = True
+        return adapter
 
     def on(self, device: str) -> Adapter:
         self.model = self.model.to(device)
@@ -62,23 +72,27 @@ class TorchModule(Adapter):
             return sigmoid(wide.numpy()) if outputs.shape[1] == 1 else wide.softmax(dim=1).numpy()
         return outputs.numpy()
 
-    def converts_exactly(self, is_amount: list[bool]) -> bool:
-        return self._stack is None or _is_plain_stack(self.model)
-
-    def parts(self, like: pd.DataFrame) -> tuple[Transform, Head]:
-        self._stack = self._as_stack(like)
-        if self._stack is not None:
-            return as_matrix, self._stack
+    def parts(self, table: Stage) -> list[Part]:
+        link = IDENTITY_LINK if self.gives_amounts else LOGISTIC_LINK
+        if (stack := self._as_stack(table.read(table.rows))) is not None:
+            doubt = None if _is_plain_stack(self.model) else "the module has a `forward` or a layer of its own"
+            return [Part(table, [stack], link, doubt=doubt)]
         # In double precision, a row's result does not depend on its place in the block.
-        return as_matrix, Autograd(copy.deepcopy(self.model).double(), self.device, bool(self.gives_scores))
+        module = copy.deepcopy(self.model).double()
+        return [Part(table, [Autograd(module, self.device, bool(self.gives_scores) and not self.gives_amounts)], link)]
 
-    def _as_stack(self, like: pd.DataFrame) -> Dense | None:
+    def _as_stack(self, rows: pd.DataFrame) -> Dense | None:
+        """The module as a stack of layers, if that scores these rows as it does."""
+        outputs = self.predict(rows)
+        if outputs.shape[1] > 2:
+            raise CannotConvert("it is a torch module with three classes or more")
         try:
             dense = _dense(copy.deepcopy(self.model).cpu())
-            scores = sigmoid(_forward(dense, np.array(as_matrix(like))))
-        except (CannotOpen, ValueError):
+            totals = _forward(dense, np.array(as_matrix(rows)))
+        except (CannotConvert, ValueError):  # the layers' sizes do not fit together in the order of declaration
             return None
-        return dense if np.allclose(scores, self.predict(like)[:, -1], atol=1e-4, equal_nan=True) else None
+        found = totals if self.gives_amounts else sigmoid(totals)
+        return dense if np.allclose(found, outputs[:, -1], atol=SAME_OUTPUT, equal_nan=True) else None
 
 
 def _is_plain_stack(module: nn.Module) -> bool:
@@ -96,29 +110,30 @@ def _dense(module: nn.Module) -> Dense:
     weights: list[Floats] = []
     biases: list[Floats] = []
     activations = set()
-    is_open = False
+    is_last_affine = False  # then the next affine layer is folded into it
     for layer in (each for each in module.modules() if not list(each.children())):
         if isinstance(layer, nn.Linear):
             matrix = layer.weight.double().numpy().T
             bias = np.zeros(matrix.shape[1]) if layer.bias is None else layer.bias.double().numpy()
         elif isinstance(layer, nn.BatchNorm1d) and layer.affine and layer.running_var is not None:
             scale = (layer.weight / (layer.running_var + layer.eps).sqrt()).double()
-            matrix, bias = scale.diag().numpy(), (layer.bias - scale * layer.running_mean).numpy()  # type: ignore[operator]
+            matrix = scale.diag().numpy()
+            bias = (layer.bias - scale * layer.running_mean).numpy()  # type: ignore[operator]
         else:
             if type(layer) in _ACTIVATIONS:
                 activations.add((len(weights), _ACTIVATIONS[type(layer)]))
-                is_open = False
+                is_last_affine = False
             continue
-        if is_open:
+        if is_last_affine:
             weights[-1] = weights[-1] @ matrix
             biases[-1] = biases[-1] @ matrix + bias
         else:
             weights = [*weights, matrix]
             biases = [*biases, bias]
-            is_open = True
+            is_last_affine = True
     hidden = {name for layer, name in activations if layer < len(weights)}
     if not weights or len(hidden) > 1 or weights[-1].shape[1] > 2:
-        raise CannotOpen("not a plain stack of layers")
+        raise CannotConvert("not a plain stack of layers")
     if weights[-1].shape[1] == 2:
         weights[-1] = np.diff(weights[-1], axis=1)
         biases[-1] = np.diff(biases[-1])
@@ -139,13 +154,15 @@ class Autograd:
     module: nn.Module
     device: str
     gives_scores: bool
-    sign: float = 1.0
+    """Whether it gives probabilities, and not log-odds or an amount."""
+    scale: float = 1.0
+    shift: float = 0.0
     features: FeatureMap | None = None
     margin = 0.0
     is_smooth = True
 
-    def flipped(self) -> "Autograd":
-        return replace(self, sign=-self.sign)
+    def rescaled(self, scale: float, shift: float) -> "Autograd":
+        return replace(self, scale=self.scale * scale, shift=self.shift * scale + shift)
 
     def onto(self, features: FeatureMap) -> "Autograd":
         return replace(self, features=features)
@@ -157,8 +174,10 @@ class Autograd:
     def logits(self, inputs: torch.Tensor) -> torch.Tensor:
         outputs = self.module(inputs).reshape(len(inputs), -1)
         if self.gives_scores:
-            return self.sign * outputs[:, -1].logit(CERTAINTY)
-        return self.sign * (outputs[:, 0] if outputs.shape[1] == 1 else outputs[:, 1] - outputs[:, 0])
+            totals = outputs[:, -1].logit(CERTAINTY)
+        else:
+            totals = outputs[:, 0] if outputs.shape[1] == 1 else outputs[:, 1] - outputs[:, 0]
+        return self.scale * totals + self.shift
 
 
 @dataclass(frozen=True)
@@ -173,12 +192,12 @@ class AutogradSurface:
     def linearised(self, indices: Ints, columns: Ints, points: Floats) -> tuple[Floats, Floats]:
         logits, gradients = self._run(indices, columns, points, with_gradient=True)
         schema = self.features.schema
-        spans = [
-            range(first, first + max(len(schema.columns[at].levels), 1))
-            for at in columns
-            for first in [schema.first_slots[at]]
+        slots = [
+            schema.first_slots[column] + offset
+            for column in columns
+            for offset in range(max(len(schema.columns[column].levels), 1))
         ]
-        effects = np.nan_to_num(self.features.effects[[slot for span in spans for slot in span]])
+        effects = np.nan_to_num(self.features.effects[slots])
         return logits, np.einsum("pf,sf->ps", gradients, effects)
 
     def _run(self, indices: Ints, columns: Ints, points: Floats, with_gradient: bool) -> tuple[Floats, Floats]:

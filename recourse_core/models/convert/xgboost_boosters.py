@@ -3,7 +3,6 @@
 import json
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import replace
 from importlib import import_module
 from typing import Any
 
@@ -13,19 +12,30 @@ import pandas as pd
 from recourse_core.arrays import Floats
 from recourse_core.data.schema import Schema, is_numeric
 from recourse_core.errors import InputError
-from recourse_core.models.adapter import Head, as_matrix
+from recourse_core.models.adapter import Head, Part
 from recourse_core.models.convert.boosters import BoosterAdapter, recoded
-from recourse_core.models.features import CannotOpen, Transform
+from recourse_core.models.features import CannotConvert, as_matrix
+from recourse_core.models.links import IDENTITY_LINK, LOG_LINK, LOGISTIC_LINK
 from recourse_core.models.network import Dense
 from recourse_core.models.scorer import logit
+from recourse_core.models.structure import Stage
 from recourse_core.models.trees import Tree, Trees, single_precision_threshold
 
 # The attribute of a booster read from a file that an XGBClassifier saved.
 STOPS_AT_BEST = "recourse_stops_at_best"
+_IDENTITY_OBJECTIVES = ("reg:squarederror", "reg:absoluteerror", "reg:pseudohubererror", "reg:quantileerror")
+_LINKS = {
+    **dict.fromkeys(("binary:logistic", "reg:logistic"), LOGISTIC_LINK),
+    **dict.fromkeys((*_IDENTITY_OBJECTIVES, "multi:softprob"), IDENTITY_LINK),
+    **dict.fromkeys(("count:poisson", "reg:gamma", "reg:tweedie"), LOG_LINK),
+}
+_INVERSES = {"identity": np.asarray, "sigmoid": logit, "exp": np.log}
 
 
 class XgboostBooster(BoosterAdapter):
     """After early stopping, `Booster.predict` uses every tree, and `XGBClassifier.predict` stops at the best."""
+
+    is_single = True
 
     def __init__(self, model: Any, stops_at_best: bool | None = None) -> None:
         super().__init__(model)
@@ -94,24 +104,33 @@ class XgboostBooster(BoosterAdapter):
             return self.model.predict(import_module("xgboost").DMatrix(frame))
         return self.model.inplace_predict(self.typed(frame), iteration_range=(0, self.rounds))
 
-    def parts(self, like: Any) -> tuple[Transform, Head]:
+    def parts(self, table: Stage) -> list[Part]:
         learner = self._learner()
-        if learner["objective"]["name"] not in ("binary:logistic", "reg:logistic"):
-            raise CannotOpen("only XGBoost's logistic objective is converted")
-        bias = float(logit(float(learner["learner_model_param"]["base_score"].strip("[]"))))
+        objective = learner["objective"]["name"]
+        if objective not in _LINKS:
+            raise CannotConvert(f"XGBoost's objective {objective!r} has no known link")
+        link = _LINKS[objective]
+        settings = learner["learner_model_param"]
+        classes = max(int(settings["num_class"]), 1)
+        base_scores = np.array(settings["base_score"].strip("[]").split(","), dtype=float)
+        biases = np.broadcast_to(_INVERSES[link.after](base_scores), classes).tolist()  # type: ignore[operator]
+        model = learner["gradient_booster"].get("model")
+        heads: list[Head]
         if self.is_linear:
-            *weights, intercept = learner["gradient_booster"]["model"]["weights"]
-            head = Dense([np.array(weights)[:, None]], [np.array([intercept + bias])])
-            return lambda table: np.nan_to_num(as_matrix(table)), head
+            weights = np.reshape(model["weights"], (-1, classes))  # the last row is the intercept
+            heads = [Dense([weights[:-1, [at]]], [weights[-1, [at]] + bias]) for at, bias in enumerate(biases)]
+            return [Part(table.then(lambda rows: np.nan_to_num(as_matrix(rows))), heads, link)]
         if learner["gradient_booster"]["name"] != "gbtree":
-            raise CannotOpen("XGBoost's dart is not converted")
-        forest = learner["gradient_booster"]["model"]
-        trees = [_xgboost_tree(tree) for tree in forest["trees"][: forest["iteration_indptr"][self.rounds]]]
-
-        def read(table: Any) -> Floats:
-            return as_matrix(recoded(self.typed(table), self.stored_levels), absent=np.nan)
-
-        return read, Trees.of(trees, bias)
+            raise CannotConvert("XGBoost's `dart` booster weighs its trees in its own way")
+        trees = [_xgboost_tree(tree) for tree in model["trees"][: model["iteration_indptr"][self.rounds]]]
+        heads = [
+            Trees.of([tree for tree, owner in zip(trees, model["tree_info"], strict=False) if owner == at], bias)
+            for at, bias in enumerate(biases)
+        ]
+        is_sparse = any(table.amounts) and hasattr(table.example(), "tocoo")
+        doubt = "XGBoost takes the zeros of a sparse matrix as missing" if is_sparse else None
+        stage = table.then(lambda rows: as_matrix(recoded(self.typed(rows), self.stored_levels), absent=np.nan))
+        return [Part(stage, heads, link, doubt=doubt)]
 
     def typical_values(self) -> dict[int, float]:
         splits = defaultdict(list)
@@ -159,13 +178,19 @@ def _split_codes(tree: dict[str, Any]) -> dict[int, frozenset[int]]:
 
 
 def _xgboost_tree(tree: dict[str, Any]) -> Tree:
+    # For an inner node this is its threshold, and for a leaf its value.
     numbers = np.array(tree["split_conditions"], dtype=np.float32).astype(float)
     codes = _split_codes(tree)
-    left, right, missing_left = (np.array(tree[key]) for key in ("left_children", "right_children", "default_left"))
-    # XGBoost lists the codes that go right.
-    swap = np.isin(np.arange(len(left)), list(codes)) & (left >= 0)
-    threshold = single_precision_threshold(numbers, is_strict=True)
-    found = Tree(
-        np.array(tree["split_indices"]), threshold, missing_left.astype(bool) ^ swap, left, right, numbers, codes
+    left = np.array(tree["left_children"])
+    right = np.array(tree["right_children"])
+    # XGBoost lists the codes that go right, so the sides of those nodes change places.
+    is_swapped = np.isin(np.arange(len(left)), list(codes)) & (left >= 0)
+    return Tree(
+        feature=np.array(tree["split_indices"]),
+        threshold=single_precision_threshold(numbers, is_strict=True),
+        missing_left=np.array(tree["default_left"], dtype=bool) ^ is_swapped,
+        left=np.where(is_swapped, right, left),
+        right=np.where(is_swapped, left, right),
+        value=numbers,
+        left_codes=codes,
     )
-    return replace(found, left=np.where(swap, right, left), right=np.where(swap, left, right))
