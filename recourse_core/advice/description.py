@@ -7,6 +7,7 @@ from recourse_core.actions.words import action_table, rule_list
 from recourse_core.advice.plan import Plan
 from recourse_core.promise.evidence import backtest
 from recourse_core.promise.promise import Promise
+from recourse_core.search.plausible import Plausible
 
 NO_PROMISE = "nothing: no promise was asked for"
 
@@ -16,11 +17,12 @@ def describe(plan: Plan, promise: Promise | None) -> dict[str, Any]:
     settings = plan.settings
     model = plan.problem.model
     evidence = None if promise is None else promise.evidence
+    driver = plan.method.method.inner if isinstance(plan.method.method, Plausible) else plan.method
     return {
         "id": plan.id,
         "groups": settings.groups,
         "model": model.adapter.name,
-        "engine": plan.method.engine(plan.problem),
+        "engine": driver.engine(plan.problem),
         "method": settings.method.name,
         "cost": settings.cost,
         "threshold": round(settings.threshold, 8),

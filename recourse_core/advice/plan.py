@@ -20,6 +20,7 @@ from recourse_core.promise.promise import Calibration, calibrate
 from recourse_core.promise.refits import Labelled, RefitFunction, Refitter
 from recourse_core.promise.sources import Sources
 from recourse_core.search.driver import Driver, driver_for
+from recourse_core.search.plausible import Plausible
 from recourse_core.search.solver import Solver
 from recourse_core.search.task import Problem, SearchProblem
 
@@ -101,6 +102,8 @@ def plan_for(
 ) -> Plan:
     """`solver` is a user's own, in place of the one that the settings name."""
     method = driver_for(settings.method if solver is None else solver)
+    if settings.plausible:
+        method = Driver(Plausible(method))
     if solver is not None:
         settings = settings.model_copy(update={"method": MethodChoice(name=type(solver).__name__)})
     if evidence.bound is not None and settings.invalidation is None:

@@ -23,6 +23,10 @@ DETAILS = {
     Status.IMPOSSIBLE: "no allowed change is accepted",
     Status.NOT_FOUND: "the search found no allowed change that is accepted",
 }
+PLAUSIBLE_DETAILS = {
+    Status.FRAGILE: "valid today, but no allowed and plausible change that was found meets the promise",
+    Status.NOT_FOUND: "the search found no allowed change that is accepted and plausible",
+}
 
 
 @dataclass(frozen=True)
@@ -74,13 +78,14 @@ class ResultTables:
         if differs(outcomes.cheapest_points[advised], outcomes.points[advised]).any():
             cheapest = Changes.of(row_bounds, outcomes.cheapest_points[advised])
             cheapest_listed = _change_lists(cheapest, advised, len(indices))
+        wording = DETAILS | (PLAUSIBLE_DETAILS if self.problem.settings.plausible else {})
         details = outcomes.status.copy()
         details[list(faults)] = len(Status) + np.arange(len(faults))
         reason_counts = (reasons >= 0).sum(axis=1)
         columns = {
             self.batch.ids.name: self.batch.ids.array.take(indices),
             "status": _text([status.name.lower() for status in Status], outcomes.status),
-            "detail": _text([*(DETAILS.get(status, "") for status in Status), *faults.values()], details),
+            "detail": _text([*(wording.get(status, "") for status in Status), *faults.values()], details),
             "score": self.batch.scores[indices],
             "advised_score": outcomes.advised_score,
             "cost": outcomes.cost,

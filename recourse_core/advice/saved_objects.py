@@ -79,7 +79,7 @@ class ObjectWriter:
         if key in self.places:
             self.referred_to[key] = {"place": self.places[key], "sha256": hash_model(self.places[key])}
             return SavedObject(key, None, state, self.device)
-        given = model.adapter.model
+        given = model.adapter.given_model
         cause = f"a {type(given).__name__} has no other format"
         for suffix, dump in _safe_formats(given):
             try:
