@@ -3,6 +3,7 @@
 python -m benchmarks.interfaces flows      each flow, in one process, by command and by deployment
 python -m benchmarks.interfaces methods    each method, for one applicant and for many
 python -m benchmarks.interfaces latency    one applicant with the promise, `--help`, and a bad job file
+python -m benchmarks.interfaces whatif     one what-if on a saved adviser, apart from the time of the model itself
 python -m benchmarks.interfaces refits     the built-in models' refits, together and one after another
 """
 
@@ -24,6 +25,7 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from threadpoolctl import threadpool_limits
 
 from benchmarks.interfaces.flows import flows
+from benchmarks.interfaces.whatif import whatif
 from benchmarks.scale import RECOURSE
 from recourse_core.advice.plan import Evidence, Plan, plan_for, plan_job
 from recourse_core.api import adviser_for
@@ -98,7 +100,7 @@ def refits(_: Path) -> None:
 
 
 def main() -> None:
-    studies = {study.__name__: study for study in (flows, methods, latency, refits)}
+    studies = {study.__name__: study for study in (flows, methods, latency, whatif, refits)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("study", choices=studies)
     study = studies[parser.parse_args().study]

@@ -72,20 +72,28 @@ class Changes:
 
     @cached_property
     def _texts(self) -> tuple[pa.Array, pa.Array]:
-        """Each cell's value before and after. They are written a column at a time, in the table's own types."""
+        """Each cell's value before and after. They are written a column at a time."""
         rows = self.row_bounds.rows
         olds = [pa.array([], pa.string())]
         news = [pa.array([], pa.string())]
         for place in np.unique(self.places).tolist():
             column = self._columns[place]
-            people = self.people[self.places == place]
+            cells = self.places == place
+            people = self.people[cells]
+            old = rows.values[people, self.row_bounds.action_set.touched[place]]
+            new = self.after[people, place]
             if column.members:
                 levels = pa.array([*map(spelling, column.levels), NO_MEMBER])
-                olds.append(levels.take(rows.values[people, self.row_bounds.action_set.touched[place]].astype(int)))
-                news.append(levels.take(self.after[people, place].astype(int)))
+                texts = levels.take(old.astype(int)), levels.take(new.astype(int))
+            elif column.is_number and rows.dtypes[column.name].kind == "f":
+                texts = _written(column, column.name in rows.singles, old, new, self.follows[cells])
             else:
-                olds.append(_as_text(rows.source[column.name].array.take(rows.positions[people])))
-                news.append(_as_text(self.rows_after[column.name].array.take(people)))
+                texts = (
+                    _as_text(rows.source[column.name].array.take(rows.positions[people])),
+                    _as_text(self.rows_after[column.name].array.take(people)),
+                )
+            olds.append(texts[0])
+            news.append(texts[1])
         by_person = np.argsort(np.argsort(self.places, kind="stable"))
         return pa.concat_arrays(olds).take(by_person), pa.concat_arrays(news).take(by_person)
 
@@ -93,6 +101,19 @@ class Changes:
 def text_column(texts: pa.Array) -> Any:
     """As pandas' own type for text."""
     return pd.arrays.ArrowStringArray(texts.cast(pa.large_string()), dtype=pd.StringDtype("pyarrow", np.nan))
+
+
+def _written(column: Column, is_single: bool, old: Floats, new: Floats, follows: Bools) -> tuple[pa.Array, pa.Array]:
+    """Floats as a person would write them. A value that is asked for keeps every digit, as another may be refused."""
+    shown_old = column.written(old)
+    shown_new = np.where(follows, column.written(new), new)
+    # Rounding may not hide a change, or turn it round.
+    is_clear = np.sign(shown_new - shown_old) == np.sign(new - old)
+    dtype = np.float32 if is_single else np.float64
+    return (
+        _as_text(np.where(is_clear, shown_old, old).astype(dtype)),
+        _as_text(np.where(is_clear, shown_new, new).astype(dtype)),
+    )
 
 
 def _as_text(values: Any) -> pa.Array:

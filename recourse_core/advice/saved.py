@@ -100,8 +100,8 @@ def load_adviser(place: str | Path, *, model: Any = None, allow_pickle: bool = T
     index = _index(folder, _read(folder, INDEX))
     if index["unwritten"]:
         raise InputError(
-            f"the adviser in {folder} is not whole: only pickle can hold this model's refits, and a run writes no "
-            "pickle. Make one in Python, with `prepare(...).save(folder)`"
+            f"the adviser in {folder} is not whole: only pickle can hold its refits or its torch module, and a run "
+            "writes no pickle. Make one in Python, with `prepare(...).save(folder)`"
         )
     return _load(folder, index, {}, model, allow_pickle)
 

@@ -6,11 +6,12 @@ to the job's file, in a format that runs no code, or as a pickle.
 
 import os
 import pickle
+import tempfile
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from importlib import import_module
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING, Any
 
 import cloudpickle
@@ -18,6 +19,7 @@ import cloudpickle
 from recourse_core.errors import InputError
 from recourse_core.models.calls import first_line
 from recourse_core.models.devices import torch_device
+from recourse_core.models.features import FeatureMap
 from recourse_core.models.files import load_model, read_model
 from recourse_core.models.model import Model
 from recourse_core.models.state import ModelState
@@ -29,10 +31,20 @@ if TYPE_CHECKING:
     from recourse_core.advice.adviser import Adviser
 
 PICKLE = ".pickle"
+
+
+def _catboost_bytes(model: Any) -> bytes:
+    with tempfile.NamedTemporaryFile() as file:
+        model.save_model(file.name)
+        return Path(file.name).read_bytes()
+
+
 # For a class of model, by its package and name: the suffix and the content of its library's own file.
 _NATIVE_FILES: dict[tuple[str, str], tuple[str, Callable[[Any], bytes]]] = {
     ("xgboost", "Booster"): (".ubj", lambda booster: bytes(booster.save_raw("ubj"))),
     ("lightgbm", "Booster"): (".txt", lambda booster: booster.model_to_string().encode()),
+    ("catboost", "CatBoostClassifier"): (".cbm", _catboost_bytes),
+    ("catboost", "CatBoostRegressor"): (".cbm", _catboost_bytes),
     ("recourse_core", "OnnxModel"): (".onnx", lambda model: model.data),
     ("recourse_core", "TrainedModel"): (".safetensors", TrainedModel.to_bytes),
 }
@@ -66,7 +78,10 @@ class ObjectWriter:
         self.pickled: dict[str, str] = {}
         """Why each of these needs pickle."""
 
-    def stand_in(self, value: Any) -> SavedObject | None:
+    def stand_in(self, value: Any) -> SavedObject | FeatureMap | None:
+        if isinstance(value, FeatureMap) and value.transform is not None:
+            # Its function served only the conversion, and holds on to rows of `train`.
+            return replace(value, transform=None)  # type: ignore[arg-type]
         if isinstance(value, Model):
             return self._model(self.keys.get(id(value), f"refit.{len(self.files)}"), value)
         if is_own_data(type(value)):
@@ -123,7 +138,9 @@ class ObjectReader:
         self.checks: list[Callable[[], None]] = []
         """For each model that is only called, a check that it still scores as it did."""
 
-    def restore(self, saved: SavedObject) -> Any:
+    def restore(self, saved: SavedObject | FeatureMap) -> Any:
+        if isinstance(saved, FeatureMap):
+            return saved
         found = self._object(saved)
         if saved.state is None:
             return found

@@ -11,7 +11,7 @@ import pandas as pd
 from recourse_core.arrays import Ints
 from recourse_core.errors import InputError
 from recourse_core.job.settings import refits_needed
-from recourse_core.models.network import Network
+from recourse_core.models import forms
 from recourse_core.models.training import Draw
 from recourse_core.promise.bounds import Bound
 from recourse_core.promise.history import PastPool, timeline_of
@@ -217,8 +217,7 @@ class Sources:
 
     def _source(self, name: str, rows: Labelled, covers: str) -> Source:
         settings = self.problem.settings
-        scorer = self.problem.model.scorer
-        is_linear = isinstance(scorer, Network) and scorer.is_linear
+        is_linear = forms.is_linear(self.problem.model.scorer)
         count = settings.refits or max(LINEAR_REPLAYS if is_linear else OTHER_REPLAYS, refits_needed(self.target))
         count += count % 2  # each split serves in both directions
         pool = Pool(name, rows, settings.retraining, settings.seed, 2 if is_linear else BAG_SIZE)
