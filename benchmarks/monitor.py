@@ -16,7 +16,8 @@ import pandas as pd
 from recourse_core.advice.adviser import Adviser
 from recourse_core.advice.plan import Evidence, Plan, plan_for
 from recourse_core.job import Settings
-from recourse_core.monitor.alarm import Update, Verdict, Watch, judge
+from recourse_core.monitor.alarm import Update, Verdict, Watch, judge, next_margin
+from recourse_core.monitor.spread import Spread
 
 COLUMNS = ["income", "savings", "tenure", "age"]
 TRUTH = np.array([1.0, 0.8, 0.6, 0.5, -0.3])
@@ -35,27 +36,27 @@ SETTINGS = Settings.model_validate(
 
 
 @dataclass
-class Course:
+class History:
     """One policy's updates."""
 
     adapts: bool
-    outcomes: list[Update] = field(default_factory=list)
+    updates: list[Update] = field(default_factory=list)
     verdicts: list[Verdict] = field(default_factory=list)
     refused: int = 0
     cost: float = 0.0
 
     @property
     def margin(self) -> float:
-        return self.verdicts[-1].next_margin if self.adapts and self.verdicts else 0.0
+        return next_margin(self.updates[-1], Watch()) if self.adapts and self.updates else 0.0
 
     def figures(self) -> dict[str, float]:
-        advised = sum(each.advised for each in self.outcomes)
+        advised = sum(each.advised for each in self.updates)
         return {
-            "lost": float(np.mean([each.rate for each in self.outcomes])),
-            "lost, pooled": sum(each.lost for each in self.outcomes) / advised,
+            "lost": float(np.mean([each.rate for each in self.updates])),
+            "lost, pooled": sum(each.lost for each in self.updates) / advised,
             "without a promise": 1 - advised / self.refused,
             "mean cost": self.cost / advised,
-            "mean margin": float(np.mean([each.margin for each in self.outcomes])),
+            "mean margin": float(np.mean([each.margin for each in self.updates])),
             "alarms per update": float(np.mean([each.broken for each in self.verdicts])),
         }
 
@@ -71,28 +72,27 @@ def periods(drift: float, settings: Settings, random: np.random.Generator) -> It
         yield plan_for("logistic", rows[APPLICANTS:], seeded, Evidence()), rows[:APPLICANTS]
 
 
-def simulate(updates: int, drift: float, seed: int, settings: Settings = SETTINGS) -> tuple[Course, Course]:
+def simulate(updates: int, drift: float, seed: int, settings: Settings = SETTINGS) -> tuple[History, History]:
     """The fixed and the adapted promise, on the same models and people."""
-    courses = (Course(adapts=False), Course(adapts=True))
+    histories = (History(adapts=False), History(adapts=True))
     stream = periods(drift, settings, np.random.default_rng(seed))
     plan, applicants = next(stream)
     for _ in range(updates):
         following, arrivals = next(stream)
         calibration = plan.calibrate()
-        for course in courses:
-            result = Adviser.of(with_margin(plan, course.margin), calibration).advise(applicants)
+        for history in histories:
+            result = Adviser.of(with_margin(plan, history.margin), calibration).advise(applicants)
             advice = result.advice[result.advice["cost"].notna()]
             advised = (advice["status"] == "advised").to_numpy()
             kept = following.trained(result.counterfactuals[advised]) >= following.settings.threshold
-            course.outcomes.append(Update(len(kept), int((~kept).sum()), TARGET, course.margin))
-            course.verdicts.append(
-                judge(course.outcomes[-1], course.verdicts[-1] if course.verdicts else None, Watch())
-            )
-            course.refused += int((result.advice["status"] != "approved").sum())
-            course.cost += advice["cost"][advised].sum()
+            history.updates.append(Update(len(kept), int((~kept).sum()), TARGET, history.margin))
+            spread = Spread.of(result.about["evidence"])
+            history.verdicts.append(judge(history.updates[-1], history.verdicts, Watch(), spread))
+            history.refused += int((result.advice["status"] != "approved").sum())
+            history.cost += advice["cost"][advised].sum()
         plan = following
         applicants = arrivals
-    return courses
+    return histories
 
 
 def with_margin(plan: Plan, margin: float) -> Plan:
@@ -106,10 +106,10 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=5)
     options = parser.parse_args()
     rows = [
-        {"drift": drift, "margin": "adapted" if course.adapts else "fixed", **course.figures()}
+        {"drift": drift, "margin": "adapted" if history.adapts else "fixed", **history.figures()}
         for drift in (DRIFT, 0)
         for seed in range(options.repeats)
-        for course in simulate(options.updates, drift, seed)
+        for history in simulate(options.updates, drift, seed)
     ]
     table = pd.DataFrame(rows).groupby(["drift", "margin"], sort=False).agg(["mean", "sem", "max"])
     print(f"{options.repeats} histories of {options.updates} updates; the standard error is over histories")

@@ -63,7 +63,7 @@ def monitor(
         if fresh := list_broken(inspection, parts, run.folder, summary):
             subflow = advise_again.with_options(task_runner=task_runner().duplicate())
             fresh_summary = subflow(fresh.job, f"{run.folder}/{FRESH}", fresh.notes, run.cluster)
-            add_fresh_advice(summary, fresh_summary, run.folder)
+            add_fresh_advice(inspection, summary, fresh_summary, run.folder)
         return run.finish(report)
 
 

@@ -39,6 +39,8 @@ def list_broken(inspection: Inspection, parts: Sequence[Part], folder: Folder, s
 
 
 @run_task("add the fresh advice to the report")
-def add_fresh_advice(summary: dict[str, Any], fresh_summary: dict[str, Any], folder: Folder) -> None:
+def add_fresh_advice(
+    inspection: Inspection, summary: dict[str, Any], fresh_summary: dict[str, Any], folder: Folder
+) -> None:
     """Writes the summary and the report again."""
-    steps.add_fresh_advice(summary, fresh_summary, folder)
+    steps.add_fresh_advice(inspection, summary, fresh_summary, folder)

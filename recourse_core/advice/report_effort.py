@@ -19,7 +19,7 @@ COLUMNS_SHOWN = 6
 def typical_change(column: Figures, levels: int = 2) -> str:
     """Such as "up by 4,500" or "to Sales or Tech-support", from an entry of the summary's `columns`."""
     if "levels" in column:
-        return "to " + (listed(list(column["levels"])[:levels], "or") or "another level")
+        return "to " + listed(list(column["levels"])[:levels], "or")
     change = column["median_change"]
     return f"{'up' if change > 0 else 'down'} by {amount(abs(change))}"
 

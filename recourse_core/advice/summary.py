@@ -30,7 +30,7 @@ def summarise(tally: "Tally", about: Mapping[str, Any]) -> dict[str, Any]:
         "prices": about.get("prices", []),
     }
     for name, column in summary["columns"].items():
-        column |= _typical_move(tally.moves[name], name in categories(about))
+        column |= _typical_move(tally.moves[name])
     summary["groups"] = {}
     summary["people_in_small_groups"] = {}
     for name, groups in tally.groups.items():
@@ -136,7 +136,7 @@ def _invalidation(counts: Counter[str], status: dict[str, int], refused: int, is
     }
 
 
-def _typical_move(moves: Counter[str], is_category: bool) -> dict[str, Any]:
-    if (levels := topic(moves, "to")) or is_category:
+def _typical_move(moves: Counter[str]) -> dict[str, Any]:
+    if levels := topic(moves, "to"):
         return {"levels": dict(list(levels.items())[:5])}
     return {"median_change": _quantile(spread(moves, "by"), 0.5)}

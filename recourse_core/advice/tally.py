@@ -14,7 +14,6 @@ import pyarrow.compute as pc
 from recourse_core.advice.summary import UNIT, WITH_ADVICE, summarise
 from recourse_core.arrays import Floats, Ints
 from recourse_core.data.groups import MISSING_GROUP, group_labels
-from recourse_core.data.schema import is_numeric
 
 if TYPE_CHECKING:
     from recourse_core.advice.result import Result
@@ -22,6 +21,7 @@ if TYPE_CHECKING:
 MAX_GROUPS = 200
 """Values of one group column that are told apart. Those that sort later are counted together."""
 OTHER_GROUPS = "(all others)"
+# Of each status: enough for the report to find a few whose advice differs in kind.
 EXAMPLES_KEPT = 40
 
 
@@ -40,12 +40,12 @@ class Tally:
     def of(cls, result: "Result") -> Self:
         """The tally of one batch."""
         advice = result.advice.reset_index(drop=True)
-        changes = _changes(advice)
+        changes = result.changes[~result.changes["follows"]].set_index("applicant")
         facts = _facts(advice, changes)
         overall = _counters(facts, pd.Categorical.from_codes(np.zeros(len(advice), int), [""]))[""]
         overall["sum:alternatives"] = len(result.alternatives) * UNIT
         groups = {str(name): _counters(facts, _groups(column)) for name, column in result.groups.items()}
-        return cls(overall, groups, _moves(changes, result.counterfactuals), _examples(advice)) + cls()
+        return cls(overall, groups, _moves(changes), _examples(advice)) + cls()
 
     def __add__(self, other: Self) -> Self:
         groups = {
@@ -98,13 +98,6 @@ def _flat(lists: pd.Series) -> tuple[pa.Array, Ints]:
     """The entries of a column of lists, and the row of each."""
     array = pa.chunked_array(pa.array(lists)).combine_chunks()
     return array.flatten(), pc.list_parent_indices(array).to_numpy()
-
-
-def _changes(advice: pd.DataFrame) -> pd.DataFrame:
-    """The changes that people are asked to make, without those that follow from a rule."""
-    entries, rows = _flat(advice["changes"])
-    changes = pa.Table.from_struct_array(entries).to_pandas().set_index(rows)
-    return changes[~changes["follows"].astype(bool)]
 
 
 def _rounded(values: pd.Series, digits: int = 3) -> pd.Series:
@@ -160,19 +153,17 @@ def _exact_sums(values: Floats, owners: Ints, count: int) -> list[int]:
     return [int(ones) * UNIT + int(millions) * 10**6 + int(units) for ones, millions, units in sums]
 
 
-def _moves(changes: pd.DataFrame, counterfactuals: pd.DataFrame) -> dict[str, Counter[str]]:
+def _moves(changes: pd.DataFrame) -> dict[str, Counter[str]]:
     moves = {}
-    for name, rows in changes.reset_index(drop=True).groupby("column"):
-        if name in counterfactuals and is_numeric(counterfactuals[name]):
-            before, after = (pa.array(rows[side]).cast(pa.float64()).to_pandas() for side in ("from", "to"))
-            keys = "by:" + _rounded(after - before)
-        else:
-            keys = "to:" + rows["to"]
+    for name, rows in changes.reset_index(drop=True).groupby("column", observed=True):
+        is_level = rows["level"].notna().any()
+        keys = "to:" + rows["level"] if is_level else "by:" + _rounded(rows["after"] - rows["before"])
         moves[str(name)] = Counter(keys.value_counts().to_dict())
     return moves
 
 
 def _examples(advice: pd.DataFrame) -> list[dict[str, Any]]:
+    # JSON holds whole numbers exactly only up to 53 bits.
     draws = pd.Series(pd.util.hash_array(advice.iloc[:, 0].to_numpy(), categorize=False) >> 12)
     by_status = draws[advice["status"] != "approved"].groupby(advice["status"], observed=True)
     chosen = [row for _, each in by_status for row in each.nsmallest(EXAMPLES_KEPT).index]

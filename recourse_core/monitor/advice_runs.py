@@ -11,6 +11,7 @@ import pyarrow.parquet as pq
 from recourse_core.advice.assignment import MODEL
 from recourse_core.data.groups import group_labels
 from recourse_core.job.files import CODE_REFERENCE
+from recourse_core.monitor.losses import Batch
 from recourse_core.runs import Run, hash_model
 from recourse_core.runs.hashes import hash_json
 
@@ -23,13 +24,13 @@ class Issued:
     run: Run
     model: str
     """The `model_key` of the model that its advice was made for."""
+    origin: str
+    """The name of the run whose row numbers this one uses."""
 
-    @classmethod
-    def of(cls, name: str, run: Run) -> "Issued":
-        hashes = run.manifest["hashes"]
-        if "model" not in hashes:
-            return cls(name, run, hash_model(f"{run}/{MODEL}"))
-        return cls(name, run, model_key(run.manifest["job"]["model"], hashes))
+    def batch(self, is_judged: bool) -> Batch:
+        evidence = self.run.manifest["about"].get("evidence")
+        refused = self.run.summary["refused"]
+        return Batch(self.name, self.date, self.job["invalidation"], self.job["margin"], refused, evidence, is_judged)
 
     @property
     def job(self) -> dict[str, Any]:
@@ -47,11 +48,6 @@ class Issued:
     def has_ids(self) -> bool:
         return self.id != "row"
 
-    @property
-    def origin(self) -> str:
-        """The run whose row numbers this one uses."""
-        return self.run.manifest.get("rows_of", self.name)
-
     def schema(self, table: str) -> pa.Schema:
         return pq.read_schema(self.run.path(self.run.parts(table)[0]), filesystem=self.run.filesystem)
 
@@ -59,6 +55,21 @@ class Issued:
         """Text that names the same person in every run."""
         keys = group_labels(ids)
         return keys if self.has_ids or pd.api.types.is_string_dtype(ids) else f"{self.origin}/" + keys
+
+
+def issued_by(runs: Mapping[str, Run]) -> list[Issued]:
+    """These runs by their names, oldest first. Runs on the very same applicants share their row numbers."""
+    first_on_table: dict[object, str] = {}
+    issued = []
+    for name, run in sorted(runs.items(), key=lambda item: item[1].manifest["date"]):
+        job = run.manifest["job"]
+        hashes = run.manifest["hashes"]
+        model = model_key(job["model"], hashes) if "model" in hashes else hash_model(f"{run}/{MODEL}")
+        # Without `applicants`, they are the rows of `train` that the seed holds out.
+        table = hashes.get("applicants") or (hashes["train"], job["seed"])
+        origin = run.manifest.get("rows_of") or first_on_table.setdefault(table, name)
+        issued.append(Issued(name, run, model, origin))
+    return issued
 
 
 def model_key(place: str, hashes: Mapping[str, str]) -> str:

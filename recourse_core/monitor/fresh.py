@@ -22,7 +22,9 @@ class Fresh:
 
 def fresh_job(inspection: Inspection, parts: Sequence[Part], folder: Folder, margin: float | None) -> Fresh | None:
     """Writes the original rows of everyone whose latest advice broke, and gives a job for them, if there are any."""
-    if not (inspection.model and inspection.advises_again and (broken := _latest_broken(inspection, parts, folder))):
+    if not (
+        inspection.model and inspection.check.advises_again and (broken := _latest_broken(inspection, parts, folder))
+    ):
         return None
     job = inspection.model.job
     plan = inspection.model.plan
@@ -34,7 +36,7 @@ def fresh_job(inspection: Inspection, parts: Sequence[Part], folder: Folder, mar
     for part, rows in broken:
         people = part.read("applicants").take(rows).reset_index(drop=True)
         ids = people[part.issued.id]
-        table = people[list(dict.fromkeys([*plan.problem.schema.names, *groups]))]
+        table = people[list(dict.fromkeys([*plan.problem.schema.required, *groups]))]
         folder.write_table(BROKEN, table.assign(**{id: ids if own_id else part.issued.person_keys(ids)}), part.number)
     changes = {
         "applicants": f"{folder}/{BROKEN}",

@@ -1,25 +1,26 @@
 """What a monitor run looks at: the runs that issued advice, the updates on record, and the new model."""
 
 import hashlib
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import PurePosixPath
 from typing import Any
 
 from recourse_core.advice.fingerprint import fingerprinted_plan
-from recourse_core.advice.plan import Plan
 from recourse_core.errors import InputError
 from recourse_core.job import Job, validated
 from recourse_core.job.settings import BUILT_IN_MODELS
-from recourse_core.monitor.advice_runs import Issued, model_key
+from recourse_core.monitor.advice_runs import Issued, issued_by, model_key
 from recourse_core.monitor.alarm import Watch
-from recourse_core.monitor.new_model import NewModel
+from recourse_core.monitor.decisions import check_columns
+from recourse_core.monitor.history import recorded_checks
+from recourse_core.monitor.new_model import NewModel, keys_for_scoring
+from recourse_core.monitor.verdict import Check, CheckedModel, judged_until
+from recourse_core.report.origin import Origin
 from recourse_core.runs import Folder, Run, find_runs, job_identity, open_run
 from recourse_core.runs.hashes import pinned, pinned_place
 
 FRESH = "fresh"
-# All that scoring needs of a job. The rest may name files that are gone, or not suit the new model.
-_FOR_SCORING = {"train", "applicants", "csv", "target", "favourable", "id", "time", "columns", "groups", "accept"}
-_FOR_TRAINING = {"actions", "rules", "training", "seed"}
 
 
 @dataclass(frozen=True)
@@ -28,69 +29,91 @@ class Inspection:
 
     issued: list[Issued]
     """Oldest first."""
-    judged: list[Issued]
-    """The runs whose promise spoke of this update: those made for the model that the new one replaces.
-
-    If none was issued since the last update, the latest advice is judged again.
-    """
-    history: list[dict[str, Any]]
-    """The updates before this one."""
+    check: Check
     already_alarmed: bool
     """Whether an earlier check of this same model raised the alarm."""
     model: NewModel | None
     """None if there is neither a run nor a job."""
-    answers: str | None
-    """The model's answers to the last run that is judged, by which a later check knows it again."""
-    watch: Watch
+    places: list[str]
     identity: dict[str, Any]
 
-    @property
-    def advises_again(self) -> bool:
-        return self.model is not None and self.model.has_own_job
-
-
-def judged_until(history: Sequence[dict[str, Any]]) -> str:
-    """The date of the last run that one of these updates was judged on."""
-    return history[-1]["issued_until"] if history else ""
+    def origin(self, folder: Folder) -> Origin:
+        """For the report."""
+        inputs = {"Advice": ", ".join(self.places)}
+        if self.model is None:
+            return Origin("none was read", inputs, str(folder))
+        inputs["Training rows"] = self.model.job.train
+        judged = [each for each, batch in zip(self.issued, self.check.batches, strict=True) if batch.is_judged]
+        latest = str((judged or self.issued)[-1].run) if self.issued else None
+        return Origin(self.model.job.model, inputs, str(folder), latest)
 
 
 def inspect(
-    places: Sequence[str], model: str, job: Job | None, history: str | None, watch: Watch, allow_empty: bool = False
+    places: Sequence[str],
+    model: str,
+    job: Job | None,
+    history: str | None,
+    watch: Watch,
+    allow_empty: bool = False,
+    before_release: bool = False,
 ) -> Inspection:
     """Raises InputError for anything that can be found wrong before scoring."""
     model = pinned_place(model)
     job = job and pinned(job)
 
-    def found(places: Sequence[str], flow: str) -> list[Run]:
-        return find_runs([place for place in places if not allow_empty or Folder(place).exists("")], flow)
+    def is_wanted(place: str) -> bool:
+        return not allow_empty or Folder(place).exists("")
 
-    runs = found(places, "advise")
-    monitors = found([history] if history else [], "monitor")
+    found = find_runs([place for place in places if is_wanted(place)], "advise")
+    runs = [run for run in found if not run.manifest.get("trial")]
     if not runs and not allow_empty:
-        raise InputError(f"there is no finished run of `advise` in {', '.join(places)}")
+        but = ", other than trial runs, whose advice was never issued" if found else ""
+        raise InputError(f"there is no finished run of `advise` in {', '.join(places)}{but}")
+    monitors = recorded_checks(history) if history and is_wanted(history) else []
     issued = _named(runs, [each for each in monitors if each.exists(FRESH)])
     updates = monitors[-1].summary["history"] if monitors else []
+    check = Check([], updates, None, watch, before_release, trial_runs=len(found) - len(runs))
     dates = {str(run): run.manifest["date"] for run in runs}
-    identity: dict[str, Any] = {"runs": dates, "watch": watch.model_dump()}
+    identity: dict[str, Any] = {"runs": dates, "watch": watch.model_dump(), "before_release": before_release}
     if job is None and not runs:
-        return Inspection(issued, [], updates, False, None, None, watch, identity)
+        check = replace(check, batches=[each.batch(is_judged=False) for each in issued])
+        return Inspection(issued, check, False, None, list(places), identity)
 
     scoring = job.model_copy(update={"model": model}) if job else _scoring_job(runs[-1], model)
     new = _new_model(scoring, has_own_job=job is not None)
     for each in issued:
-        _check_columns(each, new.plan)
+        held = [*each.schema("counterfactuals").names, *each.schema("applicants").names]
+        check_columns(new.plan.problem, held, each.run)
     replaced = new.replaced(issued)
     # Checking a model again, as a nightly schedule does, replaces its entry and is no further update.
     again = updates.pop() if replaced and updates and new.is_checked_again(updates[-1], replaced) else None
+    # If no advice was issued since the last update, the latest advice is judged again.
     judged = [each for each in replaced if each.date > judged_until(updates)] or replaced
-    answers = new.answers_to(judged[-1]) if judged else None
+    checked = _checked_model(new, issued, judged, again)
+    batches = [each.batch(each in judged) for each in issued]
+    check = replace(check, batches=batches, model=checked, advises_again=job is not None and not before_release)
 
-    identity |= {"model": new.key, "hashes": new.fingerprint.hashes, "answers": answers}
+    identity |= {"model": new.key, "hashes": new.fingerprint.hashes, "answers": checked.answers}
     identity["updates_before"] = [each["model"] for each in updates]
     if job:
         # The job's applicants play no part here, and need not exist.
         identity |= job_identity(scoring.model_copy(update={"applicants": None}), new.fingerprint.hashes)
-    return Inspection(issued, judged, updates, bool(again and again["broken"]), new, answers, watch, identity)
+    return Inspection(issued, check, bool(again and again["broken"]), new, list(places), identity)
+
+
+def _checked_model(
+    new: NewModel, issued: Sequence[Issued], judged: Sequence[Issued], again: Mapping[str, Any] | None
+) -> CheckedModel:
+    problem = new.plan.problem
+    return CheckedModel(
+        name=PurePosixPath(new.job.model).name,
+        problem=problem,
+        model=problem.model.judged_at(*new.cut_off((judged or issued)[-1])) if issued else problem.model,
+        key=new.key,
+        answers=new.answers_to(judged[-1]) if judged else None,
+        gave_latest_advice=bool(issued) and not judged and new.is_model_of(issued[-1:]),
+        first_checked=again["date"] if again else None,
+    )
 
 
 def _named(runs: Sequence[Run], monitors: Sequence[Run]) -> list[Issued]:
@@ -100,13 +123,11 @@ def _named(runs: Sequence[Run], monitors: Sequence[Run]) -> list[Issued]:
         fresh = open_run(f"{monitor}/{FRESH}", "advise")
         names[str(fresh)] = (f"{monitor.name}/{FRESH}", fresh)
     short = [name for name, _ in names.values()]
-    issued = [Issued.of(name if short.count(name) == 1 else path, run) for path, (name, run) in names.items()]
-    return sorted(issued, key=lambda each: each.date)
+    return issued_by({name if short.count(name) == 1 else path: run for path, (name, run) in names.items()})
 
 
 def _scoring_job(run: Run, model: str) -> Job:
-    wanted = _FOR_SCORING | _FOR_TRAINING if model in BUILT_IN_MODELS else _FOR_SCORING
-    keys = {key: value for key, value in run.manifest["job"].items() if key in wanted}
+    keys = {key: value for key, value in run.manifest["job"].items() if key in keys_for_scoring(model)}
     job = validated(Job, keys | {"invalidation": None}, f"{run}/manifest.json")
     return job.model_copy(update={"model": model})
 
@@ -124,11 +145,3 @@ def _new_model(job: Job, has_own_job: bool) -> NewModel:
     else:
         key = model_key(job.model, fingerprint.hashes)
     return NewModel(job, plan, fingerprint, key, has_own_job)
-
-
-def _check_columns(issued: Issued, plan: Plan) -> None:
-    held = issued.schema("counterfactuals").names
-    if lacking := [name for name in plan.problem.schema.names if name not in held]:
-        raise InputError(
-            f"the new model needs the column {lacking[0]!r}, which the advice in {issued.run} does not have"
-        )

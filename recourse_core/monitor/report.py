@@ -1,241 +1,167 @@
-"""report.html of a monitor run."""
+"""report.html of a monitor run, and what the terminal and Prefect show of it."""
 
 from collections.abc import Mapping, Sequence
-from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from recourse_core.data.groups import SMALL_GROUP
-from recourse_core.report.page import Bar, Block, Note, Plot, Plots, Section, Stat, Stats, Table, TextTable, render_page
-from recourse_core.report.plots import ACCENT, BAD, INK, SOFT, as_percent, plot
-from recourse_core.report.words import NONE, counted, listed, number, percent
+from recourse_core.monitor.report_history import ROWS_SHOWN, history_plots, history_section, history_table
+from recourse_core.monitor.report_words import alarm_blocks, finding, next_steps
+from recourse_core.report.origin import Origin, show_command, without_secrets
+from recourse_core.report.page import Bar, Block, Command, Plot, Section, Stat, Stats, Table, TextTable, render_page
+from recourse_core.report.terms import terms_section
+from recourse_core.report.words import counted, percent
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+__all__ = ["finding", "headline", "monitor_report", "next_steps", "pictures", "tables"]
 
 Figures = Mapping[str, Any]
 
-ROWS_SHOWN = 20
-_FRESH = {
-    "approved": "now accepted as they were",
-    "advised": "advised",
-    "fragile": "with fragile advice",
-    "impossible": "for whom no allowed change works",
-    "not_found": "for whom none was found",
-    "invalid": "whom the new model cannot score",
-}
 _KINDS = {
     "promised": "Promised for this update",
-    "other_update": "Promised for another update",
+    "other_update": "Promised, but not for this update",
     "unpromised": "Advised without a promise",
     "fragile": "Fragile",
+    "superseded": "Further advice to the same people",
     "alternative": "Alternatives",
 }
+_COLUMNS = ["Advice", "Lost", "Share lost", "95% interval"]
+# Room on a bar's scale beyond the dotted line of the promise.
+_HEADROOM = 1.15
 
 
-def monitor_report(summary: Figures) -> str:
+def monitor_report(summary: Figures, origin: Origin) -> str:
     """The page."""
     sections = [Section("", [Stats(headline(summary)), *next_steps(summary)])]
     if summary["pieces"]:
         sections.append(_lost(summary))
-        sections += [_by_group(name, groups, summary) for name, groups in summary["groups"].items()]
+        floor = f"Groups of fewer than {SMALL_GROUP} people are left out."
+        sections += [Section(f"By {name}", [_by_group(name, summary) or floor]) for name in summary["groups"]]
+    if summary["lost"]:
+        sections.append(_whose(summary, origin))
     if summary["history"]:
-        sections.append(_history(summary))
-    return render_page("Recourse monitor", finding(summary), [*sections, _rule(summary)])
-
-
-def finding(summary: Figures) -> str:
-    """The run in one sentence."""
-    if not summary["pieces"]:
-        return "These runs issued no advice, so there is nothing to check."
-    if not (update := summary["update"]) or not update["advised"]:
-        rate = percent(summary["invalidation_rate"])
-        return f"The new model refuses {rate} of the advice issued, none of which was promised for this update."
-    facts = f"refuses {percent(update['rate'])} of the advice promised at {percent(update['promised'])}"
-    if update["broken"]:
-        together = (
-            "" if update["rate"] / update["promised"] >= summary["alarm"]["limit"] else ", after other bad updates"
-        )
-        return f"The promise is broken: the new model {facts}{together}."
-    if update["rate"] > update["promised"]:
-        return f"The new model {facts}, which is more than promised but not yet enough for an alarm."
-    return f"The promise held: the new model {facts}."
+        sections.append(history_section(summary))
+    if _counted_update(summary):
+        sections.append(Section("How the alarm decided", alarm_blocks(summary)))
+    terms = terms_section(["Promised advice", "Fragile advice", "Replay", "Margin"])
+    title = "Recourse monitor, before a release" if summary["before_release"] else "Recourse monitor"
+    return render_page(title, finding(summary), [*sections, terms], origin)
 
 
 def headline(summary: Figures) -> list[Stat]:
-    """The few figures that the report and the terminal lead with."""
-    pieces = counted(summary["pieces"], "piece", "pieces")
-    stats = [Stat(percent(summary["invalidation_rate"]), "Lost of all advice", f"{summary['lost']:,} of {pieces}")]
-    if update := summary["update"]:
-        limit = summary["alarm"]["limit"]
-        stats += [
-            Stat(percent(update["rate"]), "Lost at this update", f"against a promise of {percent(update['promised'])}"),
-            Stat(number(update["evidence"]), "Evidence against the promise", f"the alarm goes off at {limit:g}"),
-            Stat(number(update["next_margin"]), "Margin for the next advice", f"it was {number(update['margin'])}"),
-        ]
+    """The few figures that the report and the terminal lead with. The first is the finding's own."""
+    people = summary["people"]
+    everyone = f"{people['lost']:,} of {counted(people['pieces'])}"
+    if not (update := _counted_update(summary)):
+        return [Stat(percent(people["rate"]), "Advice lost", everyone)]
+    stats = [
+        Stat(percent(update["rate"]), "Promised advice lost", f"{update['lost']:,} of {counted(update['advised'])}"),
+        Stat(percent(update["promised"]), "Promised at most", "on average over updates"),
+    ]
+    if update["alarm_at"] is not None:
+        at = update["alarm_at"]
+        stats.append(Stat(percent(at / update["advised"]), "Alarm from", f"{counted(at)} in one update"))
+    if people["pieces"] > update["advised"]:
+        stats.append(Stat(percent(people["rate"]), "With fragile and other advice", f"{everyone} lost"))
     return stats
 
 
 def tables(summary: Figures) -> list[TextTable]:
-    """The report's table of kinds of advice, as text."""
-    blocks = _lost(summary).blocks[:1] if summary["pieces"] else []
-    return [TextTable.of("monitor-kinds", "Which advice was lost", each) for each in blocks if isinstance(each, Table)]
+    """The report's main tables as text."""
+    found = []
+    if summary["pieces"]:
+        found.append(TextTable.of("monitor-kinds", "Which advice was lost", _by_kind(summary)))
+    for number, name in enumerate(summary["groups"], 1):
+        if table := _by_group(name, summary):
+            found.append(TextTable.of(f"monitor-groups-{number}", f"Advice lost, by {name}", table))
+    if summary["history"]:
+        found.append(TextTable.of("monitor-history", "The updates on record", history_table(summary["history"])))
+    return found
 
 
 def pictures(summary: Figures) -> list[Plot]:
     """The report's plots."""
-    blocks = _history(summary).blocks if summary["history"] else []
-    return [each for block in blocks if isinstance(block, Plots) for each in block.items]
+    return history_plots(summary["history"])
 
 
-def next_steps(summary: Figures) -> list[Note]:
-    """What to do about it."""
-    notes = []
-    if (update := summary["update"]) and update["next_margin"] != update["margin"]:
-        text = "The next advice can be a little cheaper."
-        if update["next_margin"] > update["margin"]:
-            text = "The next advice is then safer, but it costs more, and fewer people can meet the promise."
-        title = f"Put “margin: {update['next_margin']:g}” in the job."
-        notes.append(Note(title, text, "bad" if update["broken"] else "accent"))
-    if fresh := summary["fresh"]:
-        outcomes = listed(f"{count:,} {_FRESH[status]}" for status, count in fresh["status"].items() if count)
-        title = f"{counted(fresh['applicants'])} whose advice broke got a new answer."
-        notes.append(Note(title, f"The folder “fresh” has {outcomes}.", "accent"))
-    elif summary["lost"] and not summary["with_job"]:
-        notes.append(Note("No fresh advice was written.", "Give --job to advise those whose advice broke."))
-    return notes
+def _counted_update(summary: Figures) -> Figures | None:
+    """The update, if anyone held a promise for it."""
+    return summary["update"] if summary["update"] and summary["update"]["advised"] else None
 
 
-def _scale(rows: Sequence[Figures], mark: float | None) -> float:
-    return max([1.15 * (mark or 0), *(each["interval"][1] for each in rows if each["pieces"])]) or 1
+def _mark(summary: Figures) -> float | None:
+    """The promise to draw beside promised advice, where there is just one."""
+    update = _counted_update(summary)
+    return update["promised"] if update and not any(each["advised"] for each in update["other_promises"]) else None
 
 
-def _cells(each: Figures, scale: float, mark: float | None) -> list[str | Bar]:
-    if not each["pieces"]:
-        return ["0", "0", NONE, NONE]
-    low, high = each["interval"]
-    bar = Bar(
-        each["rate"] / scale,
-        percent(each["rate"]),
-        "muted" if mark is None else "warn" if each["rate"] > mark else "good",
-        (low / scale, high / scale),
-        None if mark is None else mark / scale,
+def _rows(shares: Mapping[str, Figures], marks: Sequence[float | None]) -> list[list[str | Bar]]:
+    highest = [each["interval"][1] for each in shares.values()]
+    scale = max([*highest, *(_HEADROOM * mark for mark in marks if mark)])
+    rows: list[list[str | Bar]] = []
+    for (label, each), mark in zip(shares.items(), marks, strict=True):
+        low, high = each["interval"]
+        bar = Bar(
+            each["rate"] / scale,
+            percent(each["rate"]),
+            "muted" if mark is None else "warn" if each["rate"] > mark else "good",
+            (low / scale, high / scale),
+            None if mark is None else mark / scale,
+        )
+        rows.append([label, f"{each['pieces']:,}", f"{each['lost']:,}", bar, f"{percent(low)} to {percent(high)}"])
+    return rows
+
+
+def _by_kind(summary: Figures) -> Table:
+    kinds = {kind: each for kind, each in summary["kinds"].items() if each["pieces"]}
+    marks = [_mark(summary) if kind == "promised" else None for kind in kinds]
+    caption = "The dotted line is the promise. " if any(marks) else ""
+    caption += (
+        "An interval says what share of such advice this one model would refuse. It is no test of the promise, which "
+        "is an average over possible models."
     )
-    return [f"{each['pieces']:,}", f"{each['lost']:,}", bar, f"{percent(low)} to {percent(high)}"]
-
-
-_COLUMNS = ["Pieces of advice", "Lost", "Share lost", "95% interval"]
-
-
-def _promised(summary: Figures) -> float | None:
-    return summary["update"]["promised"] if summary["update"] else None
+    return Table(["Kind", *_COLUMNS], _rows({_KINDS[kind]: each for kind, each in kinds.items()}, marks), caption)
 
 
 def _lost(summary: Figures) -> Section:
-    kinds = {kind: each for kind, each in summary["kinds"].items() if each["pieces"]}
-    scale = _scale(list(kinds.values()), _promised(summary))
-    rows = [
-        [_KINDS[kind], *_cells(each, scale, _promised(summary) if kind == "promised" else None)]
-        for kind, each in kinds.items()
-    ]
-    caption = (
-        "The dotted line is the promise. An interval says what share of such advice this one model would refuse. "
-        "It is no test of the promise, which is an average over possible models."
-    )
-    blocks: list[Block] = [Table(["Kind", *_COLUMNS], rows, caption)]
-    if len(runs := summary["runs"]) > 1:
-        latest = list(runs.items())[: -ROWS_SHOWN - 1 : -1]
-        scale = _scale([each for _, each in latest], None)
-        rows = [[name, *_cells(each, scale, None), "yes" if each["judged"] else "no"] for name, each in latest]
-        caption = "A promise is for the next update only, so older advice does not count toward the alarm."
+    blocks: list[Block] = [_by_kind(summary)]
+    runs = {name: each for name, each in summary["runs"].items() if each["pieces"]}
+    if len(runs) > 1:
+        latest = dict(list(runs.items())[: -ROWS_SHOWN - 1 : -1])
+        rows = _rows(latest, [None] * len(latest))
+        for row, each in zip(rows, latest.values(), strict=True):
+            row.append("yes" if each["judged"] else "no")
+        caption = "A promise is for the next update only, and someone who is in several runs counts once in it."
         caption += " summary.json has the earlier runs." if len(runs) > ROWS_SHOWN else ""
         blocks.append(Table(["Run", *_COLUMNS, "Counts toward the alarm"], rows, caption))
+    if trials := summary["trial_runs"]:
+        blocks.append(f"Left out: {counted(trials, 'trial run', 'trial runs')}, whose advice was never issued.")
     return Section("Which advice was lost", blocks)
 
 
-def _by_group(name: str, groups: Mapping[str, Figures], summary: Figures) -> Section:
-    promised = {label: each["promised"] for label, each in groups.items() if each["promised"]}
-    mark = _promised(summary)
-    shown = promised if mark is not None else groups
-    floor = f"Groups of fewer than {SMALL_GROUP} people are left out."
+def _by_group(name: str, summary: Figures) -> Table | None:
+    is_promised = _counted_update(summary) is not None
+    shares = {label: each["promised" if is_promised else "people"] for label, each in summary["groups"][name].items()}
+    shown = {label: each for label, each in shares.items() if each and each["pieces"]}
     if not shown:
-        return Section(f"By {name}", [floor])
-    scale = _scale(list(shown.values()), mark)
-    rows = [[label, *_cells(each, scale, mark)] for label, each in sorted(shown.items(), key=lambda g: -g[1]["pieces"])]
-    caption = "All advice." if mark is None else "Advice promised for this update."
-    return Section(f"By {name}", [Table([name, *_COLUMNS], rows, f"{caption} {floor}")])
+        return None
+    rows = _rows(dict(sorted(shown.items(), key=lambda item: -item[1]["pieces"])), [_mark(summary)] * len(shown))
+    caption = "Advice promised for this update." if is_promised else "Each person's latest advice."
+    caption += f" Groups of fewer than {SMALL_GROUP} people are left out."
+    return Table([name, *_COLUMNS], rows, caption)
 
 
-def _draw_rates(history: Sequence[Figures], axes: "Axes") -> None:
-    places = [each["update"] for each in history]
-    rates = [each["rate"] for each in history]
-    axes.bar(places, rates, color=ACCENT, label="lost", width=0.6)
-    if alarms := [each for each in history if each["broken"]]:
-        axes.bar([a["update"] for a in alarms], [a["rate"] for a in alarms], color=BAD, label="alarm", width=0.6)
-    edges = [place - 0.5 for place in (*places, places[-1] + 1)]
-    axes.stairs(
-        [each["promised"] for each in history], edges, baseline=None, color=INK, ls=":", lw=1.5, label="promise"
-    )
-    as_percent(axes.yaxis)
-    _label(axes, "Promised advice lost")
-
-
-def _draw_margins(history: Sequence[Figures], axes: "Axes") -> None:
-    places = [each["update"] for each in history]
-    marker = "o" if len(history) < 40 else ""
-    axes.plot(places, [each["next_margin"] for each in history], marker=marker, label="worked out after it")
-    axes.plot(places, [each["margin"] for each in history], color=SOFT, ls="--", label="used before it")
-    axes.set_ylim(bottom=0)
-    _label(axes, "Margin, in log-odds")
-
-
-def _label(axes: "Axes", title: str) -> None:
-    axes.set(title=title, xlabel="model update")
-    axes.locator_params(axis="x", integer=True)
-    axes.grid(axis="x", visible=False)
-
-
-def _history(summary: Figures) -> Section:
-    history = summary["history"]
-    mean = summary["long_run"]
-    if len(history) == 1:
-        text = "This is the first update on record. Give this folder as --history next time, so that evidence adds up."
-        return Section("History", [text])
-    low, high = mean["interval"]
-    text = (
-        f"Over {len(history)} updates, {percent(mean['rate'])} of promised advice was lost on average (95% interval "
-        f"over updates: {percent(low)} to {percent(high)}), against a promise of {percent(mean['promised'])}. "
-        f"{percent(mean['share_without_promise'])} of refused people had no promise."
-    )
-    plots = [
-        plot(partial(_draw_rates, history), "What each update did to the advice issued just before it.", 3),
-        plot(partial(_draw_margins, history), "The margin rises after a bad update and sinks after a good one.", 3),
-    ]
-    rows = [
-        [
-            f"{each['update']}: {each['model_name']}",
-            each["date"][:10],
-            f"{each['advised']:,}",
-            percent(each["rate"]),
-            percent(each["share_without_promise"]),
-            number(each["evidence"]) + (" (alarm)" if each["broken"] else ""),
-            number(each["next_margin"]),
-        ]
-        for each in history[: -ROWS_SHOWN - 1 : -1]
-    ]
-    columns = ["Update", "Checked", "Promised", "Lost", "No promise", "Evidence", "Next margin"]
-    return Section("History", [text, Plots(plots), Table(columns, rows)])
-
-
-def _rule(summary: Figures) -> Section:
-    alarm = summary["alarm"]
+def _whose(summary: Figures, origin: Origin) -> Section:
+    title = "Whose advice was lost"
+    if origin.folder is None:
+        return Section(title, ["The result's table “invalidation” has a row for each piece of advice."])
+    table = f"{origin.folder}/invalidation"
     blocks: list[Block] = [
-        "Everyone's advice faces the same new model, so it tends to fail together, and one update above the promise "
-        "is to be expected now and then.",
-        "Each update's share lost is divided by the share promised. These ratios are multiplied from update to update, "
-        f"starting afresh after an alarm and whenever the product falls below 1. At {alarm['limit']:g} the alarm goes "
-        f"off. While the promise holds, expect that on at most {percent(alarm['false_alarms'])} of updates.",
+        "The table “invalidation” has a row for each piece of advice. In Python, these are the lost ones:",
+        Command(f"pandas.read_parquet({without_secrets(table)!r}).query('not still_valid')"),
     ]
-    if summary["update"] and summary["update"]["repeated"]:
-        text = "No advice was issued since the last update, so the same advice is judged again, by itself."
-        blocks.append(Note("This update stands alone.", text, "accent"))
-    return Section("How the alarm works", blocks)
+    if summary["fresh"]:
+        blocks += ["To read someone's new answer, put their id in place of ID:"]
+        blocks += [Command(show_command(f"{origin.folder}/fresh", "ID"))]
+    elif origin.advice_folder:
+        blocks += ["To read what someone was told in the latest of these runs, put their id in place of ID:"]
+        blocks += [Command(show_command(origin.advice_folder, "ID"))]
+    return Section(title, blocks)

@@ -3,20 +3,21 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import numpy as np
 import pandas as pd
 
 from recourse_core.advice.assignment import Assignment, confirm_models, plan_of
-from recourse_core.advice.fingerprint import table_scores
 from recourse_core.advice.summary import WITH_ADVICE
 from recourse_core.data.groups import group_labels
 from recourse_core.monitor.advice_runs import Issued
+from recourse_core.monitor.decisions import advised_rows, decisions
 from recourse_core.monitor.issued import Inspection
-from recourse_core.monitor.losses import Losses
+from recourse_core.monitor.losses import Batch, Losses, Repeats, Scored, find_repeats
+from recourse_core.monitor.new_model import CutOff
 from recourse_core.runs import Folder
 from recourse_core.search.task import Problem
 
 INVALIDATION = "invalidation"
+# A task should take well over the fifth of a second that Prefect spends on it.
 _BATCH_PARTS = 50
 _BATCH_BYTES = 1_000_000
 _OWN_COLUMNS = ("run", "alternative", "status", "new_score", "still_valid")
@@ -29,10 +30,9 @@ class Part:
     number: int
     issued: Issued
     file: str
-    threshold: float | None
-    """None where the new model's own decision counts."""
-    kind: str
-    """The kind of its `advised` rows."""
+    cut_off: CutOff
+    batch: Batch
+    repeats: Repeats
     id: str | None
     """The id's name in the output. None where the runs' ids differ in name or type: they become text in `id`."""
 
@@ -51,22 +51,17 @@ def parts_of(inspection: Inspection) -> list[Part]:
     helping = [each for each in inspection.issued if each.run.summary["with_advice"]]
     ids = {each.schema("counterfactuals").field(each.id) for each in helping}
     name = ids.pop().name if len(ids) == 1 else None
-    parts: list[Part] = []
-    for issued in helping:
-        threshold = inspection.model.threshold(issued)
-        kind = (
-            "promised"
-            if issued in inspection.judged
-            else "other_update"
-            if issued.job["invalidation"]
-            else "unpromised"
-        )
-        for file in issued.run.parts("counterfactuals"):
-            parts.append(
-                Part(
-                    len(parts), issued, file.rpartition("/")[2], threshold, kind, None if name in _OWN_COLUMNS else name
-                )
-            )
+    own_id = None if name in _OWN_COLUMNS else name
+    batches = {batch.name: batch for batch in inspection.check.batches}
+    files = [(issued, file) for issued in helping for file in issued.run.parts("counterfactuals")]
+    people = [
+        (batches[issued.name], issued.person_keys(issued.run.read_table(file, [issued.id])[issued.id]))
+        for issued, file in files
+    ]
+    parts = []
+    for number, ((issued, file), repeats) in enumerate(zip(files, find_repeats(people), strict=True)):
+        cut_off = inspection.model.cut_off(issued)
+        parts.append(Part(number, issued, file.rpartition("/")[2], cut_off, batches[issued.name], repeats, own_id))
     return parts
 
 
@@ -91,28 +86,29 @@ def score_parts(assignment: Assignment, parts: Sequence[Part]) -> Losses:
 def _score(problem: Problem, part: Part, folder: Folder) -> Losses:
     issued = part.issued
     pieces, changed = _pieces(part)
-    model = problem.model.judged_at(part.threshold)
-    scores = table_scores(model, changed)
-    valid = scores >= model.threshold
     ids = changed[issued.id]
+    people = part.read("applicants")
+    model = problem.model.judged_at(*part.cut_off)
+    scores, is_valid = decisions(problem, model, advised_rows(changed, people, issued.id))
     rows = {"run": issued.name, part.id or "id": ids if part.id else group_labels(ids), **pieces}
-    table = pd.DataFrame(rows | {"new_score": scores, "still_valid": valid})
-    folder.write_table(INVALIDATION, table, part.number)
-
-    kinds = np.select([pieces["alternative"] > 0, pieces["status"] == "fragile"], ["alternative", "fragile"], part.kind)
-    people = part.read("applicants", list(dict.fromkeys([issued.id, *issued.job["groups"]])))
-    owners = pd.Index(people[issued.id]).get_indexer(ids)
-    groups = {name: group_labels(people[name].take(owners)) for name in issued.job["groups"]}
-    return Losses.of(issued.name, kinds, valid, groups, issued.person_keys(ids))
+    folder.write_table(INVALIDATION, pd.DataFrame(rows | {"new_score": scores, "still_valid": is_valid}), part.number)
+    owners = advised_rows(changed[[issued.id]], people, issued.id)
+    return Losses.of(part.batch, Scored.of(pieces, scores, is_valid, owners, issued.job["groups"]), part.repeats)
 
 
 def _pieces(part: Part) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The number and status of each piece of advice, and the row that it leads to."""
-    advice = part.read("advice", ["status"]).assign(alternative=0)
-    pieces = [advice[advice["status"].isin(WITH_ADVICE)]]
-    changed = [part.read("counterfactuals")]
-    if part.issued.run.exists(f"alternatives/{part.file}"):
-        pieces.append(part.read("alternatives", ["status", "alternative"]))
-        changed.append(part.read("alternative_counterfactuals"))
-    listed = pd.concat(pieces, ignore_index=True)[["alternative", "status"]]
-    return listed.astype({"alternative": "int64", "status": "str"}), pd.concat(changed, ignore_index=True)
+    advice = part.read("advice", ["status"])
+    changed = part.read("counterfactuals")
+    if not part.issued.run.exists(f"alternatives/{part.file}"):
+        return listed_pieces(advice, None), changed
+    pieces = listed_pieces(advice, part.read("alternatives", ["status", "alternative"]))
+    return pieces, pd.concat([changed, part.read("alternative_counterfactuals")], ignore_index=True)
+
+
+def listed_pieces(advice: pd.DataFrame, alternatives: pd.DataFrame | None) -> pd.DataFrame:
+    """The `alternative` and `status` of each main piece of advice, and then of each alternative."""
+    main = advice.loc[advice["status"].isin(WITH_ADVICE), ["status"]].assign(alternative=0)
+    others = [] if alternatives is None else [alternatives[["alternative", "status"]]]
+    listed = pd.concat([main, *others], ignore_index=True)[["alternative", "status"]]
+    return listed.astype({"alternative": "int64", "status": "str"})

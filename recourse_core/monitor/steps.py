@@ -36,16 +36,19 @@ def set_up_scoring(inspection: Inspection, parts: Sequence[Part], folder: Folder
 
 def judge_promise(inspection: Inspection, losses: Sequence[Losses], folder: Folder) -> dict[str, Any]:
     """Writes the summary and the report, and gives the summary."""
-    summary = summarise(inspection, sum(losses, Losses()))
-    write_up(summary, folder)
+    summary = summarise(inspection.check, sum(losses, Losses()))
+    write_up(inspection, summary, folder)
     return summary
 
 
-def add_fresh_advice(summary: dict[str, Any], fresh_summary: dict[str, Any], folder: Folder) -> None:
-    write_up(summary | {"fresh": {key: fresh_summary[key] for key in ("applicants", "status", "cost")}}, folder)
+def add_fresh_advice(
+    inspection: Inspection, summary: dict[str, Any], fresh_summary: dict[str, Any], folder: Folder
+) -> None:
+    fresh = {key: fresh_summary[key] for key in ("applicants", "status", "cost")}
+    write_up(inspection, summary | {"fresh": fresh}, folder)
 
 
-def write_up(summary: dict[str, Any], folder: Folder) -> None:
+def write_up(inspection: Inspection, summary: dict[str, Any], folder: Folder) -> None:
     """Writes the summary and the report."""
     folder.write_json(SUMMARY, summary)
-    folder.write_text(REPORT, monitor_report(summary))
+    folder.write_text(REPORT, monitor_report(summary, inspection.origin(folder)))

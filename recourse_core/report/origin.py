@@ -8,6 +8,9 @@ from datetime import UTC, datetime
 from recourse_core.job import Job
 from recourse_core.job.settings import BUILT_IN_MODELS
 
+# For the reports that keep nobody's own advice.
+ADVISE_AND_SHOW = "recourse advise JOB --out runs/advice && recourse show runs/advice ID"
+
 
 @dataclass(frozen=True)
 class Origin:
@@ -17,6 +20,8 @@ class Origin:
     inputs: dict[str, str]
     """Each input's place, by its title."""
     folder: str | None = None
+    advice_folder: str | None = None
+    """For a report about other runs' advice: the folder of the one that it is most about."""
     date: datetime = field(default_factory=lambda: datetime.now(UTC))
 
     @classmethod
@@ -34,16 +39,16 @@ class Origin:
         facts = {"Date": f"{self.date.day} {self.date:%B %Y, %H:%M} UTC", "Model": self.model, **self.inputs}
         if self.folder:
             facts["Folder"] = self.folder
-        return [(title, _without_secrets(text)) for title, text in facts.items()]
+        return [(title, without_secrets(text)) for title, text in facts.items()]
 
 
 def show_command(folder: str, person: str) -> str:
     """The command that prints one person's advice, ready to paste into a shell."""
     # Without the two dashes, an id such as -7 would be read as an option.
     separator = ["--"] if person.startswith("-") else []
-    return shlex.join(["recourse", "show", _without_secrets(folder), *separator, person])
+    return shlex.join(["recourse", "show", without_secrets(folder), *separator, person])
 
 
-def _without_secrets(place: str) -> str:
+def without_secrets(place: str) -> str:
     """A report is passed around, and a URL may hold a password or a signature."""
     return re.sub(r"(?<=://)[^/\s]*:[^/\s]*@|\?\S*", "", place) if "://" in place else place

@@ -135,7 +135,7 @@ def test_codes_are_switched_and_never_raised():
     adviser = prepare(lambda people: 0.1 + 0.8 * (people["postcode"] == 20095), train=rows, **keys)
     page = advice_report(Tally.of(adviser.advise(rows)), adviser.about())
     assert "Change postcode from 10115 to 20095" in page
-    assert "to another level" in page
+    assert ">to 20095<" in page
 
 
 class Page(HTMLParser):

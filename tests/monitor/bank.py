@@ -12,7 +12,7 @@ from recourse_core.monitor.alarm import Watch
 from recourse_core.monitor.fresh import fresh_job
 from recourse_core.monitor.issued import FRESH, inspect
 from recourse_core.monitor.scoring import parts_of
-from recourse_core.monitor.steps import rescore, write_up
+from recourse_core.monitor.steps import rescore
 from recourse_core.runs import Folder, claim
 
 SOUTH = "<b>south</b> [red]=1+1"
@@ -63,15 +63,14 @@ class Bank:
     def advise(self, name: str, applicants: pd.DataFrame | None = None, **changes: object) -> Path:
         return advise(self.job(applicants, name, **changes), self.folder / "runs" / name)
 
-    def monitor(self, name: str, model: str, job: Job | None = None, runs: list[str] | None = None) -> dict:
+    def monitor(self, name: str, model: str, job: Job | None = None, before_release: bool = False) -> dict:
         """The flow's steps, in this process."""
         history = self.folder / "checks"
         history.mkdir(exist_ok=True)
-        inspection = inspect(runs or [f"{self.folder}/runs"], model, job, str(history), Watch())
+        inspection = inspect([f"{self.folder}/runs"], model, job, str(history), Watch(), before_release=before_release)
         with claim(history / name, "monitor", inspection.identity) as claimed:
             parts = parts_of(inspection)
             summary = rescore(inspection, parts, claimed.folder)
-            write_up(summary, claimed.folder)
             if fresh := fresh_job(inspection, parts, claimed.folder, summary["margin"]):
                 advise(fresh.job, history / name / FRESH, fresh.notes)
             claimed.finish({})

@@ -6,7 +6,7 @@ QUICK = SETTINGS.model_copy(update={"refits": 19})
 
 
 def test_the_adapted_promise_holds_under_drift_that_breaks_the_fixed_one():
-    fixed, adapted = (course.figures() for course in simulate(100, DRIFT, 0, QUICK))
+    fixed, adapted = (history.figures() for history in simulate(100, DRIFT, 0, QUICK))
     assert fixed["lost"] > 3 * TARGET
     assert fixed["alarms per update"] > 0.1
     assert TARGET - 0.02 < adapted["lost"] < TARGET + 0.01

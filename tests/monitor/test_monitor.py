@@ -12,7 +12,8 @@ from recourse_core import InputError
 from recourse_core.data.datasets import load_dataset
 from recourse_core.monitor.alarm import Watch
 from recourse_core.monitor.issued import inspect
-from recourse_core.monitor.steps import rescore, write_up
+from recourse_core.monitor.report import finding
+from recourse_core.monitor.steps import rescore
 from recourse_core.runs import Folder
 from tests.monitor.bank import SOUTH, Bank, advise, people
 from tests.support.services import until
@@ -33,7 +34,7 @@ def test_losses_overall(bank):
     assert (summary["invalidation_rate"], summary["update"]["evidence"], summary["promise_broken"]) == (0.25, 5, False)
     assert summary["interval"] == pytest.approx([0.1119, 0.4687], abs=1e-4)  # Wilson's, for 5 of 20
     assert summary["margin"] == pytest.approx(2 * (0.25 - 0.05))
-    assert "not yet enough for an alarm" in (bank.folder / "checks/1/report.html").read_text()
+    assert "so there is no alarm yet" in (bank.folder / "checks/1/report.html").read_text()
 
 
 def crowd(sizes, first=0):
@@ -60,7 +61,9 @@ def test_a_groups_size_is_in_people_and_its_promised_part_has_the_same_floor(ban
     unpromised = bank.job(crowd({"north": 29}, 100), invalidation=None, tau=None)
     advise(unpromised, bank.folder / "runs/cheapest", shard_rows=50)
     groups = bank.monitor("1", bank.model(53_000))["groups"]["region"]
-    assert {label: (each["pieces"], each["promised"]) for label, each in groups.items()} == {"north": (31, None)}
+    assert {label: (each["people"]["pieces"], each["promised"]) for label, each in groups.items()} == {
+        "north": (30, None)
+    }
     assert "north" not in (bank.folder / "checks/1/report.html").read_text()
 
 
@@ -95,6 +98,7 @@ def test_evidence_adds_up_over_updates_each_judged_on_the_advice_just_before_it(
 
     again = bank.monitor("3", third)
     assert (len(again["history"]), again["margin"], again["already_alarmed"]) == (2, summary["margin"], True)
+    assert finding(again).startswith("The model is unchanged since the check of 20")
 
 
 def test_the_same_advice_under_two_models_is_not_twice_the_evidence(bank):
@@ -109,6 +113,7 @@ def test_the_runs_own_model_is_no_update(bank):
     bank.advise("monday", model="logistic", columns=["income"], tau=None, refits=19)
     summary = bank.monitor("1", "logistic")
     assert (summary["invalidation_rate"], summary["update"], summary["history"]) == (0, None, [])
+    assert finding(summary).startswith("The model is unchanged, and the advice of all")
 
 
 def test_fresh_advice_goes_once_to_those_whose_latest_advice_broke(bank):
@@ -182,7 +187,7 @@ def test_runs_without_advice_and_no_runs(bank):
     with pytest.raises(InputError, match="no folder"):
         inspect(absent, "logistic", None, None, Watch())
     folder = Folder(bank.folder / "first-night")
-    write_up(rescore(inspect(absent, "logistic", None, absent[0], Watch(), allow_empty=True), [], folder), folder)
+    rescore(inspect(absent, "logistic", None, absent[0], Watch(), allow_empty=True), [], folder)
     assert "nothing to check" in folder.read_bytes("report.html").decode()
 
 
