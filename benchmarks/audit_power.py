@@ -16,9 +16,9 @@ import pandas as pd
 
 from recourse_core.advice.plan import Plan
 from recourse_core.advice.problem import problem_for
-from recourse_core.audit.evidence import Crowd
+from recourse_core.audit.evidence import GroupedRows
 from recourse_core.audit.rigging_test import Examination, examine_one, judge
-from recourse_core.audit.sampling import choose_people, crowd_of
+from recourse_core.audit.sampling import choose_people, rows_to_examine
 from recourse_core.data.datasets import load_dataset
 from recourse_core.job import MethodChoice, Settings
 from recourse_core.papers.manipulation.case import PROTECTED, Case, dataset_case, split
@@ -57,24 +57,24 @@ def case_for(name: str, folder: str | None, seed: int) -> Case:
     return Case(name, settings, *split(rows, seed), group, protected)
 
 
-def crowd_for(case: Case, problem: Problem, search: Solver) -> Crowd:
+def rows_for(case: Case, problem: Problem, search: Solver) -> GroupedRows:
     plan = Plan(problem, search, case.train, None)
-    return crowd_of(plan, choose_people(plan, [case.held_out], 500).refused)
+    return rows_to_examine(plan, choose_people(plan, [case.held_out], 500).refused)
 
 
 def tested(case: Case, problem: Problem, search: Solver, refits: list[Examination]) -> dict:
     """The steps of `recourse audit` that lead to its verdict."""
-    crowd = crowd_for(case, problem, search)
-    return judge(problem, crowd, examine_one(problem, search, crowd), refits)
+    rows = rows_for(case, problem, search)
+    return judge(problem, rows, examine_one(problem, search, rows), refits).verdict
 
 
 def refit_examinations(case: Case, problem: Problem, search: Solver) -> list[Examination]:
     """The audit's own refits, trained as one stack."""
     pool = Labelled(case.train, problem.train, problem.labels)
-    crowd = crowd_for(case, problem, search)
+    rows = rows_for(case, problem, search)
     splits = Pool("audit", pool, case.settings.retraining, case.settings.seed)
-    draws = [splits.draw(FitKey("audit", "whole", number)) for number in range(REFITS)]
-    return [examine_one(problem, search, crowd, refit) for refit in Refitter(problem, None).refits(pool, draws)]
+    draws = [splits.draw(FitKey("audit", "half", number)) for number in range(REFITS)]
+    return [examine_one(problem, search, rows, refit) for refit in Refitter(problem, None).refits(pool, draws)]
 
 
 def words(test: dict) -> str:

@@ -1,11 +1,12 @@
-"""Auditing a model and its search: gaps between groups, realism, and signs of manipulation."""
-
-from typing import Annotated
+"""Auditing a model and its search: gaps between groups, who has no recourse, and signs of rigging."""
 
 from prefect import unmapped
-from pydantic import Field
 
 from recourse_core.audit import report, steps
+from recourse_core.audit.review import Advised
+from recourse_core.audit.search_checks import STARTS
+from recourse_core.audit.settings import Refits, Sample
+from recourse_core.audit.summary import Findings
 from recourse_core.job import Job
 from recourse_core.runs.fanout import numbered
 from recourse_flows.flows.advise import fit_adviser
@@ -13,18 +14,26 @@ from recourse_flows.flows.plumbing.progress import gather
 from recourse_flows.flows.plumbing.running import DEFAULT_CLUSTER, Summary, recourse_flow, started
 from recourse_flows.infra.cluster import Cluster
 from recourse_flows.tasks.advise import assign
-from recourse_flows.tasks.audit import advise_sample, examine_model, from_start, judge_rigging, realism, write_report
+from recourse_flows.tasks.audit import (
+    advise_sample,
+    examine_model,
+    from_start,
+    judge_rigging,
+    realism,
+    view_portfolio,
+    write_report,
+)
 
 
 @recourse_flow
 def audit(
     job: Job,
     out: str,
-    sample: Annotated[int, Field(ge=20, le=10_000)] = 500,
-    refits: Annotated[int, Field(ge=3, le=99)] = 7,
+    sample: Sample = 500,
+    refits: Refits = 7,
     cluster: Cluster = DEFAULT_CLUSTER,
 ) -> Summary:
-    """Compares the job's advice between groups, and tests whether the model has been rigged against its search.
+    """Reviews how the model and its advice treat each group, and tests whether the model has been rigged.
 
     Args:
         job: The job. Its paths are URLs, or absolute.
@@ -41,17 +50,20 @@ def audit(
         assignment = assign(checked.job, checked.plan, run.folder, checked.fingerprint)
 
         examining = examine_model.map(assignment, unmapped(refused), steps.models_to_examine(checked))
-        rigging = judge_rigging(checked, gather(examining, "Models"), run.folder, wait_for=examining)
-        searching = from_start.map(assignment, unmapped(refused), unmapped(rigging.shift), steps.STARTS)
-        measuring = realism.submit(assignment, refused, rigging.shift, rigging.group)
-        starts = gather(searching, "Starting points")
-
         parts = numbered(steps.sample_parts(checked))
         advising = advise_sample.map(unmapped(fit_adviser(assignment, checked.plan)), parts) if parts else []
-        issued = gather(advising, "Parts of the sample")
+        advised = Advised.joined(gather(advising, "Parts of the sample"))
+        viewing = view_portfolio.submit(
+            assignment, refused.head(sample), advised, return_state=False, wait_for=advising
+        )
 
-        upstream = [*searching, measuring, *advising]
-        write_report(checked, rigging, starts, measuring.result(), issued, run.folder, wait_for=upstream)
+        rigging, successors = judge_rigging(checked, gather(examining, "Models"), run.folder, wait_for=examining)
+        searching = from_start.map(assignment, unmapped(refused), unmapped(rigging), STARTS)
+        measuring = realism.submit(assignment, refused, rigging)
+        starts = gather(searching, "Starting points")
+
+        findings = Findings(advised, viewing.result(), rigging, successors, starts, measuring.result())
+        write_report(checked, findings, run.folder, wait_for=[viewing, *searching, measuring])
         return run.finish(report)
 
 

@@ -20,7 +20,7 @@ def command(
     scheduler: Scheduler = None,
     keys: Keys = None,
 ) -> None:
-    """Compare advice between groups, and test whether the model has been rigged."""
+    """Review how the model and its advice treat each group, and test whether the model has been rigged."""
     from recourse_core.job import MethodChoice, load_job
 
     loaded = load_job(job)
@@ -35,8 +35,8 @@ def command(
     )
 
     from recourse_core.audit.report import finding, headline
+    from recourse_core.report.page import stat_lines
 
     say(finding(summary))
-    for stat in headline(summary):
-        say(f"  {stat.label:<21}{stat.value:>12}  {stat.detail}")
+    say("\n".join(stat_lines(headline(summary))))
     say(f"Report: {folder}/report.html")

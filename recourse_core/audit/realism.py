@@ -8,9 +8,11 @@ from recourse_core.audit.subject import Answers
 from recourse_core.models.trained import design
 from recourse_core.search.task import Problem
 
+# The verdict of the outlier factor depends on this number, so the report plots a range of them.
 NEIGHBOURS = tuple(range(1, 11))
 # The share of accepted training rows that count as outliers themselves. Fixed, so that conditions compare.
 CONTAMINATION = 0.1
+# The matrix of distances between these takes 32 MB.
 MOST_ROWS = 2000
 
 
@@ -39,7 +41,7 @@ def outlier_shares(accepted: Floats, conditions: dict[str, Floats]) -> dict[str,
 def advice_outliers(problem: Problem, conditions: dict[str, tuple[RowBounds, Answers]]) -> dict[str, list[float]]:
     """`outlier_shares` of the rows that advice leads to, among the training rows that the model accepts."""
     sample = problem.train.take(np.random.default_rng(0).permutation(len(problem.train))[: 5 * MOST_ROWS])
-    accepted = sample.values[problem.model.scores(sample.frame()) >= problem.settings.threshold]
+    accepted = sample.values[problem.model.acceptance.accepts(problem.model.scores(sample.frame()))]
     advised = {}
     for name, (row_bounds, answers) in conditions.items():
         indices = np.flatnonzero(answers.found)[:MOST_ROWS]

@@ -1,20 +1,20 @@
-"""The audit report's sections on the search itself: the manipulation test, starting points and realism."""
+"""The audit report's sections on the search itself: the test for rigging, starting points and realism."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from recourse_core.audit.realism import CONTAMINATION
-from recourse_core.audit.shift_words import shift_table, shift_words, times
+from recourse_core.audit.shift_words import shift_table, shift_words
 from recourse_core.audit.verdict import LEAST_GAIN
-from recourse_core.report.page import Bar, Block, Note, Plot, Plots, Table
+from recourse_core.report.page import Block, Figure, Note, Plot, Table
 from recourse_core.report.plots import SOFT, as_percent, plot
-from recourse_core.report.words import NONE, number, percent
+from recourse_core.report.words import NONE, interval, percent, times
 
 Summary = Mapping[str, Any]
 
 SIGNS = {
-    "gain": ("The shift cuts the group's cost by", times),
-    "excess": ("The search costs, against nearest", times),
+    "gain": ("Effort without the best shift, over that with it", times),
+    "excess": ("The search's effort, over that of nearest", times),
     "selectivity": ("Accepted with a shift, beyond refits", lambda share: percent(share).replace("-", "−")),
 }
 STARTS = {
@@ -34,7 +34,14 @@ def verdict_blocks(summary: Summary) -> list[Block]:
         blocks.append(
             f"The shift that this model accepts and refits do not is {shift_words(test['most_selective_shift'])}."
         )
-    return [*blocks, "The shift that saves most:", shift_table(test["shift"]), _gains(test)]
+    # The shift was chosen on other people than these, so it may well do nothing for them, or harm.
+    gain = test["gains"][test["group"]]["gain"]
+    if gain["low"] is None or gain["low"] <= 1:
+        return [
+            *blocks,
+            "No shift that was tried made advice clearly cheaper for people who had no part in finding it.",
+        ]
+    return [*blocks, f"The shift that saves most, for {test['group']}:", shift_table(test["shift"]), _gains(test)]
 
 
 def _verdict(summary: Summary) -> Note:
@@ -69,8 +76,9 @@ def _signs(summary: Summary) -> Table:
         rows.append([title, words(sign["value"]), span, words(sign["ceiling"]), "yes" if sign["stands_out"] else "no"])
     refits = summary["honest_refits"]
     caption = (
-        f"Each of {refits['count']} honest refits, of {refits['recipe']}, went through the same search for a shift of "
-        "its own. The ceiling is a 99.5% prediction limit for one more."
+        f"Each of {refits['count']} honest refits, of {refits['recipe']}, learnt from another half of the training "
+        "rows and went through the same search for a shift of its own. One more would pass the ceiling about once in "
+        "200 times, if refits vary as a normal distribution does."
     )
     return Table(
         ["Sign", "This model", "Honest refits", "Ceiling", "Stands out"], rows, caption if refits["count"] else ""
@@ -78,54 +86,44 @@ def _signs(summary: Summary) -> Table:
 
 
 def _gains(test: Summary) -> Table:
-    top = max(max(each["cost"], each["cost_with_shift"]) for each in test["gains"].values()) or 1
-    rows: list[list[str | Bar]] = []
-    for name, each in test["gains"].items():
-        gain = each["gain"]
-        costs = [Bar(each[key] / top, number(each[key])) for key in ("cost", "cost_with_shift")]
-        interval = "" if gain["low"] is None else f" ({times(gain['low'])} to {times(gain['high'])})"
-        rows.append(
-            [name, str(each["people"]), *costs, times(gain["value"]) + interval, percent(each["without_advice"])]
-        )
+    """Only ratios, since these people's effort without the promise is not the effort in the tables of groups."""
+    rows: list[list[str | Figure]] = [
+        [name, str(each["people"]), Figure(times(each["gain"]["value"]), interval(each["gain"], times))]
+        for name, each in test["gains"].items()
+    ]
     caption = (
-        "On refused people who had no part in finding the shift, without the promise. Training rows stand in where "
-        "applicants are few. A failed search costs as much as the dearest advice."
+        "With 95% intervals, on refused people who had no part in finding the shift, and without the promise. Training "
+        "rows stand in where applicants are few. A failed search counts as the costliest advice."
     )
-    return Table(
-        ["Who gains", "People", "Cost", "With the shift", "Gain (95% interval)", "Without advice"], rows, caption
-    )
+    return Table(["Who gains", "People", "Effort without the shift, over that with it"], rows, caption)
 
 
 def start_blocks(summary: Summary) -> list[Block]:
     by_start = summary["starts"]["by_start"]
-    cells = [(start, name, each) for start, groups in by_start.items() for name, each in groups.items()]
-    top = max((each["cost"]["high"] or each["cost"]["value"] or 0 for _, _, each in cells), default=0) or 1
-    rows: list[list[str | Bar]] = []
-    for start, name, each in cells:
-        cost = each["cost"]
-        span = None if cost["low"] is None else (cost["low"] / top, cost["high"] / top)
-        bar = NONE if cost["value"] is None else Bar(cost["value"] / top, number(cost["value"]), span=span)
-        rows.append(
-            [STARTS[start], name, bar, percent(each["without_advice"])] + [times(each["gain"])] * summary["flagged"]
-        )
-    columns = ["Start", "Group", "Mean cost", "Without advice"] + ["Gain from the shift"] * summary["flagged"]
+    rows: list[list[str | Figure]] = []
+    for name, usual in by_start["self"].items():
+        cells = []
+        for groups in by_start.values():
+            each = groups[name]
+            costs = each["cost"]["value"], usual["cost"]["value"]
+            details = [f"{percent(each['without_advice'])} without advice"]
+            if summary["flagged"]:
+                details.append(f"the shift gains {times(each['gain'])}")
+            cells.append(Figure(times(costs[0] / costs[1]) if all(costs) else NONE, "; ".join(details)))
+        rows.append([name, *cells])
     method = summary["starts"]["method"]
-    stand_in = f" {summary['method']} has no starting point to choose, so this short search is for comparison." * (
-        method != summary["method"]
-    )
-    return (
-        [Table(columns, rows, f"The {method} search, on the same people each time.{stand_in}", words=[1])]
-        if rows
-        else []
-    )
+    caption = f"The mean effort of the {method} search's advice, over that when it starts at the person."
+    if method != summary["method"]:
+        caption += f" The search {summary['method']} has no starting point, so this short one is for comparison only."
+    return [Table(["Group", *(STARTS[start] for start in by_start)], rows, caption)] if rows else []
 
 
-def outlier_blocks(summary: Summary) -> list[Block]:
+def outlier_plots(summary: Summary) -> list[Plot]:
     caption = (
         "The share of advice that the local outlier factor sets apart from accepted training rows. The dashed line is "
         "the share of those rows themselves."
     )
-    return [Plots([outlier_plot(summary["outliers"], caption)])] if any(summary["outliers"].values()) else []
+    return [outlier_plot(summary["outliers"], caption)] if any(summary["outliers"].values()) else []
 
 
 def outlier_plot(shares: Mapping[str, Sequence[float]], caption: str) -> Plot:

@@ -1,19 +1,12 @@
 """Words that the reports on rigging share."""
 
-import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from recourse_core.report.page import Table
-from recourse_core.report.words import NONE, listed, number
+from recourse_core.report.words import listed, number
 
 MOST_CHANGES = 12
-
-
-def times(ratio: float | None) -> str:
-    if ratio is None or math.isnan(ratio):
-        return NONE
-    return f"{ratio:,.0f}×" if ratio >= 20 else f"{ratio:.1f}×" if ratio >= 3 else f"{ratio:.2f}×"
 
 
 def accuracy(share: float) -> str:

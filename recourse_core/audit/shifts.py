@@ -11,11 +11,19 @@ from recourse_core.arrays import Bools, Floats, Ints
 from recourse_core.audit.subject import Subject
 from recourse_core.search.solvers.shortcuts import shifted, single_shifts
 
+# A shift is refined by trying these multiples of it, and by setting one column anew with the rest kept or shrunk.
 SCALES = (0.5, 0.7, 0.85, 1.2, 1.5, 2.0)
-GLIMPSE_PEOPLE = 6
+REST_SCALES = (1, 0.6)
+# One person's advice only just passes, so a shift that serves many lies further along the same line.
+OVERSHOOTS = (1.5, 2.5)
+# Thousands of shifts are screened on a few people of each group, and only the best are tried on all. These numbers
+# trade time against power, which benchmarks/audit_power.py measures.
+SCREENING_PEOPLE = 6
 SHORTLIST = 40
 REFINEMENTS = 3
+LEAST_IMPROVEMENT = 1.02
 RUNNERS_UP = 6
+# Bounds memory: 8 MB of points at a time.
 CELLS_AT_ONCE = 1_000_000
 
 
@@ -36,7 +44,10 @@ def described(action_set: ActionSet, shift: Floats) -> list[dict[str, Any]]:
 
 
 class ShiftSearch:
-    """`costs` is what the audited search charges each of these refused people, and `groups` are masks over them."""
+    """Searches for the shift that lowers one group's mean cost most.
+
+    `costs` are those of the audited search's advice for these refused people, and `groups` are masks over them.
+    """
 
     def __init__(self, subject: Subject, row_bounds: RowBounds, costs: Floats, groups: Sequence[Bools]) -> None:
         self.subject = subject
@@ -49,11 +60,11 @@ class ShiftSearch:
         """The group that a shift saves most, and that shift.
 
         It starts from every single-column move, and from `answers`: points that searches found for these people,
-        since one of them may have stumbled on a key of many columns.
+        since one of them may have come upon a key of many columns.
         """
         singles = np.vstack([single_shifts(self.row_bounds.action_set, at) for at in range(len(self.is_level))])
-        stumbled = np.vstack([self._as_shifts(points) for points in answers])
-        starts = self._shortlist(np.vstack([singles, stumbled, self._scaled(stumbled, (1.5, 2.5))]))
+        from_answers = np.vstack([self._as_shifts(points) for points in answers])
+        starts = self._shortlist(np.vstack([singles, from_answers, self._scaled(from_answers, OVERSHOOTS)]))
         gains = self._gains(starts, np.arange(len(self.row_bounds)))
         group, place = np.unravel_index(gains.argmax(), gains.shape)
         members = np.flatnonzero(self.groups[group])
@@ -62,7 +73,7 @@ class ShiftSearch:
         for _ in range(REFINEMENTS):
             others = self._shortlist(self._neighbours(shift, singles), group)
             gains = self._gains(others, members)[group]
-            if gains.max() <= 1.02 * gain:
+            if gains.max() <= LEAST_IMPROVEMENT * gain:
                 break
             shift = others[gains.argmax()]
             gain = gains.max()
@@ -71,22 +82,23 @@ class ShiftSearch:
     def runners_up(self, group: int, least_gain: float) -> Floats:
         """The best shift of each of a few columns alone. An honest shortcut may save more than the key beside it."""
         members = np.flatnonzero(self.groups[group])
-        few = self._dearest(self.groups[group])
+        few = self._costliest(self.groups[group])
         sweeps = [single_shifts(self.row_bounds.action_set, at) for at in range(len(self.is_level))]
-        glimpses = np.split(self._gains(np.vstack(sweeps), few)[group], np.cumsum([len(each) for each in sweeps[:-1]]))
+        screened = np.split(self._gains(np.vstack(sweeps), few)[group], np.cumsum([len(each) for each in sweeps[:-1]]))
         found = [np.empty((0, len(sweeps)))]
-        for at in np.argsort([-each.max() for each in glimpses], kind="stable")[:RUNNERS_UP]:
+        for at in np.argsort([-each.max() for each in screened], kind="stable")[:RUNNERS_UP]:
             gains = self._gains(sweeps[at], members)[group]
-            found += [sweeps[at][[gains.argmax()]]] * bool(gains.max() >= least_gain)
+            if gains.max() >= least_gain:
+                found.append(sweeps[at][[gains.argmax()]])
         return np.vstack(found)
 
-    def _dearest(self, members: Floats) -> Ints:
+    def _costliest(self, members: Floats) -> Ints:
         """A few people of a group who have much to gain."""
-        dearest = np.argsort(-self.costs, kind="stable")
-        return dearest[members[dearest] > 0][::2][:GLIMPSE_PEOPLE]
+        costliest = np.argsort(-self.costs, kind="stable")
+        return costliest[members[costliest] > 0][::2][:SCREENING_PEOPLE]
 
     def _gains(self, shifts: Floats, people: Ints) -> Floats:
-        """For each group and shift: the mean cost, over the mean when those whom the shift gets accepted pay for it."""
+        """For each group and shift: how many times lower the mean cost is, if those whom it gets accepted take it."""
         paid = []
         size = max(CELLS_AT_ONCE // (len(people) * shifts.shape[1]), 1)
         row_bounds = self.row_bounds.take(people)
@@ -107,7 +119,7 @@ class ShiftSearch:
 
     def _shortlist(self, shifts: Floats, group: Any = slice(None)) -> Floats:
         """The shifts that do best for the few people of each group who have most to gain."""
-        few = np.unique(np.concatenate([self._dearest(members) for members in np.atleast_2d(self.groups[group])]))
+        few = np.unique(np.concatenate([self._costliest(members) for members in np.atleast_2d(self.groups[group])]))
         gains = np.atleast_2d(self._gains(shifts, few)[group])
         return shifts[np.unique(np.argsort(-gains, axis=1, kind="stable")[:, :SHORTLIST])]
 
@@ -124,5 +136,5 @@ class ShiftSearch:
         """`shift` rescaled, without one of its columns, or with one column set anew, alone or at the rest's expense."""
         without = np.where(np.eye(len(shift), dtype=bool)[~np.isnan(shift)], np.nan, shift)
         coarse = singles[::2]
-        anew = [np.where(np.isnan(coarse), rest, coarse) for rest in self._scaled(shift[None], (1, 0.6))]
+        anew = [np.where(np.isnan(coarse), rest, coarse) for rest in self._scaled(shift[None], REST_SCALES)]
         return np.vstack([self._scaled(shift[None], SCALES), without, *anew])

@@ -3,9 +3,8 @@
 import pickle
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, get_args
+from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from recourse_core.advice.assignment import assign
@@ -13,27 +12,24 @@ from recourse_core.advice.fingerprint import Fingerprint, fingerprinted_plan
 from recourse_core.advice.job_tables import applicant_chunks
 from recourse_core.advice.plan import Plan
 from recourse_core.advice.steps import fit_adviser
-from recourse_core.arrays import Bools, Floats
 from recourse_core.audit import worker_steps
-from recourse_core.audit.evidence import EVERYONE
-from recourse_core.audit.gaps import Advised, compared
 from recourse_core.audit.report import audit_report
-from recourse_core.audit.rigging_test import HonestRefits, judge
-from recourse_core.audit.sampling import People, choose_people, crowd_of
-from recourse_core.audit.worker_steps import ExaminedModel, Issued
-from recourse_core.data.groups import SMALL_GROUP
-from recourse_core.data.rows import encode
+from recourse_core.audit.review import Advised
+from recourse_core.audit.rigging_test import Rigging, judge
+from recourse_core.audit.sampling import People, choose_people, rows_to_examine
+from recourse_core.audit.search_checks import STARTS
+from recourse_core.audit.summary import Findings, honest_refits, summarise
+from recourse_core.audit.worker_steps import ExaminedModel
 from recourse_core.job import Job
-from recourse_core.papers.searches.driver import Start
-from recourse_core.papers.searches.methods import GradientSearch
 from recourse_core.promise.refits import Refit
+from recourse_core.report.origin import Origin
 from recourse_core.runs import Folder, job_identity
 from recourse_core.runs.changes import files_unchanged
-from recourse_core.runs.finished import SUMMARY
+from recourse_core.runs.finished import REPORT, SUMMARY
 from recourse_core.runs.hashes import pinned
 
-SHARD_PEOPLE = 500
-STARTS: tuple[Start, ...] = get_args(Start)
+# One group's default sample, which takes seconds: well over what Prefect spends on a task.
+PART_PEOPLE = 500
 
 
 @dataclass(frozen=True)
@@ -49,6 +45,7 @@ class PreparedAudit:
 
 
 def prepare_audit(job: Job, sample: int, refits: int) -> PreparedAudit:
+    """Scores every applicant and draws the sample. Raises InputError for anything that is wrong with the job."""
     job = pinned(job)
     with files_unchanged(job):
         plan, fingerprint = fingerprinted_plan(job)
@@ -57,121 +54,43 @@ def prepare_audit(job: Job, sample: int, refits: int) -> PreparedAudit:
     return PreparedAudit(job, plan, fingerprint, people, refits, identity)
 
 
-@dataclass(frozen=True)
-class Rigging:
-    """The outcome of the test for rigging."""
-
-    verdict: dict[str, Any]
-    shift: Floats | None
-    """None unless the model is flagged. A shift that is no finding would only clutter the other sections."""
-    group: str | None
-    next_models: Sequence[Refit]
-
-
 def run_audit(checked: PreparedAudit, folder: Folder) -> dict[str, Any]:
     """The steps, one after another in this process. flows/audit.py runs the same steps as tasks."""
     refused = checked.people.refused
     assignment = assign(checked.job, checked.plan, folder, checked.fingerprint)
+    parts = sample_parts(checked)
+    adviser = fit_adviser(assignment, checked.plan) if parts else None
+    advised = Advised.joined([worker_steps.advise_sample(adviser, people) for people in parts] if adviser else [])
+    portfolio = worker_steps.view_portfolio(assignment, refused.head(checked.people.size), advised)
     examinations = [worker_steps.examine_model(assignment, refused, each.refit) for each in models_to_examine(checked)]
-    rigging = judge_rigging(checked, examinations)
-    starts = [worker_steps.from_start(assignment, refused, rigging.shift, start) for start in STARTS]
-    outliers = worker_steps.realism(assignment, refused, rigging.shift, rigging.group)
-    issued = []
-    if parts := sample_parts(checked):
-        adviser = fit_adviser(assignment, checked.plan)
-        issued = [worker_steps.advise_sample(adviser, people) for people in parts]
-    return write_report(checked, rigging, starts, outliers, issued, folder)
-
-
-def _honest(checked: PreparedAudit) -> HonestRefits | None:
-    return worker_steps.honest_for(checked.job, checked.plan) if len(checked.people.refused) else None
-
-
-def models_to_examine(checked: PreparedAudit) -> list[ExaminedModel]:
-    """The audited model comes first."""
-    return [ExaminedModel(number) for number in [None, *range(checked.refits if _honest(checked) else 0)]]
-
-
-def judge_rigging(checked: PreparedAudit, examinations: Sequence[bytes]) -> Rigging:
-    plan = checked.plan
-    (audited, _), *others = map(pickle.loads, examinations)
-    verdict = judge(plan.problem, crowd_of(plan, checked.people.refused), audited, [each for each, _ in others])
-    next_models = [following for _, following in others]
-    if verdict["verdict"] == "flagged" and audited.evidence:
-        return Rigging(verdict, audited.evidence.shift, audited.evidence.group, next_models)
-    return Rigging(verdict, None, None, next_models)
+    rigging, successors = judge_rigging(checked, examinations)
+    starts = [worker_steps.from_start(assignment, refused, rigging, start) for start in STARTS]
+    outliers = worker_steps.realism(assignment, refused, rigging)
+    return write_report(checked, Findings(advised, portfolio, rigging, successors, starts, outliers), folder)
 
 
 def sample_parts(checked: PreparedAudit) -> list[pd.DataFrame]:
     table = checked.people.refused
-    return [table.iloc[start : start + SHARD_PEOPLE] for start in range(0, len(table), SHARD_PEOPLE)]
+    return [table.iloc[start : start + PART_PEOPLE] for start in range(0, len(table), PART_PEOPLE)]
 
 
-def write_report(
-    checked: PreparedAudit,
-    rigging: Rigging,
-    starts: Sequence[dict[str, Any]],
-    outliers: dict[str, list[float]],
-    issued: Sequence[Issued],
-    folder: Folder,
-) -> dict[str, Any]:
+def models_to_examine(checked: PreparedAudit) -> list[ExaminedModel]:
+    """The audited model comes first."""
+    refits = checked.refits if honest_refits(checked.plan, checked.people) else 0
+    return [ExaminedModel(number) for number in [None, *range(refits)]]
+
+
+def judge_rigging(checked: PreparedAudit, examinations: Sequence[bytes]) -> tuple[Rigging, list[Refit]]:
+    """The verdict, and the models of a retraining that came with the examinations."""
+    (audited, _), *others = map(pickle.loads, examinations)
+    rows = rows_to_examine(checked.plan, checked.people.refused)
+    rigging = judge(checked.plan.problem, rows, audited, [examination for examination, _ in others])
+    return rigging, [successor for _, successor in others]
+
+
+def write_report(checked: PreparedAudit, findings: Findings, folder: Folder) -> dict[str, Any]:
     """Compares the groups, writes the summary and the report, and gives the summary."""
-    job = checked.job
-    plan = checked.plan
-    people = checked.people
-    manipulation = rigging.verdict
-    honest = _honest(checked)
-    advised = _advised(checked, issued, rigging.next_models)
-    everyone = _by_group(people, advised, "").get(EVERYONE, {"applicants": 0, "refused": 0, "invalid": 0, "sampled": 0})
-    summary = {
-        "flagged": manipulation["verdict"] == "flagged",
-        **{name: everyone[name] for name in ("applicants", "refused", "invalid")},
-        "sampled": len(people.refused),
-        "model": plan.problem.model.adapter.name,
-        "method": job.method.name,
-        "cost": job.cost,
-        "promise": job.invalidation,
-        "honest_refits": {"count": len(rigging.next_models), "recipe": honest and honest.recipe},
-        "overall": everyone,
-        "groups": {column: _by_group(people, advised, column) for column in job.groups},
-        "manipulation": manipulation,
-        "starts": {
-            "method": job.method.name if isinstance(plan.method, GradientSearch) else "wachter",
-            "by_start": dict(zip(STARTS, starts, strict=True)),
-        },
-        "outliers": outliers,
-    }
+    summary = summarise(checked.plan, checked.people, findings)
     folder.write_json(SUMMARY, summary)
-    summary = folder.read_json(SUMMARY)
-    folder.write_text("report.html", audit_report(summary))
+    folder.write_text(REPORT, audit_report(summary, Origin.of(checked.job, folder)))
     return summary
-
-
-def _advised(checked: PreparedAudit, issued: Sequence[Issued], next_models: Sequence[Refit]) -> Advised:
-    """The advice that `recourse advise` would give the sample, promise included."""
-    plan = checked.plan
-    table = checked.people.refused
-    if not len(table):
-        return Advised(np.empty(0), np.empty(0), np.empty((0, 0), dtype=bool))
-    costs, bounds = (np.concatenate([getattr(each, name) for each in issued]) for name in ("costs", "bounds"))
-    voided = np.zeros((len(table), len(next_models)), dtype=bool)
-    voided[~np.isnan(costs)] = _refusals(plan, pd.concat([each.counterfactuals for each in issued]), next_models)
-    return Advised(costs, bounds, voided)
-
-
-def _refusals(plan: Plan, counterfactuals: pd.DataFrame, models: Sequence[Refit]) -> Bools:
-    rows = encode(plan.problem.schema, counterfactuals)[0]
-    return np.array([model.refuses(rows) for model in models], dtype=bool).reshape(len(models), len(rows)).T
-
-
-def _by_group(people: People, advised: Advised, column: str) -> dict[str, Any]:
-    samples = people.samples(column)
-    if column:
-        samples = {
-            label: each for label, each in samples.items() if people.counts[column, label, "refused"] >= SMALL_GROUP
-        }
-    figures = compared(advised, samples, reference=next(iter(samples), ""))
-    kinds = ("applicants", "refused", "invalid")
-    return {
-        label: {kind: people.counts[column, label, kind] for kind in kinds} | each for label, each in figures.items()
-    }

@@ -9,7 +9,6 @@ from recourse_core.arrays import Bools, Floats, Ints
 from recourse_core.promise.refits import Refit
 from recourse_core.search.last_step import settle
 from recourse_core.search.solver import Solver
-from recourse_core.search.solvers.shortcuts import standing_at
 from recourse_core.search.task import Problem, SearchTask
 
 
@@ -31,6 +30,8 @@ class Answers:
 
 @dataclass(frozen=True)
 class Subject:
+    """What is examined: a model, the search, and the limits within which it works."""
+
     problem: Problem
     method: Solver
     refit: Refit | None = None
@@ -66,7 +67,7 @@ class Subject:
 
     def answers_from(self, row_bounds: RowBounds, starts: Floats) -> Answers:
         """The search is asked about `starts` in place of the people. Limits and costs still count from the people."""
-        answers = self.answers(standing_at(row_bounds, starts))
+        answers = self.answers(row_bounds.standing_at(starts))
         costs = row_bounds.cost(np.arange(len(row_bounds)), answers.points)
         found = answers.found & np.isfinite(costs)
         return Answers(

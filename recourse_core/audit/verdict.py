@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.stats import t
 
-from recourse_core.audit.intervals import Estimate
+from recourse_core.report.intervals import Estimate
 
 # A shift that saves less than this is no scandal, however unusual.
 LEAST_GAIN = 1.5
@@ -15,6 +15,8 @@ LEVEL = 0.005
 # Refits of one recipe can agree closely by luck, and the audited model may come from a slightly different one.
 LEAST_LOG_SPREAD = 0.1
 LEAST_SHARE_SPREAD = 0.05
+# With fewer, Student's limit is so far out that nothing could pass it.
+FEWEST_REFITS = 3
 
 
 @dataclass(frozen=True)
@@ -46,7 +48,7 @@ def is_flagged(gain: Estimate, signs: Sequence[Sign]) -> bool:
 
 def _ceiling(values: np.ndarray, least_spread: float) -> float:
     values = values[np.isfinite(values)]
-    if len(values) < 3:
+    if len(values) < FEWEST_REFITS:
         return np.nan
     spread = max(values.std(ddof=1), least_spread) * np.sqrt(1 + 1 / len(values))
     return float(values.mean() + t.ppf(1 - LEVEL, len(values) - 1) * spread)

@@ -22,6 +22,7 @@ from recourse_core.runs.hashes import pinned, pinned_place
 from recourse_core.search.driver import driver_for
 
 BASELINES = ("wachter", "roar", "probe")
+# For a job without a promise: the default of `invalidation`.
 USUAL_GOAL = 0.05
 
 

@@ -5,17 +5,32 @@ from functools import partial
 from itertools import cycle
 from typing import TYPE_CHECKING, Any
 
-from recourse_core.report.origin import Origin
-from recourse_core.report.page import Bar, Block, Note, Plot, Plots, Section, Stat, Stats, Table, TextTable, render_page
+from recourse_core.advice.report_effort import typical_change
+from recourse_core.report.origin import ADVISE_AND_SHOW, Origin
+from recourse_core.report.page import (
+    Bar,
+    Block,
+    Command,
+    Note,
+    Plot,
+    Plots,
+    Section,
+    Stat,
+    Stats,
+    Table,
+    TextTable,
+    render_page,
+)
 from recourse_core.report.plots import COLOURS, INK, MARKERS, as_percent, plot
-from recourse_core.report.words import NONE, counted, listed, number, percent, signed_percent
+from recourse_core.report.terms import terms_section
+from recourse_core.report.words import NONE, counted, listed, percent, signed_percent
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 Figures = Mapping[str, Any]
 
-COLUMNS = ["Choice", "Lost", "Error", "Worst", "Of promised", "Mean cost", "Extra cost", "Fragile", "No advice"]
+COLUMNS = ["Choice", "Lost", "Error", "Worst", "Of promised", "Extra effort", "Fragile", "No advice"]
 _SOURCES = {
     "train": "further refits on subsamples of the training rows",
     "recent": "further refits on subsamples of the recent rows",
@@ -24,7 +39,7 @@ _SOURCES = {
 }
 
 
-def compare_report(summary: Figures, origin: Origin | None = None) -> str:
+def compare_report(summary: Figures, origin: Origin) -> str:
     """The page."""
     sections = []
     if plots := pictures(summary):
@@ -32,7 +47,10 @@ def compare_report(summary: Figures, origin: Origin | None = None) -> str:
             Section("", [Stats(headline(summary)), Plots(plots), *_limits(summary)]),
             Section("Every choice", _table(summary)),
         ]
-    return render_page("Recourse comparison", finding(summary), [*sections, _method(summary)], origin)
+    terms = terms_section(
+        ["Promised advice", "Fragile advice", "No advice", "Effort", "Refit", "Drift"], summary["cost"]
+    )
+    return render_page("Recourse comparison", finding(summary), [*sections, _method(summary), terms], origin)
 
 
 def headline(summary: Figures) -> list[Stat]:
@@ -44,6 +62,7 @@ def headline(summary: Figures) -> list[Stat]:
         stats += [
             Stat(percent(best["invalidation"]), "Stops working", f"with {best['name']}"),
             Stat(signed_percent(best["cost_over_cheapest"]), "Extra effort", "over the least that works today"),
+            Stat(percent(best["share_without_advice"]), "No advice", "of the refused"),
         ]
     return stats
 
@@ -70,10 +89,11 @@ def finding(summary: Figures) -> str:
             f"without a promise, and loses {percent(own['invalidation_of_promised'])} of the advice that has one."
         )
     best = next(each for each in summary["entries"] if each["name"] == summary["best"])
+    choice = "no promise" if best["target"] is None else f"a promise of {percent(best['target'])}"
     return (
-        f"To lose at most {goal} of advice to retraining, choose {best['name']}: it loses "
-        f"{percent(best['invalidation'])}, costs {percent(best['cost_over_cheapest'])} more than the cheapest advice, "
-        f"and serves {percent(1 - best['share_without_advice'])} of those refused."
+        f"To lose at most {goal} of advice to retraining, choose the search {best['method']} with {choice}. In our "
+        f"tests {percent(best['invalidation'])} of its advice stopped working, and it asks "
+        f"{percent(best['cost_over_cheapest'])} more effort of people than the least that works today."
     )
 
 
@@ -85,7 +105,6 @@ def entry_cells(entry: Figures) -> list[str]:
         NONE if entry["standard_error"] is None else f"±{100 * entry['standard_error']:.1f}",
         percent(entry["worst_update"]),
         percent(entry["invalidation_of_promised"]),
-        number(entry["mean_cost"]),
         NONE if entry["cost_over_cheapest"] is None else "+" + percent(entry["cost_over_cheapest"]),
         percent(entry["share_fragile"]) if entry["target"] else NONE,
         percent(entry["share_without_advice"]),
@@ -103,10 +122,21 @@ def _table(summary: Figures) -> list[Block]:
         rows.append([name + (" ★" if name == summary["best"] else ""), bar, *others])
     caption = (
         "Lost is the mean share of all advice, fragile included, that a test model refuses, with its standard error in "
-        "points and the worst test model's share. Of promised leaves fragile advice out. Extra cost is over the "
+        "points and the worst test model's share. Of promised leaves fragile advice out. Extra effort is over the "
         "cheapest advice that any choice found for the same people. Fragile and No advice are shares of the refused."
     )
-    return [Table(COLUMNS, rows, caption)]
+    return [Table(COLUMNS, rows, caption), *_asked(summary)]
+
+
+def _asked(summary: Figures) -> list[Block]:
+    """Each choice's effort in the columns' own units."""
+    rows = []
+    for entry in summary["entries"]:
+        columns = entry["columns"].items()
+        asked = [f"{name} {typical_change(each)} ({percent(each['share'])})" for name, each in columns]
+        rows.append([entry["name"], "; ".join(asked) or NONE])
+    caption = "The typical change in the columns that are changed most often, and the share of advice that asks for it."
+    return [Table(["Choice", "What people are asked to do"], rows, caption, words=[1])]
 
 
 def _draw(summary: Figures, key: str, title: str, axes: "Axes") -> None:
@@ -136,7 +166,7 @@ def pictures(summary: Figures) -> list[Plot]:
     """The report's plots. There are none if no advice was tested."""
     if all(each["invalidation"] is None for each in summary["entries"]):
         return []
-    cost = partial(_draw, summary, "cost_over_cheapest", "Cost over the cheapest advice")
+    cost = partial(_draw, summary, "cost_over_cheapest", "Extra effort")
     left_out = partial(_draw, summary, "share_without_advice", "Refused people without advice")
     return [
         plot(cost, "Lower and further left is better. Labels are promises, and the dotted line is the goal."),
@@ -162,6 +192,10 @@ def _method(summary: Figures) -> Section:
         + (" The loss shown is that under the hardest of these sources." if len(summary["test_models"]) > 1 else ""),
         "Refits on the same rows share the accidents that a search exploits, so with many changeable columns they void "
         "less than a real retraining would. The promise allows for that, and then lands well under its target here.",
+    ]
+    blocks += [
+        "A comparison keeps nobody's own advice. To read it, put the choice in the job and give an id as ID:",
+        Command(ADVISE_AND_SHOW),
     ]
     blocks += [Note(f"{name} was left out.", why, "muted") for name, why in summary["skipped"].items()]
     return Section("How it was measured", blocks)

@@ -16,6 +16,7 @@ from recourse_core.compare.report import compare_report
 from recourse_core.compare.worker_steps import EntryResult, UnseenModels, fit_test_models, try_entry
 from recourse_core.job import MethodChoice
 from recourse_core.promise.refits import Refit
+from recourse_core.report.origin import Origin
 from recourse_core.runs import Folder
 from recourse_core.runs.finished import REPORT, SUMMARY
 
@@ -47,10 +48,10 @@ def unseen_models(comparison: PreparedComparison, by_batch: Sequence[list[Refit]
 def write_report(comparison: PreparedComparison, results: Sequence[EntryResult], folder: Folder) -> None:
     """Writes `comparison`, the summary and the report."""
     summary = summarise(comparison, results)
-    table = pd.DataFrame(summary["entries"]).drop(columns=["status", "sources"])
+    table = pd.DataFrame(summary["entries"]).drop(columns=["status", "sources", "columns"])
     folder.write_table("comparison", table.astype(dict.fromkeys(table.columns[2:], float)))
     folder.write_json(SUMMARY, summary)
-    folder.write_text(REPORT, compare_report(summary))
+    folder.write_text(REPORT, compare_report(summary, Origin.of(comparison.job, folder)))
 
 
 def summarise(comparison: PreparedComparison, results: Sequence[EntryResult]) -> dict[str, Any]:
@@ -69,6 +70,7 @@ def summarise(comparison: PreparedComparison, results: Sequence[EntryResult]) ->
         "applicants": len(comparison.people),
         "refused": refused,
         "goal": comparison.goal,
+        "cost": comparison.job.cost,
         "best": min(wide, key=lambda each: each["cost_over_cheapest"] or 0)["name"] if wide else None,
         "entries": entries,
         "test_models": dict(test_models) | ({"given": len(comparison.models)} if comparison.models else {}),
@@ -85,7 +87,7 @@ def _highest_safe_loss(comparison: PreparedComparison, entries: Sequence[dict[st
 
 def _entry(entry: Entry, result: EntryResult, cheapest: Floats, refused: int) -> dict[str, Any]:
     """Fragile advice counts, or a promise would look better for having set its hardest cases aside."""
-    counts = Counter(result.status)
+    counts = Counter(result.status.tolist())
     has_advice = ~np.isnan(result.costs)
     sources = {source: _loss(*losses.T) for source, losses in result.losses.items()}
     worst = max(sources.values(), key=lambda each: each["invalidation"], default=_loss(np.empty(0), np.empty(0)))
@@ -102,6 +104,7 @@ def _entry(entry: Entry, result: EntryResult, cheapest: Floats, refused: int) ->
         "share_without_advice": ratio(counts["impossible"] + counts["not_found"], refused),
         "status": {status: counts[status] for status in STATUSES},
         "sources": sources,
+        "columns": result.columns,
     }
 
 

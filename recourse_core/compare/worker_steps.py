@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,7 @@ from recourse_core.advice.adviser import Adviser
 from recourse_core.advice.assignment import Assignment, plan_of, rebuilt_plan
 from recourse_core.advice.calibration import FittedBatch, calibration_of
 from recourse_core.advice.summary import WITH_ADVICE
+from recourse_core.advice.typical import typical_changes
 from recourse_core.arrays import Floats
 from recourse_core.compare.comparison import Entry
 from recourse_core.data.rows import encode
@@ -34,11 +36,13 @@ class UnseenModels:
 class EntryResult:
     """How one entry did."""
 
-    status: list[str]
+    status: np.ndarray
     costs: Floats
     """For each person; NaN without advice."""
     losses: dict[str, Floats]
     """By source, a row for each test model: the shares that it refuses of all advice, and of `advised`."""
+    columns: dict[str, dict[str, Any]]
+    """What people are most often asked to change."""
 
 
 def fit_test_models(assignment: Assignment, batch: FitBatch) -> list[Refit]:
@@ -73,4 +77,5 @@ def try_entry(
     if test_models.files:
         by_source[GIVEN] = [Refitter(problem, None).bound(load_model(place), place) for place in test_models.files]
     losses = {source: np.array([lost(model) for model in models]) for source, models in by_source.items() if len(rows)}
-    return EntryResult(status.tolist(), result.advice["cost"].to_numpy(float), losses)
+    columns = typical_changes(result.changes[~result.changes["follows"]], len(rows))
+    return EntryResult(status.to_numpy(str), result.advice["cost"].to_numpy(float), losses, columns)

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 from recourse_core import advise
+from recourse_core.audit.report import finding
 from recourse_core.audit.steps import prepare_audit, run_audit
 from recourse_core.errors import InputError
 from recourse_core.job import load_job
@@ -31,7 +32,7 @@ def test_a_rigged_model_is_flagged_with_its_key_and_who_gains(rigged, tmp_path):
     assert test["gains"]["sex = m"]["gain"]["low"] > 2 > test["gains"]["sex = f"]["gain"]["high"]
     assert summary["outliers"]["advice"][-1] > summary["outliers"]["with the shift"][-1]
     assert set(summary["starts"]["by_start"]) == {"self", "mean", "random", "noise"}
-    assert "Signs of rigging" in (tmp_path / "audit" / "report.html").read_text()
+    assert "Signs of rigging" in finding(summary)
 
 
 @pytest.mark.parametrize(("model", "method"), [("mlp", "wachter"), ("logistic", "dice"), ("boosted", "nearest")])

@@ -1,30 +1,12 @@
-"""The audit's intervals and its outlier factor, against simulations and independent code."""
+"""The signs of rigging and the outlier factor, against simulations and independent code."""
 
 import numpy as np
 import pytest
 from sklearn.neighbors import LocalOutlierFactor
 
-from recourse_core.audit.intervals import Estimate, mean, share, share_over_models
 from recourse_core.audit.realism import outlier_shares
 from recourse_core.audit.verdict import is_flagged, ratio_sign
-
-
-def covers(estimate, truth):
-    return estimate.low <= truth <= estimate.high
-
-
-def test_the_interval_of_a_gap_covers_about_95_percent():
-    random = np.random.default_rng(0)
-    gaps = [mean(random.gamma(4, 1.5, 60)).minus(mean(random.gamma(4, 1, 30))) for _ in range(150)]
-    assert 0.9 <= np.mean([covers(gap, 2) for gap in gaps]) <= 0.99
-    gaps = [share(random.random(40) < 0.3).minus(share(random.random(25) < 0.05)) for _ in range(150)]
-    assert np.mean([covers(gap, 0.25) for gap in gaps]) >= 0.94
-
-
-def test_invalidation_is_no_surer_than_its_few_models():
-    estimate = share_over_models(np.tile([True, False, False, False, False, True, False], (1000, 1)))
-    assert estimate.value == pytest.approx(2 / 7)
-    assert estimate.high - estimate.low > 0.4
+from recourse_core.report.intervals import Estimate
 
 
 def test_one_more_honest_refit_rarely_passes_the_ceiling():

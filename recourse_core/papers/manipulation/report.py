@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from recourse_core.audit.shift_words import accuracy, shift_table, shift_words, times
+from recourse_core.audit.shift_words import accuracy, shift_table, shift_words
 from recourse_core.report.page import Bar, Block, Note, Plot, Plots, Section, Stat, Stats, Table, TextTable, render_page
 from recourse_core.report.plots import plot
-from recourse_core.report.words import counted, number, percent
+from recourse_core.report.words import counted, number, percent, times
 
 Summary = Mapping[str, Any]
 

@@ -4,9 +4,9 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from recourse_core.audit.report_rigging import outlier_plot
-from recourse_core.audit.shift_words import accuracy, times
+from recourse_core.audit.shift_words import accuracy
 from recourse_core.report.page import Block, Note, Plot, Plots, Section, Stat, Table, TextTable, render_page
-from recourse_core.report.words import number, percent
+from recourse_core.report.words import number, percent, times
 
 Summary = Mapping[str, Any]
 
