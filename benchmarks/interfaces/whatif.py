@@ -19,7 +19,7 @@ from recourse_core.job import load_job
 
 TRAINING_ROWS = 8_000
 PEOPLE = 200
-FIXED = ["education_num"]
+FIXED = ["education"]
 MODELS = {
     "logistic": lambda: (StandardScaler(), LogisticRegression(max_iter=300)),
     "scorecard": lambda: (KBinsDiscretizer(10, strategy="uniform"), LogisticRegression(max_iter=300)),

@@ -14,7 +14,7 @@ from recourse_core.actions.action_set import ActionSet
 from recourse_core.advice.batch import Batch
 from recourse_core.advice.checking import check_plans
 from recourse_core.advice.description import describe
-from recourse_core.advice.outcomes import Outcomes
+from recourse_core.advice.outcomes import Outcomes, cheapest_first
 from recourse_core.advice.plan import Plan
 from recourse_core.advice.result import Result
 from recourse_core.advice.result_tables import ResultTables
@@ -96,7 +96,7 @@ class Adviser:
         for task, indices in self._tasks(batch):
             reasons[indices] = self.reasons.principal(task)
             self._advise_all(_without(task, is_fixed) if is_fixed.any() else task, indices, pieces)
-        return ResultTables(problem, batch, self.reasons, self.about()).result(reasons, pieces)
+        return ResultTables(problem, batch, self.reasons, self.about()).result(reasons, cheapest_first(pieces))
 
     def check(self, rows: Table, *, before: Table | None = None) -> pd.DataFrame:
         """Whether a person's own plan is accepted, and whether it keeps the promise.

@@ -74,3 +74,25 @@ class Outcomes:
     def put(self, indices: Ints, other: "Outcomes") -> None:
         for mine, theirs in zip(vars(self).values(), vars(other).values(), strict=True):
             mine[indices] = theirs
+
+
+def cheapest_first(pieces: Sequence[Outcomes]) -> list[Outcomes]:
+    """Each person's pieces of advice by rising cost, with those that keep the promise before the fragile.
+
+    The first search has every column to choose from, but a later one can still beat it where nothing is proved.
+    """
+    if len(pieces) == 1:
+        return list(pieces)
+    everyone = np.arange(len(pieces[0].status))
+    costs = np.array([piece.cost for piece in pieces])
+    ranks = np.array([np.where(piece.has_advice, piece.status, len(Status)) for piece in pieces])
+    order = np.lexsort((costs, ranks), axis=0)
+    ordered = [Outcomes.picked(pieces, numbers, everyone) for numbers in order]
+    for place, piece in enumerate(ordered):
+        # A proof is about the columns that the pieces before it left, so it holds only while those stay before it.
+        piece.proved[(order[: place + 1] > place).any(axis=0) | (order[place] != place)] = False
+    cheapest = np.nan_to_num([piece.cheapest_cost for piece in pieces], nan=np.inf).argmin(axis=0)
+    without_promise = Outcomes.picked(pieces, cheapest, everyone)
+    ordered[0].cheapest_cost[:] = without_promise.cheapest_cost
+    ordered[0].cheapest_points[:] = without_promise.cheapest_points
+    return ordered

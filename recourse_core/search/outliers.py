@@ -84,7 +84,7 @@ class AcceptedRows:
     def are_inliers(self, indices: Ints, features: Floats) -> Bools:
         """Whether each point is an outlier with none of the numbers of neighbours."""
         factors = _factors(self.radii, self.densities, *self.nearest(indices, features, NEIGHBOURS))
-        return (factors <= self.limits[:, None]).all(axis=0)
+        return np.asarray((factors <= self.limits[:, None]).all(axis=0))
 
 
 def _accepted_values(problem: Problem) -> Floats:
