@@ -1,12 +1,14 @@
 """From the job's keys and the training rows to an action set, with every default filled in and every key checked."""
 
+import math
+
 import numpy as np
 import pandas as pd
 
 from recourse_core.actions.action_set import ActionSet, LimitFormula
 from recourse_core.actions.costs import CostTable, comparison_weights, median_deviation, percentile_knots, switch_costs
 from recourse_core.actions.job_schema import stated_codes
-from recourse_core.actions.parsing import Parser
+from recourse_core.actions.parsing import Parser, levels_in
 from recourse_core.actions.rules import joint_rules, policy_rules
 from recourse_core.arrays import Floats
 from recourse_core.data.rows import Rows
@@ -82,7 +84,7 @@ def build_action_set(settings: Settings, train: Rows) -> ActionSet:
         max_changes=min(settings.rules.max_changes or len(columns), len(columns)),
         policy_rules=policy_rules(settings.policy, train, ranks),
         limit_formulas=tuple(limit_formulas),
-        notes=_notes_on_codes(settings, schema),
+        notes=(*_notes_on_codes(settings, schema), *_notes_on_levels(settings, train)),
     )
 
 
@@ -99,6 +101,16 @@ def _notes_on_codes(settings: Settings, schema: Schema) -> tuple[str, ...]:
         f"These values were taken as codes, not amounts, so advice never moves into or out of them: "
         f"{'; '.join(listed)}. Set `codes` to say otherwise.",
     )
+
+
+def _notes_on_levels(settings: Settings, train: Rows) -> list[str]:
+    extras = {column.name: column for column in train.schema.extras}
+    named = dict.fromkeys(pair for text in settings.policy for pair in levels_in(text, "policy"))
+    return [
+        f"The policy names {level!r} in {name}, which no row of `train` has. Check its spelling."
+        for name, level in named
+        if name in extras and extras[name].code(level) not in train.column(name)
+    ]
 
 
 def _number_defaults(action: Action, column: Column) -> Action:
@@ -121,7 +133,11 @@ def _default_grid(action: Action, column: Column) -> dict[str, float]:
     spacing = float(np.spacing(max(abs(column.low), abs(column.high))))
     if column.whole and 4 * spacing > 1:
         return {"step": 4 * spacing}  # near 2**53 and beyond, floats cannot count in ones
-    return {"precision": 1.0 if column.whole else 0.0}  # PRECISION
+    precision = column.precision
+    if (reach := action.number("max_change")) and reach < precision:
+        # A move must fit within `max_change`, so round hundreds give way. Whole numbers stay whole.
+        precision = max(float(f"1e{math.floor(math.log10(reach))}"), float(column.whole))
+    return {"precision": precision}
 
 
 def _number_cost(cost: str, column: Column, values: Floats) -> tuple[float, Floats]:

@@ -6,8 +6,9 @@ from typing import Any
 
 import pandas as pd
 
-from recourse_core.actions.parsing import names_in
-from recourse_core.data.schema import Schema, describe, describe_column
+from recourse_core.actions.parsing import levels_in, names_in
+from recourse_core.data.kinds import loosely
+from recourse_core.data.schema import Column, Schema, describe, describe_column
 from recourse_core.errors import InputError
 from recourse_core.job import Settings
 from recourse_core.job.files import suggestion
@@ -43,13 +44,26 @@ def job_schema(
         if list(train.columns).count(name) > 1:
             raise InputError(f"{where}: `train` has two columns called {name!r}")
         extras[name] = describe_column(name, train[name], categories.get(name), codes.get(name))
-    schema = replace(schema, extras=tuple(extras.values()))
+    schema = replace(schema, extras=tuple(_with_policy_levels(column, settings) for column in extras.values()))
     for name in _coded_columns(settings):
         if codes[name] and name in schema.by_name and not schema.by_name[name].is_number:
             raise InputError(
                 f"codes: {name!r} is a category. Leave a level out of its action's `order` to keep advice away from it"
             )
     return schema
+
+
+def _with_policy_levels(column: Column, settings: Settings) -> Column:
+    """A category with the levels that the policy names. `train` may lack them just because they were knocked out.
+
+    One that differs from a level of `train` only as typing would is left out, to be refused as a slip.
+    """
+    if column.is_number:
+        return column
+    known = {loosely(str(level)) for level in column.levels}
+    named = [level for text in settings.policy for name, level in levels_in(text, "policy") if name == column.name]
+    added = [level for level in dict.fromkeys(named) if loosely(level) not in known]
+    return replace(column, levels=(*column.levels, *added))
 
 
 def _coded_columns(settings: Settings) -> list[str]:

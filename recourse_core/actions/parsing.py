@@ -3,7 +3,7 @@
 import ast
 import re
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, NoReturn
@@ -33,6 +33,16 @@ def names_in(text: str, where: str) -> list[str]:
     functions = {id(node.func) for node in nodes if isinstance(node, ast.Call)}
     names = [node.id for node in nodes if isinstance(node, ast.Name) and id(node) not in functions]
     return list(dict.fromkeys(names))
+
+
+def levels_in(text: str, where: str) -> Iterator[tuple[str, str]]:
+    """Each column that a rule compares with a text, and that text."""
+    for node in ast.walk(_syntax_tree(text, where)):
+        for sides in pairwise([node.left, *node.comparators]) if isinstance(node, ast.Compare) else ():
+            for side, other in (sides, sides[::-1]):
+                levels = map(_literal, getattr(other, "elts", [other]))
+                if isinstance(side, ast.Name):
+                    yield from ((side.id, level) for level in levels if isinstance(level, str))
 
 
 @dataclass(frozen=True)

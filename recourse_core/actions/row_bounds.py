@@ -105,6 +105,32 @@ class RowBounds:
         arrays = (self.factual, self.low, self.high, self.below, self.above, self.must_change)
         return snap_points(self.action_set.cost_table.step, *arrays, indices, points, outward)
 
+    def value_counts(self, indices: Ints) -> Floats:
+        """How many values each column's grid has for each person, their own included. Infinite without a step."""
+        downs, ups = self._move_counts(indices)
+        return downs + 1 + ups
+
+    def numbered_values(self, indices: Ints, numbers: Ints) -> Floats:
+        """The points with these of each column's values, which are numbered from 0 at the lowest."""
+        steps = np.where(self.action_set.cost_table.levels > 0, 1.0, self.action_set.cost_table.step)
+        places = numbers - self._move_counts(indices)[0]  # the person's own value is at place 0
+        starts = np.where(places < 0, self.below[indices], self.above[indices])
+        points = np.where(places == 0, self.factual[indices], starts + (places - np.sign(places)) * steps)
+        return self.snap(indices, np.where(self.action_set.cost_table.levels > 0, numbers, points))
+
+    def _move_counts(self, indices: Ints) -> tuple[Floats, Floats]:
+        table = self.action_set.cost_table
+        factual = self.factual[indices]
+        counts = []
+        for first, last, sign in ((self.below, self.low, -1), (self.above, self.high, 1)):
+            with np.errstate(divide="ignore", invalid="ignore"):
+                on_grid = np.where(
+                    table.step > 0, np.rint(np.abs(last[indices] - first[indices]) / table.step) + 1, np.inf
+                )
+            span = sign * (last[indices] - factual)
+            counts.append(np.where(span > 0, np.where(table.levels > 0, span, on_grid), 0))
+        return counts[0], counts[1]
+
     def allows(self, indices: Ints, points: Floats) -> Bools:
         """Whether each point is in the action set: on the grid, within the limits, and keeping rules and policy."""
         tolerance = np.full(points.shape[1], ROUNDING)
@@ -119,9 +145,9 @@ class RowBounds:
         """The values of `action_set.touched` once followers have moved, and whether they keep rules and policy."""
         action_set = self.action_set
         keeps = np.ones(len(indices), dtype=bool)
-        for at, holes in enumerate(action_set.holes):
-            if len(holes):
-                keeps &= ~np.isin(points[:, at], holes) | (points[:, at] == self.factual[indices, at])
+        for at, position in enumerate(action_set.columns):
+            if (column := action_set.schema.columns[position]).codes:
+                keeps &= ~column.is_code(points[:, at]) | (points[:, at] == self.factual[indices, at])
         if not action_set.reads:
             return points, keeps
         before, after = self._before_and_after(indices, points)

@@ -189,7 +189,7 @@ def joint_rules(rules: Rules, train: Rows, ranks: Mapping[str, Floats]) -> Joint
             followers.append(Follower(name, formulas[name], (), _rounding(column, formulas[name], train), column))
         else:
             links = tuple(link for link in rules.linked if link.moves == name)
-            decimals = 0 if column.whole else None  # PRECISION
+            decimals = decimals_of(column.precision) if column.is_rounded else None
             followers.append(Follower(name, None, links, decimals, column))
     reads = frozenset(needs).union(
         *needs.values(), *(rule.smaller.columns | rule.larger.columns for rule in inequalities)
@@ -208,7 +208,10 @@ def _rounding(column: Column, formula: Expression, train: Rows) -> int | None:
     computed = computed[known]
     exact = np.isclose(stored, computed, rtol=1e-6, atol=0)  # single precision has seven digits
     if exact.all():
-        return None
+        # The formula may still miss the column's round values by dust that its inputs took from single precision.
+        unit = min(column.precision, 1)
+        is_dusty = column.is_rounded and (np.abs(computed / unit - np.rint(computed / unit)) > DUST).any()
+        return decimals_of(column.precision) if is_dusty else None
     decimals = next((each for each in range(7) if np.allclose(np.round(stored, each), stored, rtol=2e-7, atol=0)), None)
     wrong = ~exact & (np.abs(stored - computed) > (0 if decimals is None else 0.5001 * 10.0**-decimals))
     if wrong.mean() > FORMULA_EXCEPTIONS:

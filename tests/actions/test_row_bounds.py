@@ -108,6 +108,9 @@ def test_a_number_takes_just_the_values_that_the_manual_says(action):
         assert not bounds.allows(owner, wishes[:, None])[~np.isin(wishes.round(9), expected)].any()
         if "codes" in action:
             continue
+        assert bounds.value_counts(owner[:1]) == len(expected)
+        listed = bounds.numbered_values(np.full(len(expected), person), np.arange(len(expected))[:, None])
+        np.testing.assert_array_equal(listed[:, 0], expected)
         grid = (
             *(each[person, 0] for each in (bounds.factual, bounds.below, bounds.above)),
             action.get("step") or action["precision"],

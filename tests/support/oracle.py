@@ -15,8 +15,14 @@ def step_of(train, name, action):
     """The stated step or precision, or else the power of ten that the column's amounts are written in."""
     if "step" in action or "precision" in action:
         return action.get("step") or action.get("precision") or None
-    values = amounts(train, name, action)
-    return 1 if (values % 1 == 0).all() else None  # PRECISION
+    values = amounts(train, name, action).to_numpy()
+    spread = min(values.std(), np.ptp(np.quantile(values, [0.25, 0.75])) or math.inf) or abs(values[0]) or 1
+    readable = round(math.log10(spread)) - 3
+    largest = min(np.ptp(values) or 1, action.get("max_change", math.inf)) if len(set(values)) > 3 else 1
+    for power in range(max(math.floor(math.log10(largest or 1)), 0), min(-2, readable - 2) - 1, -1):
+        if np.allclose(np.round(values, -power), values, rtol=2e-7, atol=0) and (power < 0 or not (values % 1).any()):
+            return 10.0**power
+    return 10.0**readable
 
 
 def amounts(train, name, action):
