@@ -66,8 +66,8 @@ def costs_of(model: Any, before: pd.DataFrame, after: pd.DataFrame) -> np.ndarra
 
 
 def our_side(model: Any, train: pd.DataFrame, labels: pd.Series, people: pd.DataFrame, **action: Any) -> Side:
-    """A weight of one standard deviation makes our cost the plain sum of changes."""
-    actions = {name: {"weight": train[name].std()} | action for name in train}
+    """A weight of one standard deviation makes our cost the plain sum of changes. Like the peers, we do not round."""
+    actions = {name: {"weight": train[name].std(), "precision": 0} | action for name in train}
     keys = {"target": "label", "favourable": 1, "actions": actions, "invalidation": None}
     adviser = prepare(model, train=train.assign(label=labels), **keys)
     adviser.advise(people[:5])

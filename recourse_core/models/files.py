@@ -2,8 +2,7 @@
 
 import io
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from importlib import import_module
 from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path, PurePosixPath
@@ -18,8 +17,9 @@ from recourse_core.job import Training
 from recourse_core.job.files import CODE_REFERENCE
 from recourse_core.models import storage
 from recourse_core.models.convert.xgboost_boosters import STOPS_AT_BEST
-from recourse_core.models.extras import import_extra
-from recourse_core.models.mlflow_models import is_model_folder, is_registered, load_mlflow_model
+from recourse_core.models.load_errors import import_extra, loading
+from recourse_core.models.mlflow_models import load_mlflow_model
+from recourse_core.models.mlflow_places import is_model_folder, is_registered
 from recourse_core.models.network import Dense
 from recourse_core.models.onnx_models import OnnxModel
 from recourse_core.models.releases import read_noting_release
@@ -45,7 +45,8 @@ def load_model(place: str | Path) -> Any:
     if "://" not in place and CODE_REFERENCE.fullmatch(place):
         return load_code(place)
     with loading(place):
-        if is_mlflow_model(place):
+        # What is named like a file is never taken for a folder, which could run code where the file cannot.
+        if is_registered(place) or (_suffix(place) not in _READERS and is_model_folder(place)):
             return read_noting_release(lambda _: load_mlflow_model(place), b"")
         if _suffix(place) not in _READERS:
             raise InputError(
@@ -59,21 +60,6 @@ def load_model(place: str | Path) -> Any:
         except FileNotFoundError:
             raise InputError("there is no such file") from None
         return read_model(_suffix(place), data)
-
-
-@contextmanager
-def loading(place: str) -> Iterator[None]:
-    """A library, a store or a registry may raise anything. This makes an InputError of it, with the cause."""
-    try:
-        yield
-    except Exception as error:
-        kind = "" if isinstance(error, InputError) else f"{type(error).__name__}: "
-        raise InputError(f"cannot load the model {place}: {kind}{' '.join(str(error).split())[:400]}") from error
-
-
-def is_mlflow_model(place: str) -> bool:
-    """A place that ends like a model's file is never taken for a folder, which could run code where the file cannot."""
-    return is_registered(place) or (_suffix(place) not in _READERS and is_model_folder(place))
 
 
 def _suffix(place: str) -> str:

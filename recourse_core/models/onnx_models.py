@@ -9,7 +9,7 @@ import pandas as pd
 from recourse_core.arrays import Bools, Floats
 from recourse_core.errors import InputError
 from recourse_core.models.adapter import Adapter, Cutoff
-from recourse_core.models.extras import import_extra
+from recourse_core.models.load_errors import import_extra
 
 # ONNX Runtime sums in single precision, and can give a probability a few roundings outside 0 to 1.
 ROUNDING = 1e-5

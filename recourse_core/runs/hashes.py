@@ -14,8 +14,8 @@ from recourse_core.errors import InputError
 from recourse_core.job import Job
 from recourse_core.job.files import CODE_REFERENCE
 from recourse_core.job.settings import BUILT_IN_MODELS
-from recourse_core.models.files import is_mlflow_model, loading
-from recourse_core.models.mlflow_models import DESCRIPTION, is_registered, numbered, registered_folder
+from recourse_core.models.load_errors import loading
+from recourse_core.models.mlflow_places import DESCRIPTION, folder_on_disk, is_model_folder, is_registered, numbered
 
 _TEXT_TYPES = ("str", "string", "category")
 
@@ -57,12 +57,12 @@ def model_file(place: str) -> tuple[fsspec.AbstractFileSystem, str]:
     """Where a model's file is: for `module:function` the module, and for MLflow the file that describes the model."""
     if is_registered(place):
         with loading(place):
-            place = str(registered_folder(place) / DESCRIPTION)
+            place = str(folder_on_disk(place) / DESCRIPTION)
     elif (module := imported_module(place)) and (spec := find_spec(module)) and spec.origin:
         place = spec.origin
     elif code := CODE_REFERENCE.fullmatch(place):
         place = code["module"]
-    elif is_mlflow_model(place):
+    elif is_model_folder(place):
         place = f"{place.rstrip('/')}/{DESCRIPTION}"
     # A worker outlives many versions of a file, so a remembered listing would be wrong.
     return fsspec.core.url_to_fs(place, use_listings_cache=False)
