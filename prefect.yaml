@@ -28,8 +28,11 @@ deployments:
     parameters:
       job: *job
       out: "{{ $RECOURSE_RUNS }}/advise/{run}"
+      margin_from: "{{ $RECOURSE_RUNS }}/monitor"
+      # Only the schedule issues advice. A run that someone starts by hand is a trial, unless they turn this off.
+      trial: true
     schedules:
-      - {slug: nightly, cron: "0 2 * * *", timezone: UTC}
+      - {slug: nightly, cron: "0 2 * * *", timezone: UTC, parameters: {trial: false}}
 
   - name: daily
     entrypoint: recourse_flows.flows.monitor.monitor

@@ -14,6 +14,7 @@ from recourse_core.runs import Folder
 from recourse_core.runs.fanout import numbered
 from recourse_core.runs.finished import REPORT
 from recourse_flows.flows import advise
+from recourse_flows.flows.plumbing.form import ClusterForm, JobForm
 from recourse_flows.flows.plumbing.progress import gather
 from recourse_flows.flows.plumbing.running import DEFAULT_CLUSTER, Summary, recourse_flow, started, task_runner
 from recourse_flows.infra.cluster import Cluster
@@ -28,11 +29,12 @@ def monitor(
     runs: list[str],
     model: str,
     out: str,
-    job: Job | None = None,
+    job: JobForm | None = None,
     history: str | None = None,
     watch: Watch = DEFAULT_WATCH,
     allow_empty: bool = False,
-    cluster: Cluster = DEFAULT_CLUSTER,
+    cluster: ClusterForm = DEFAULT_CLUSTER,
+    before_release: bool = False,
 ) -> Summary:
     """Scores issued advice under a new model, and emits `recourse.promise.broken` if that breaks the promise.
 
@@ -45,9 +47,11 @@ def monitor(
         watch: The alarm's and the margin's settings.
         allow_empty: Whether `runs` and `history` may be empty or absent, as before a schedule's first night.
         cluster: Where the tasks run.
+        before_release: Whether the model is only a candidate. The check then raises no alarm, and is not on record.
     """
-    parameters = {"runs": runs, "model": model, "job": job, "history": history, "watch": watch}
-    with started("monitor", check, out, cluster, **parameters, allow_empty=allow_empty) as run:
+    parameters: dict[str, Any] = {"runs": runs, "model": model, "job": job, "history": history, "watch": watch}
+    parameters |= {"allow_empty": allow_empty, "before_release": before_release}
+    with started("monitor", check, out, cluster, **parameters) as run:
         if run.already_finished:
             return run.summary
         inspection = run.checked
@@ -77,9 +81,15 @@ def advise_again(job: Job, out: str, notes: dict[str, str], cluster: Cluster) ->
 
 
 def check(
-    runs: list[str], model: str, job: Job | None, history: str | None, watch: Watch, allow_empty: bool
+    runs: list[str],
+    model: str,
+    job: Job | None,
+    history: str | None,
+    watch: Watch,
+    allow_empty: bool,
+    before_release: bool = False,
 ) -> Inspection:
-    return inspect(runs, model, job, history, watch, allow_empty)
+    return inspect(runs, model, job, history, watch, allow_empty, before_release)
 
 
 def _payload(summary: Summary, folder: Folder) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """What all our tasks have in common: a plain name, retries, no result in Prefect, and errors without anyone's data."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import wraps
 from typing import Any, ParamSpec, TypeVar
@@ -12,7 +13,7 @@ from prefect.client.schemas.objects import State, TaskRun
 from prefect.runtime import task_run
 
 from recourse_core.runs import Folder
-from recourse_flows.tasks.privacy import RetryableError, private_errors
+from recourse_flows.tasks.privacy import RetryableError, private_check, private_errors
 
 Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
@@ -61,15 +62,26 @@ def run_task(
 
 
 def _run_step(step: Callable[..., Result], arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Result:
+    with _noting_the_outcome(), private_errors(_folder_among([*arguments, *keywords.values()]), task_run.name):
+        return step(*arguments, **keywords)
+
+
+@retrying_task("check the input")
+def check_input(check: Callable[..., Result], parameters: dict[str, Any]) -> Result:
+    """Reads and checks all that the run is given. It is every flow's first task, and comes before its folder."""
+    with _noting_the_outcome(), private_check(parameters):
+        return check(**parameters)
+
+
+@contextmanager
+def _noting_the_outcome() -> Iterator[None]:
     outcomes = task_outcomes.get({})
     try:
-        with private_errors(_folder_among([*arguments, *keywords.values()]), task_run.name):
-            result = step(*arguments, **keywords)
+        yield
     except Exception:
         outcomes[UUID(task_run.id)] = False
         raise
     outcomes[UUID(task_run.id)] = True
-    return result
 
 
 def _folder_among(arguments: Iterable[object]) -> Folder:

@@ -24,7 +24,6 @@ _QUOTED = re.compile(r"""(?<!\w)(?P<quote>['"])(?:\\.|(?!(?P=quote)).)*(?P=quote
 _TRUSTED_ERRORS = (InputError, OSError, ImportError, SyntaxError)
 # A message that holds this many of the first characters of a library's error is taken to quote that error.
 _OPENING_CHARACTERS = 12
-_TRANSIENT_ERRORS = (ConnectionError, TimeoutError)
 
 
 class RetryableError(RunError):
@@ -91,7 +90,7 @@ def private_check(parameters: Mapping[str, Any]) -> Iterator[None]:
     except RunError:
         raise
     except InputError as error:
-        raise InputError(_bad_input(error, lambda: parameters)) from None
+        raise (RetryableError if _is_transient(error) else InputError)(_bad_input(error, lambda: parameters)) from None
     except Exception as error:
         raise RunError(
             f"checking the job failed: {_type_and_place(error)}. Run it in a terminal for the details"
@@ -113,9 +112,12 @@ def private_errors(folder: Folder, name: str, parameters: Mapping[str, Any] | No
         if not isinstance(error, InputError):
             raise RetryableError(f"{name} failed: {_type_and_place(error)}. {where}") from None
         cause = _bad_input(error, lambda: parameters or {"job": folder.read_json(OWNER).get("job")})
-        # A store or a model's server that does not answer is reported as input that cannot be read.
-        is_transient = any(isinstance(each, _TRANSIENT_ERRORS) for each in _causes(error))
-        raise (RetryableError if is_transient else RunError)(f"{name} failed: {cause}. {where}") from None
+        raise (RetryableError if _is_transient(error) else RunError)(f"{name} failed: {cause}. {where}") from None
+
+
+def _is_transient(error: InputError) -> bool:
+    """A store or a model's server that does not answer is reported as input that cannot be read."""
+    return any(isinstance(cause, ConnectionError | TimeoutError) for cause in _causes(error))
 
 
 def _save_traceback(folder: Folder, name: str) -> str:

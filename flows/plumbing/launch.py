@@ -38,12 +38,14 @@ def launch(
         flows = import_module(module)
         gc.freeze()
         gc.enable()
+        from recourse_core.runs import claim
         from recourse_flows.flows.plumbing.progress import draws_bars
-        from recourse_flows.flows.plumbing.running import checked_and_claimed, handed_over, own_folder
+        from recourse_flows.flows.plumbing.running import handed_over, own_folder
         from recourse_flows.tasks.housekeeping import send_pending
 
         out = own_folder(absolute(out), datetime.now(UTC), uuid.uuid4().hex)
-        checked, claimed = stack.enter_context(checked_and_claimed(name, flows.check, out, parameters))
+        checked = flows.check(**parameters)
+        claimed = stack.enter_context(claim(out, name, checked.identity))
         if claimed.already_finished:
             spinner.stop()
             tell(f"Nothing to do: {claimed.folder} already holds this job's finished run.")

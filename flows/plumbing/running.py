@@ -4,6 +4,7 @@ A flow's module has two things. `check(**parameters)` raises InputError, or retu
 the manifest says of the job. The flow, named as the module, is its graph of tasks inside `with started(check, ...)`.
 """
 
+import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
@@ -17,6 +18,7 @@ from prefect.context import FlowRunContext
 from prefect.runtime import flow_run
 from prefect.task_runners import TaskRunner
 
+from recourse_core.errors import InputError, RunError
 from recourse_core.runs import Claim, Folder, claim
 from recourse_core.runs.fanout import HERE, Fanout
 from recourse_core.runs.finished import SUMMARY
@@ -26,10 +28,13 @@ from recourse_flows.flows.plumbing.fanout import ClusterFanout, WatchedFanout
 from recourse_flows.flows.plumbing.states import close_abandoned, closing_tasks
 from recourse_flows.flows.plumbing.task_runner import ClusterTaskRunner
 from recourse_flows.infra.cluster import Cluster, starting
+from recourse_flows.tasks.definition import check_input
 from recourse_flows.tasks.privacy import private_check, private_errors
 
 Summary = dict[str, Any]
 DEFAULT_CLUSTER = Cluster()
+# Prefect sends a run's log every two seconds, and the UI fetches it every five.
+_LOG_DELAY_SECONDS = 8
 
 
 class Checked(Protocol):
@@ -91,11 +96,16 @@ def _context() -> FlowRunContext:
     return context
 
 
-def _run_name() -> str:
-    """A run that someone started from a deployment keeps the name that they gave it. Others take their folder's."""
+def _was_started_by_hand() -> bool:
+    """Whether someone asked for this run of a deployment, as from the UI's form."""
     run = _context().flow_run
-    if run and run.deployment_id and not run.auto_scheduled:
-        return run.name
+    return bool(run and run.deployment_id and not run.auto_scheduled)
+
+
+def _run_name() -> str:
+    """A run that was started by hand keeps the name that it was given. Others take their folder's."""
+    if _was_started_by_hand():
+        return flow_run.name
     folder = _this_runs_folder(flow_run.parameters["out"])
     return f"{flow_run.flow_name} {folder.rstrip('/').rpartition('/')[2]}"
 
@@ -115,15 +125,6 @@ recourse_flow = flow(
 
 
 @contextmanager
-def checked_and_claimed(
-    kind: str, check: Callable[..., Input], out: str, parameters: Mapping[str, Any]
-) -> Iterator[tuple[Input, Claim]]:
-    checked = check(**parameters)
-    with claim(out, kind, checked.identity) as claimed:
-        yield checked, claimed
-
-
-@contextmanager
 def started(
     kind: str, check: Callable[..., Input], out: str, cluster: Cluster, **parameters: Any
 ) -> Iterator[FlowRun[Input]]:
@@ -134,6 +135,7 @@ def started(
     log = get_run_logger()
     runner = task_runner()
     with ExitStack() as stack:
+        stack.enter_context(_showing_the_end())
         if isinstance(runner, ClusterTaskRunner):
             wait_for_cluster = stack.enter_context(starting(cluster, check.__module__))
         if handed := handed_over.get():
@@ -141,9 +143,10 @@ def started(
             checked, claimed = handed
         else:
             log.info("Checking the input.")
+            with closing_tasks(UUID(flow_run.id)):
+                checked = check_input(check, parameters)
             with private_check(parameters):
-                checking = checked_and_claimed(kind, check, _this_runs_folder(out), parameters)
-                checked, claimed = stack.enter_context(checking)
+                claimed = stack.enter_context(claim(_this_runs_folder(out), kind, checked.identity))
         folder = claimed.folder
         if claimed.already_finished:
             log.info("%s already holds this job's finished run.", folder)
@@ -159,6 +162,22 @@ def started(
             stack.enter_context(runner.connected(cluster, folder))
             fanout = ClusterFanout(runner)
         yield FlowRun(checked, claimed, cluster, fanout)
+
+
+@contextmanager
+def _showing_the_end() -> Iterator[None]:
+    """Keeps a run that someone may be watching open until its page has fetched the finding, or the error.
+
+    The UI fetches new lines of the log only while a run is Running.
+    """
+    seconds = _LOG_DELAY_SECONDS if _was_started_by_hand() else 0
+    try:
+        yield
+    except (InputError, RunError) as error:
+        get_run_logger().error("%s", error)
+        time.sleep(seconds)
+        raise
+    time.sleep(seconds)
 
 
 def _take_over(folder: Folder) -> None:

@@ -4,6 +4,7 @@ import json
 import signal
 import subprocess
 import sys
+from datetime import UTC, datetime
 from pathlib import Path
 
 import pandas as pd
@@ -16,7 +17,9 @@ from recourse_core.advice.report import finding
 from recourse_core.job import load_job
 from recourse_core.runs import open_run
 from recourse_flows.flows import cli
+from recourse_flows.flows.advise import check
 from recourse_flows.infra.signals import uninterrupted
+from tests.monitor.bank import Bank
 from tests.runs.test_folders import contents
 from tests.support.lender import ROWS, SHARDS, TRIPWIRE_SHARD, Lender
 from tests.support.services import marked_processes, run
@@ -177,3 +180,17 @@ def test_a_signal_waits_for_the_end_of_tidying_up():
         steps.append("tidied")
     signal.signal(signal.SIGTERM, before)
     assert steps == ["tidied", "stopped"]
+
+
+def test_the_monitors_margin_is_hashed_with_the_job_and_a_retry_keeps_the_one_it_began_with(tmp_path):
+    bank = Bank(tmp_path)
+    bank.advise("monday")
+    before = datetime.now(UTC)
+    margin = bank.monitor("tuesday", bank.model(60_000))["margin"]
+    job = bank.job()
+    checks = f"{tmp_path}/checks"
+    identity = check(job, margin_from=checks).identity
+    assert identity["job"]["margin"] == margin > 0 and identity["margin_from"] == f"{checks}/tuesday"
+    assert check(job, margin_from=checks, until=before).identity == check(job).identity
+    stricter = job.model_copy(update={"margin": margin + 1})
+    assert check(stricter, margin_from=checks).identity == check(stricter).identity

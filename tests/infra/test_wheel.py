@@ -146,7 +146,9 @@ def test_a_schedule_fires_and_a_broken_promise_reaches_the_webhook(installed, cl
             "PATCH", f"/deployments/{advise['id']}/schedules/{advise['schedules'][0]['id']}", {"active": False}
         )
         assert scheduled["auto_scheduled"] and ended(scheduled) == "COMPLETED", log.read_text()
-        assert_same_rows(find_runs([runs / "advise"], "advise")[0], clean)
+        issued = find_runs([runs / "advise"], "advise")[0]
+        assert_same_rows(issued, clean)
+        assert not issued.manifest["trial"] and issued.manifest["job"]["margin"] == 0
 
         (lender.folder / "stricter.py").write_text("def score(people):\n    return 0.01 + 0 * people['income']\n")
         update = {"parameters": {"model": f"{lender.folder}/stricter.py:score", "job": None}}
@@ -162,6 +164,12 @@ def test_a_schedule_fires_and_a_broken_promise_reaches_the_webhook(installed, cl
             "POST", f"/deployments/{advise['id']}/create_flow_run", {"parameters": {"cluster": {"workers": 1}}}
         )
         lender.caught(command)
+        # That run was started by hand and after the monitor's, so it is a trial, and has the monitor's margin.
+        [owner] = (runs / "advise").glob(f"*{stalled['id'][-6:]}/.work/owner.json")
+        identity = json.loads(owner.read_text())
+        assert identity["trial"] and identity["margin_from"] == str(checked)
+        assert identity["job"]["margin"] == checked.summary["margin"] > 0
+        until(lambda: str(checked) in json.dumps(prefect.of_run("logs", stalled)), "the log to name the margin")
         command.terminate()
         assert command.wait(PATIENCE) == 143
     assert not marked_processes(mark)
