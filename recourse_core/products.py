@@ -20,6 +20,7 @@ TILE_COLUMNS = 16
 
 
 def padded(size: int, tile: int) -> int:
+    """`size`, rounded up to whole tiles."""
     return -(-size // tile) * tile
 
 
@@ -51,29 +52,31 @@ def _tile(_: Any, rows: Any, weights: Any, result: Any, row: Any, column: Any, f
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         left, right, out = (context.make_array(signature.args[i])(context, builder, arguments[i]) for i in range(3))
-        vector, lanes = (
-            ir.VectorType(kind, TILE_COLUMNS) for kind in (context.get_value_type(rows.dtype), ir.IntType(32))
-        )
+        first_row, first_column, first_input = arguments[3:]
+        vector = ir.VectorType(context.get_value_type(rows.dtype), TILE_COLUMNS)
+        lanes = ir.VectorType(ir.IntType(32), TILE_COLUMNS)
 
         def at(array: Any, line: Any, place: Any) -> Any:
+            """The address of array[line, place]."""
             return builder.gep(
                 array.data, [builder.add(builder.mul(line, builder.extract_value(array.shape, 1)), place)]
             )
 
-        lines = [builder.add(arguments[3], cgutils.intp_t(offset)) for offset in range(TILE_ROWS)]
+        lines = [builder.add(first_row, cgutils.intp_t(offset)) for offset in range(TILE_ROWS)]
+        # One vector of sums for each row. Each input adds its value, copied to every lane, times its row of weights.
         sums = [cgutils.alloca_once_value(builder, vector(None)) for _ in lines]
         with cgutils.for_range(builder, builder.extract_value(right.shape, 0)) as loop:
             factors = builder.load(
                 builder.bitcast(at(right, loop.index, cgutils.intp_t(0)), vector.as_pointer()), align=4
             )
-            place = builder.add(loop.index, arguments[5])
+            place = builder.add(loop.index, first_input)
             for line, total in zip(lines, sums, strict=True):
                 value = builder.insert_element(vector(None), builder.load(at(left, line, place)), ir.IntType(32)(0))
                 term = builder.fmul(builder.shuffle_vector(value, value, lanes(None)), factors, flags=["contract"])
                 builder.store(builder.fadd(builder.load(total), term, flags=["contract"]), total)
         for line, total in zip(lines, sums, strict=True):
             builder.store(
-                builder.load(total), builder.bitcast(at(out, line, arguments[4]), vector.as_pointer()), align=4
+                builder.load(total), builder.bitcast(at(out, line, first_column), vector.as_pointer()), align=4
             )
 
     return types.void(rows, weights, result, types.intp, types.intp, types.intp), emit

@@ -8,7 +8,6 @@ import logging
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -17,18 +16,15 @@ from recourse_core.data.rows import in_types_of
 from recourse_core.models.acceptance import Acceptance
 from recourse_core.models.adapter import Part, column_key
 from recourse_core.models.calls import first_line
-from recourse_core.models.curves import additive_of
-from recourse_core.models.features import CannotConvert, as_matrix, feature_map
+from recourse_core.models.features import CannotConvert
+from recourse_core.models.folding import Folder
 from recourse_core.models.joining import Joined, joined
-from recourse_core.models.moved_thresholds import forest_of
-from recourse_core.models.network import Dense
 from recourse_core.models.scorer import Scorer, logits_of, sigmoid
-from recourse_core.models.structure import Amount, Stage
-from recourse_core.models.trees import Trees
+from recourse_core.models.structure import Stage
 from recourse_core.models.tryout import Tryout
 
-# A converted model may differ from the original by this much in score. Networks here compute in single precision,
-# which takes up to a tenth of it.
+# A converted model may differ from the original by this much in score. It leaves room for models that compute in single
+# precision, whose sums are off by about 1e-5.
 AGREEMENT = 2e-4
 # What a head's total may be off by. It matters before a link as steep as a step of an isotonic calibrator.
 HEAD_ROUNDING = 1e-5
@@ -68,7 +64,7 @@ def convert(found: Tryout) -> Conversion:
     try:
         with warnings.catch_warnings(action="ignore"):
             parts = found.caller.adapter.parts(_first_stage(found))
-            whole = joined(parts, [_on_columns(part) for part in parts], found.decision, found.acceptance)
+            whole = joined(parts, [_folded(part) for part in parts], found.decision, found.acceptance)
             if _agrees(whole, found):
                 cause = _doubt(parts) or whole.doubt
                 return Conversion(whole.scorer, cause is None, whole.gives_scores, cause)
@@ -91,31 +87,15 @@ def _first_stage(found: Tryout) -> Stage:
     """The table as the model is given it."""
     caller = found.caller
     sample = caller.sample
-    columns = sample.rows.schema.columns
-    positions = {column_key(column.name): at for at, column in enumerate(columns) if column.is_number}
-    names = map(column_key, caller.adapter.columns or caller.names)
-    amounts = [Amount(positions[name], is_copy=True) if name in positions else None for name in names]
+    spelt = {column_key(name): name for name in caller.names} | {name: name for name in caller.names}
+    names = [spelt.get(name, name) for name in caller.adapter.columns or caller.names]
     rows = in_types_of(sample.rows.source[np.isfinite(found.scores)], sample.probes.like, sample.rows.schema)
-    return Stage(sample.probes, caller.arranged, rows.reset_index(drop=True), amounts)
+    return Stage.of_table(sample.probes, caller.arranged, names, rows.reset_index(drop=True))
 
 
-def _on_columns(part: Part) -> list[Any]:
-    """Each of the part's heads, with the column transforms folded in."""
-    stage = part.stage.then(as_matrix)
-    features = feature_map(stage.read, stage.probes)
-    if not stage.doubt and len(stage.amounts) != len(features.base):
-        raise CannotConvert("its preprocessing gives other features than its steps describe")
-    if stage.is_linear:
-        return [head.onto(features) for head in part.heads]
-    scorers: list[Scorer] = []
-    for head in part.heads:
-        if isinstance(head, Trees):
-            scorers.append(forest_of(head, stage, features))
-        elif isinstance(head, Dense) and len(head.weights) == 1:
-            scorers.append(additive_of(head.weights[0][:, 0], head.biases[0][0], stage, features))
-        else:
-            raise CannotConvert("a network follows bins or curves, which only linear heads and trees may do")
-    return scorers
+def _folded(part: Part) -> list[Scorer]:
+    folder = Folder(part.stage)
+    return [folder.folded(head) for head in part.heads]
 
 
 def _agrees(whole: Joined, found: Tryout) -> bool:

@@ -48,8 +48,6 @@ def additive_of(weights: Floats, bias: float, stage: Stage, features: FeatureMap
     is_flat = np.array([amount is None for amount in stage.amounts])
     followers: dict[int, list[int]] = {}
     for feature, amount in enumerate(stage.amounts):
-        if amount is not None and amount.column is None:
-            raise CannotConvert("a step mixes columns, beside others that are not linear")
         if amount is not None and amount.column is not None:
             followers.setdefault(amount.column, []).append(feature)
 

@@ -31,7 +31,8 @@ class Ensemble:
             if shape is None:
                 parts += group
             else:
-                size = math.ceil(len(group) / math.ceil(len(group) * len(group[0].bias) / STACK_UNITS))
+                stacks = math.ceil(len(group) * len(group[0].bias) / STACK_UNITS)
+                size = math.ceil(len(group) / stacks)
                 parts += [side_by_side(group[at : at + size]) for at in range(0, len(group), size)]
         return cls(parts)
 
@@ -40,6 +41,7 @@ class Ensemble:
 
 
 def _shape(model: Scorer) -> Hashable:
+    """What models must share to stand side by side. None for one that cannot."""
     if not isinstance(model, Network) or len(model.weights) > 1:
         return None
     return model.table.shape, model.table.dtype, len(model.weights), model.activation

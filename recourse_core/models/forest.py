@@ -14,6 +14,8 @@ from recourse_core.models.scorer import logit, sigmoid
 
 # Multiples of this add up exactly, so that a total does not depend on the order of the sum.
 LEAF_GRID = 2.0**-42
+# The points that go down a tree together: one for each bit of a whole number, but its sign.
+GROUP = 63
 
 
 class Nodes(NamedTuple):
@@ -25,6 +27,7 @@ class Nodes(NamedTuple):
     leaves: Floats
     """Multiples of `LEAF_GRID`."""
     column: Ints
+    """This and the next three have an entry for each split."""
     threshold: Floats
     """A number goes left when it is at most this."""
     missing_left: Bools
@@ -67,29 +70,32 @@ def on_leaf_grid(values: Floats) -> Floats:
 def merged(forests: Sequence[Forest], weights: Sequence[float]) -> Forest:
     """One ensemble whose total is the weighted sum of theirs."""
     parts = []
-    inner = 0
-    leaves = 0
-    splits = 0
-    levels = 0
+    # How many of each the forests before this one have, by which its own are numbered on.
+    inner_before = 0
+    leaves_before = 0
+    splits_before = 0
+    levels_before = 0
     for forest, weight in zip(forests, weights, strict=True):
         nodes = forest.nodes
-        roots, children = (
-            np.where(each < 0, each - leaves, each + inner) for each in (nodes.roots, nodes.branches[:, 1:])
-        )
+        children = _renumbered(nodes.branches[:, 1:], inner_before, leaves_before)
         parts.append(
             nodes._replace(
-                roots=roots,
-                branches=np.column_stack([nodes.branches[:, 0] + splits, children]).astype(np.int32),
+                roots=_renumbered(nodes.roots, inner_before, leaves_before),
+                branches=np.column_stack([nodes.branches[:, 0] + splits_before, children]).astype(np.int32),
                 leaves=on_leaf_grid(nodes.leaves * weight),
-                first_level=np.where(nodes.first_level < 0, -1, nodes.first_level + levels),
+                first_level=np.where(nodes.first_level < 0, -1, nodes.first_level + levels_before),
             )
         )
-        inner = inner + len(nodes.branches)
-        leaves = leaves + len(nodes.leaves)
-        splits = splits + len(nodes.column)
-        levels = levels + len(nodes.level_left)
+        inner_before += len(nodes.branches)
+        leaves_before += len(nodes.leaves)
+        splits_before += len(nodes.column)
+        levels_before += len(nodes.level_left)
     bias = float(np.dot(weights, [forest.bias for forest in forests]))
     return Forest(Nodes(*map(np.concatenate, zip(*parts, strict=True))), bias, forests[0].sums_scores)
+
+
+def _renumbered(nodes: Ints, inner_before: int, leaves_before: int) -> Ints:
+    return np.where(nodes < 0, nodes - leaves_before, nodes + inner_before)
 
 
 @dataclass(frozen=True)
@@ -111,64 +117,76 @@ def goes_left(nodes: Nodes, split: int, value: float) -> bool:
     return nodes.level_left[nodes.first_level[split] + int(value)]
 
 
+@inlined
+def _points_going_left(nodes: Nodes, split: int, points: Floats, start: int, count: int, place: int) -> int:
+    """A bit for each of `count` points from `start` on. `place` is where they hold the split's column."""
+    bits = np.int64(0)
+    for point in range(count):
+        bits |= np.int64(goes_left(nodes, split, points[start + point, place])) << point
+    return bits  # type: ignore[return-value]
+
+
 @kernel
 def _leaf_totals(nodes: Nodes, values: Floats, indices: Ints, columns: Ints, points: Floats) -> Floats:
-    """Up to 63 points of one person go down each tree together, as bits, and part only at the given columns."""
+    """The sum of the leaves that each point reaches.
+
+    One person's points differ only in `columns`, and so mostly take the same path. A group of them goes down each
+    tree together, as the bits of one number, and parts only where a split sends them different ways.
+    """
     branches = nodes.branches
     leaves = nodes.leaves
     column_of = nodes.column
     totals = np.zeros(len(indices))
-    place = np.full(values.shape[1], -1)
-    for at in range(len(columns)):
-        place[columns[at]] = at
-    waiting = np.empty(64, dtype=np.int64)
-    waiting_bits = np.empty(64, dtype=np.int64)
-    # A split's verdict on a group of points is worked out once, and serves every tree.
-    verdicts = np.empty(len(column_of), dtype=np.int64)
-    verdict_for = np.full(len(column_of), -1)
+    place_in_points = np.full(values.shape[1], -1)
+    for place in range(len(columns)):
+        place_in_points[columns[place]] = place
+    # The right sides that are still to be visited. A group can part only once for each of its points.
+    pending_nodes = np.empty(GROUP + 1, dtype=np.int64)
+    pending_points = np.empty(GROUP + 1, dtype=np.int64)
+    # Which points a split sends left is worked out once for a group, and serves every tree.
+    left_of_split = np.empty(len(column_of), dtype=np.int64)
+    group_of_split = np.full(len(column_of), -1)
     start = 0
     while start < len(indices):
         person = indices[start]
         count = 1
-        while count < 63 and start + count < len(indices) and indices[start + count] == person:
+        while count < GROUP and start + count < len(indices) and indices[start + count] == person:
             count += 1
-        everyone = np.int64(0x7FFFFFFFFFFFFFFF) >> (63 - count)
-        shared = 0.0
+        whole_group = np.int64(0x7FFFFFFFFFFFFFFF) >> (GROUP - count)
+        shared_total = 0.0
         for root in nodes.roots:
             node = np.int64(root)
-            bits = everyone
-            depth = 0
+            here = whole_group
+            pending = 0
             while True:
                 while node >= 0:
                     split = branches[node, 0]
-                    if verdict_for[split] != start:
+                    if group_of_split[split] != start:
                         column = column_of[split]
-                        left = np.int64(0)
-                        if place[column] < 0:
-                            left = everyone if goes_left(nodes, split, values[person, column]) else left
+                        place = place_in_points[column]
+                        if place >= 0:
+                            left_of_split[split] = _points_going_left(nodes, split, points, start, count, place)
                         else:
-                            for point in range(count):
-                                left |= np.int64(goes_left(nodes, split, points[start + point, place[column]])) << point
-                        verdicts[split] = left
-                        verdict_for[split] = start
-                    left = verdicts[split] & bits
-                    if left and left != bits:
-                        waiting[depth] = branches[node, 2]
-                        waiting_bits[depth] = bits ^ left
-                        depth = depth + 1
-                        bits = left
-                    node = np.int64(branches[node, 1 + (left == 0)])
-                if bits == everyone:
-                    shared += leaves[~node]
+                            left_of_split[split] = whole_group if goes_left(nodes, split, values[person, column]) else 0
+                        group_of_split[split] = start
+                    going_left = left_of_split[split] & here
+                    if going_left and going_left != here:
+                        pending_nodes[pending] = branches[node, 2]
+                        pending_points[pending] = here ^ going_left
+                        pending += 1
+                        here = going_left
+                    node = np.int64(branches[node, 1 + (going_left == 0)])
+                leaf = leaves[~node]
+                if here == whole_group:
+                    shared_total += leaf
                 else:
-                    leaf = leaves[~node]
                     for point in range(count):
-                        totals[start + point] += leaf * ((bits >> point) & 1)
-                if depth == 0:
+                        totals[start + point] += leaf * ((here >> point) & 1)
+                if pending == 0:
                     break
-                depth -= 1
-                node = waiting[depth]
-                bits = waiting_bits[depth]
-        totals[start : start + count] += shared
+                pending -= 1
+                node = pending_nodes[pending]
+                here = pending_points[pending]
+        totals[start : start + count] += shared_total
         start += count
     return totals

@@ -8,6 +8,7 @@ import numpy as np
 
 from recourse_core.models import additive, forest
 from recourse_core.models.additive import Additive
+from recourse_core.models.curved_network import CurvedNetwork
 from recourse_core.models.forest import Forest
 from recourse_core.models.network import Network
 from recourse_core.models.scorer import sigmoid
@@ -32,7 +33,7 @@ def is_scorecard(scorer: Any) -> bool:
 def is_storable(scorer: Any) -> bool:
     """Whether a scorer is only arrays, with none of the user's objects."""
     parts = getattr(scorer, "parts", [scorer])
-    return all(isinstance(part, Form) for part in parts)
+    return all(isinstance(part, Form | CurvedNetwork) for part in parts)
 
 
 def rescaled(head: Form, slope: float, new: float, old: float = 0.0) -> Form:

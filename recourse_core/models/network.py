@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -10,10 +10,14 @@ import numpy as np
 from recourse_core.arrays import Bools, Floats, Ints
 from recourse_core.compiled import helper, kernel
 from recourse_core.data.rows import Rows
+from recourse_core.data.schema import Schema
 from recourse_core.models.features import FeatureMap
 from recourse_core.models.layers import Layers, widened
 from recourse_core.models.scorer import SINGLE_PRECISION_MARGIN
 from recourse_core.products import TILE_COLUMNS, TILE_ROWS, padded, product
+
+# After its levels, a category has a slot for an unseen level and one for a missing value.
+ODD_SLOTS = 2
 
 
 @dataclass(frozen=True)
@@ -26,7 +30,12 @@ class Dense:
     """`relu`, `tanh` or `logistic`."""
 
     def onto(self, features: FeatureMap) -> "Network":
-        weights, biases = ([np.array(each, dtype=float) for each in arrays] for arrays in (self.weights, self.biases))
+        return self.on_slots(features.schema, features.base, features.effects)
+
+    def on_slots(self, schema: Schema, base: Floats, effects: Floats) -> "Network":
+        """The network on the columns of `schema`. `base` and `effects` are as in `FeatureMap`."""
+        weights = [np.array(matrix, dtype=float) for matrix in self.weights]
+        biases = [np.array(bias, dtype=float) for bias in self.biases]
         if self.activation == "logistic":
             # sigmoid(x) = 1/2 + tanh(x/2)/2
             for layer in range(len(weights) - 1):
@@ -34,20 +43,26 @@ class Dense:
                 biases[layer] = biases[layer] / 2
                 biases[layer + 1] += weights[layer + 1].sum(axis=0) / 2
                 weights[layer + 1] /= 2
-        schema = features.schema
-        table = features.effects @ weights[0]
-        bias = features.base @ weights[0] + biases[0]
-        for column, first in zip(schema.columns, schema.first_slots, strict=False):
+        table = effects @ weights[0]
+        bias = base @ weights[0] + biases[0]
+        # Numbers are measured in standard deviations from their mean, where single precision loses least.
+        for column, slope_slot in zip(schema.columns, schema.first_slots, strict=False):
             if column.is_number:
-                at_mean = (column.mean - column.low) * table[first]
+                at_mean = (column.mean - column.low) * table[slope_slot]
                 bias += at_mean
-                table[first + 1] -= at_mean
-                table[first] *= column.spread
+                table[slope_slot + 1] -= at_mean  # the slot of a missing value
+                table[slope_slot] *= column.spread
         activation = "relu" if self.activation == "relu" else "tanh"
+        # Single precision is for speed, which a network of one tile does not need.
         is_tiny = activation == "relu" and sum(map(len, weights[1:])) <= TILE_COLUMNS
         precision = np.float64 if len(weights) == 1 or is_tiny else np.float32
-        weights, biases = ([each.astype(precision) for each in arrays] for arrays in (weights, biases))
-        return Network(table.astype(precision), bias.astype(precision), weights[1:], biases[1:], activation)
+        return Network(
+            table=table.astype(precision),
+            bias=bias.astype(precision),
+            weights=[matrix.astype(precision) for matrix in weights[1:]],
+            biases=[each.astype(precision) for each in biases[1:]],
+            activation=activation,
+        )
 
 
 @dataclass(frozen=True)
@@ -89,20 +104,23 @@ class Network:
 
     def around(self, rows: Rows) -> "NetworkSurface":
         schema = rows.schema
-        (table, bias) = self._first_layer
+        table, bias = self._first_layer
         entry = _Entry(table, schema.first_slots, schema.is_number, schema.spreads)
         return NetworkSurface(self, entry, rows.values, _own_inputs(entry, bias, schema.means, rows.values))
 
 
 def side_by_side(networks: Sequence[Network]) -> Network:
     """Models of one shape, with at most one hidden layer, as one with an output for each."""
-    table, bias = (np.hstack(parts) for parts in zip(*(each._first_layer for each in networks), strict=True))
+    table = np.hstack([network._first_layer[0] for network in networks])
+    bias = np.hstack([network._first_layer[1] for network in networks])
     weights = [np.hstack(parts) for parts in zip(*(each.weights for each in networks), strict=True)]
     biases = [np.hstack(parts) for parts in zip(*(each.biases for each in networks), strict=True)]
     return Network(table, bias, weights, biases, networks[0].activation)
 
 
 class _Entry(NamedTuple):
+    """A network's first layer and the layout of its slots, for compiled code."""
+
     table: Floats
     first_slots: Ints
     is_number: Bools
@@ -117,6 +135,7 @@ class NetworkSurface:
     inputs: Floats
     """Each person's first-layer inputs as they are. The fixed columns' share is never computed again."""
     _packed: dict[bytes, tuple[Floats, int]] = field(default_factory=dict)
+    """For each set of columns that was asked for, its rows of the first layer as `product` wants them."""
 
     def logits(self, indices: Ints, columns: Ints, points: Floats) -> Floats:
         return self.each_logits(indices, columns, points)[:, 0]
@@ -141,6 +160,7 @@ class NetworkSurface:
         return self._run(indices, columns, points, (panels, slopes)), slopes
 
     def _run(self, indices: Ints, columns: Ints, points: Floats, slopes: tuple[Floats, Floats] | None) -> Floats:
+        """The logits. `slopes` has the columns' packed rows, and the array to write their slopes into."""
         if self.network.is_linear:
             return _moved_inputs(self.entry, self.values, self.inputs, indices, columns, points, len(indices))
         layers = self.network.layers
@@ -153,39 +173,44 @@ class NetworkSurface:
             )
             logits[part] = found[: part.stop - start]
             if slopes is not None:
-                _project(layers.gradients(outputs), slopes[0], slopes[1][part])
+                panels, written = slopes
+                _project(layers.gradients(outputs), panels, written[part])
         return logits
 
     def ceiling(self, indices: Ints, columns: Ints, low: Floats, high: Floats) -> Floats:
         """Log-odds that no point between `low` and `high` exceeds, by interval arithmetic."""
-        rates = _slope_rows(self.entry, columns)
-        own = self.values[np.ix_(indices, columns)]
-        lower = self.inputs[indices].astype(float)
-        upper = lower.copy()
-        first = 0
-        for at, position in enumerate(columns):
-            slot, end = self.entry.first_slots[position : position + 2]
-            if self.entry.is_number[position]:
-                ends = [np.nan_to_num(side[:, at] - own[:, at])[:, None] * rates[first] for side in (low, high)]
-                first += 1
-            else:
-                levels = rates[first : first + end - slot - 2]
-                is_free = (low[:, at] < high[:, at])[:, None]
-                current = self.entry.table[slot + np.nan_to_num(own[:, at]).astype(int)]
-                ends = [np.where(is_free, side(levels, axis=0) - current, 0) for side in (np.nanmin, np.nanmax)]
-                first += len(levels)
-            lower += np.minimum(np.minimum(*ends), 0)
-            upper += np.maximum(np.maximum(*ends), 0)
+        lower, upper = self._input_bounds(indices, columns, low, high)
+        activate = np.tanh if self.network.activation == "tanh" else partial(np.maximum, 0)
         for weights, bias in zip(self.network.weights, self.network.biases, strict=True):
-            lower, upper = (
-                np.tanh(side) if self.network.activation == "tanh" else np.maximum(side, 0)
-                for side in (lower[:, : len(weights)], upper[:, : len(weights)])
-            )
+            lower = activate(lower[:, : len(weights)])
+            upper = activate(upper[:, : len(weights)])
             centre = (upper + lower) / 2 @ weights + bias
             radius = (upper - lower) / 2 @ np.abs(weights)
             lower = centre - radius
             upper = centre + radius
         return upper[:, 0] + self.network.margin
+
+    def _input_bounds(self, indices: Ints, columns: Ints, low: Floats, high: Floats) -> tuple[Floats, Floats]:
+        """The least and the greatest that each input of the first layer can be."""
+        rates = _slope_rows(self.entry, columns)
+        own = self.values[np.ix_(indices, columns)]
+        lower = self.inputs[indices].astype(float)
+        upper = lower.copy()
+        row = 0
+        for at, position in enumerate(columns):
+            first_slot, end_slot = self.entry.first_slots[position : position + 2]
+            if self.entry.is_number[position]:
+                ends = [np.nan_to_num(side[:, at] - own[:, at])[:, None] * rates[row] for side in (low, high)]
+                row += 1
+            else:
+                levels = rates[row : row + end_slot - first_slot - ODD_SLOTS]
+                is_free = (low[:, at] < high[:, at])[:, None]
+                current = self.entry.table[first_slot + np.nan_to_num(own[:, at]).astype(int)]
+                ends = [np.where(is_free, side(levels, axis=0) - current, 0) for side in (np.nanmin, np.nanmax)]
+                row += len(levels)
+            lower += np.minimum(np.minimum(*ends), 0)
+            upper += np.maximum(np.maximum(*ends), 0)
+        return lower, upper
 
 
 @kernel
@@ -193,13 +218,14 @@ def _slope_rows(entry: _Entry, columns: Ints) -> Floats:
     """What one unit of each number, and each level of each category, adds to the first layer."""
     count = 0
     for column in columns:
-        count += 1 if entry.is_number[column] else entry.first_slots[column + 1] - entry.first_slots[column] - 2
+        slots = entry.first_slots[column + 1] - entry.first_slots[column]
+        count += 1 if entry.is_number[column] else slots - ODD_SLOTS
     rates = np.empty((count, entry.table.shape[1]))
     row = 0
     for column in columns:
         is_number = entry.is_number[column]
         first = entry.first_slots[column]
-        for slot in range(first, first + 1 if is_number else entry.first_slots[column + 1] - 2):
+        for slot in range(first, first + 1 if is_number else entry.first_slots[column + 1] - ODD_SLOTS):
             for unit in range(rates.shape[1]):
                 rates[row, unit] = entry.table[slot, unit] / (entry.spreads[column] if is_number else 1.0)
             row += 1
@@ -220,6 +246,7 @@ def _add_row(inputs: Floats, row: int, amount: float, table: Floats, slot: int) 
 
 @kernel
 def _own_inputs(entry: _Entry, bias: Floats, means: Floats, values: Floats) -> Floats:
+    """The first layer's inputs for each row."""
     table, first_slots, is_number, spreads = entry
     inputs = np.empty((len(values), len(bias)), dtype=table.dtype)
     for row in range(len(values)):
@@ -243,6 +270,7 @@ def _own_inputs(entry: _Entry, bias: Floats, means: Floats, values: Floats) -> F
 def _moved_inputs(
     entry: _Entry, values: Floats, own: Floats, indices: Ints, columns: Ints, points: Floats, size: int
 ) -> Floats:
+    """The first layer's inputs for each point, from its person's `own`, with rows of zeros up to `size`."""
     table, first_slots, is_number, spreads = entry
     inputs = np.empty((size, own.shape[1]), dtype=own.dtype)
     one = own.dtype.type(1)
@@ -281,6 +309,7 @@ def _packed_by_model(rates: Floats, last: Floats) -> Floats:
 
 @kernel
 def _project(gradients: Floats, panels: Floats, slopes: Floats) -> None:
+    """Writes each model's slopes by column, from its gradients at the first layer's inputs."""
     units = panels.shape[2]
     for model in range(len(panels)):
         found = product(gradients, panels[model], model * units)

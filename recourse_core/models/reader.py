@@ -1,7 +1,7 @@
 """Reading a model's features from its own steps, at chosen values of the numbers."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -32,8 +32,11 @@ class Pieces:
 
 @dataclass(frozen=True)
 class Reader:
+    """Runs the steps of `read` on rows that differ from the reference row in their numbers."""
+
     probes: Probes
     read: Callable[[pd.DataFrame], Any]
+    _readable: dict[tuple[int, bytes], Bools] = field(default_factory=dict, init=False)
 
     def pieces(self, position: int, cuts: Floats) -> Pieces:
         column = self.probes.schema.columns[position]
@@ -49,6 +52,12 @@ class Reader:
 
     def readable(self, position: int, pieces: Pieces) -> Bools:
         """Which pieces hold values that the steps take. A logarithm of 0 makes most later steps raise."""
+        key = position, pieces.ends.tobytes()
+        if key not in self._readable:
+            self._readable[key] = self._tried(position, pieces)
+        return self._readable[key]
+
+    def _tried(self, position: int, pieces: Pieces) -> Bools:
         column = self.probes.schema.columns[position]
         is_readable = ~pieces.is_empty
         # The model was fitted on the range of `train`, so only what lies outside it is in question.

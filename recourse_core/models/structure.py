@@ -8,6 +8,7 @@ real steps, at points between those breaks.
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -79,6 +80,17 @@ class Stage:
     doubt: str | None = None
     """Why the structure is not known, as a clause that names the step. Then `amounts` and `bins` are empty, and the
     features are assumed to be linear in each number."""
+    _bin_features: dict[int, tuple[Floats, Floats, Bools]] = field(default_factory=dict, init=False)
+
+    @classmethod
+    def of_table(
+        cls, probes: Probes, read: Callable[[pd.DataFrame], Any], names: Sequence[str], rows: pd.DataFrame | None = None
+    ) -> "Stage":
+        """The first stage: the table that `read` gives, which has the job's columns of these `names`."""
+        columns = probes.schema.columns
+        numbers = {column.name: Amount(at, is_copy=True) for at, column in enumerate(columns) if column.is_number}
+        amounts = [numbers.get(name) for name in names]
+        return cls(probes, read, probes.reference.source if rows is None else rows, amounts)
 
     def example(self) -> Any:
         """The table for one row."""
@@ -89,7 +101,7 @@ class Stage:
         """Whether every feature is linear in the numbers that it follows."""
         return not self.bins and all(amount is None or amount.is_linear for amount in self.amounts)
 
-    @property
+    @cached_property
     def reader(self) -> Reader:
         return Reader(self.probes, self.read)
 
@@ -174,9 +186,11 @@ class Stage:
 
     def bin_features(self, column: int, features: FeatureMap) -> tuple[Floats, Floats, Bools]:
         """The ends of a number's bins, a row of features for each bin, and which bins the steps take."""
-        pieces = self.reader.pieces(column, self.bins[column])
-        filled = np.flatnonzero(~pieces.is_empty)
-        table, is_known = features.at_numbers(column, pieces.middles[filled])
-        # A bin that no value of the column's type falls into goes with the next.
-        rows = np.searchsorted(filled, np.arange(len(pieces.ends)))
-        return pieces.ends, table[rows], is_known[rows]
+        if column not in self._bin_features:
+            pieces = self.reader.pieces(column, self.bins[column])
+            filled = np.flatnonzero(~pieces.is_empty)
+            table, is_known = features.at_numbers(column, pieces.middles[filled])
+            # A bin that no value of the column's type falls into goes with the next.
+            rows = np.searchsorted(filled, np.arange(len(pieces.ends)))
+            self._bin_features[column] = pieces.ends, table[rows], is_known[rows]
+        return self._bin_features[column]

@@ -1,7 +1,7 @@
 """Models trained here: a schema and a head, stored without pickle."""
 
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,10 +13,11 @@ from recourse_core.data.schema import Column, Schema
 from recourse_core.job import Training
 from recourse_core.models import storage
 from recourse_core.models.adapter import Adapter, Part
-from recourse_core.models.features import FeatureMap, Probes, Transform, feature_map
+from recourse_core.models.features import Probes
+from recourse_core.models.folding import Folder
 from recourse_core.models.network import Dense
 from recourse_core.models.scorer import Scorer, logits_of, sigmoid
-from recourse_core.models.structure import Effect, Stage
+from recourse_core.models.structure import Effect, Shape, Stage
 from recourse_core.models.trees import Trees
 
 
@@ -41,18 +42,24 @@ def design(schema: Schema, values: Floats) -> Floats:
     return matrix
 
 
+def design_with_codes(schema: Schema, values: Floats) -> Floats:
+    """`design`, with each code at 0 as if it were the mean, and then a flag for each code of each column."""
+    amounts = values.copy()
+    flags = []
+    for position, column in enumerate(schema.columns):
+        amounts[column.is_code(values[:, position]), position] = column.mean
+        flags += [values[:, position] == code for code in column.codes]
+    return np.column_stack([design(schema, amounts), *flags]) if flags else design(schema, values)
+
+
 def _design_width(column: Column) -> int:
     return (1 if column.is_number else len(column.levels)) + column.has_missing
 
 
-def features_of(schema: Schema, for_trees: bool, frame: pd.DataFrame) -> Floats:
-    values = encode(schema, frame)[0].values
-    return values if for_trees else design(schema, values)
-
-
 @dataclass(frozen=True)
 class TrainedModel:
-    """`head` reads `design(schema, values)` if it is dense, and the encoded values themselves if it is trees."""
+    """Trees read the encoded values themselves. A dense head reads `design_with_codes`, or if it has no inputs for
+    the flags, as a rigged model has not, `design`."""
 
     schema: Schema
     head: Dense | Trees
@@ -61,15 +68,37 @@ class TrainedModel:
     training: Training
 
     @property
-    def transform(self) -> Transform:
-        return partial(features_of, self.schema, isinstance(self.head, Trees))
+    def _flags_codes(self) -> bool:
+        width = sum(map(_design_width, self.schema.columns))
+        return isinstance(self.head, Dense) and len(self.head.weights[0]) > width
+
+    def features(self, frame: pd.DataFrame) -> Floats:
+        values = encode(self.schema, frame)[0].values
+        if isinstance(self.head, Trees):
+            return values
+        return design_with_codes(self.schema, values) if self._flags_codes else design(self.schema, values)
+
+    def stage_after(self, table: Stage) -> Stage:
+        """The head's features, given the model's columns."""
+        effects = []
+        flags = []
+        for column in self.schema.columns:
+            # Of a column's features, only the first can follow a number.
+            own = [Effect(None)] * (1 if isinstance(self.head, Trees) else _design_width(column))
+            if column.is_number:
+                source = self.schema.names.index(column.name)
+                codes = column.codes if self._flags_codes else ()
+                own[0] = Effect(source, jumps=codes)
+                flags += [Effect(source, Shape.FLAT, codes)] * len(codes)
+            effects += own
+        return table.after(self.features, effects + flags, self.kind)
 
     @cached_property
     def scorer(self) -> Scorer:
-        return self.head.onto(self.features)
+        return self.folder().folded(self.head)
 
-    @property
-    def features(self) -> FeatureMap:
+    def folder(self) -> Folder:
+        """What puts this head, or another like it, on the columns of the model's own schema."""
         cells: dict[str, list[Any]] = {}
         for column in self.schema.columns:
             first = column.low if column.is_number else column.levels[0]
@@ -77,7 +106,8 @@ class TrainedModel:
                 cells |= {name: [float(name == first)] for name in column.members}
             else:
                 cells[column.name] = [first]
-        return feature_map(self.transform, Probes.of(encode(self.schema, pd.DataFrame(cells))[0]))
+        probes = Probes.of(encode(self.schema, pd.DataFrame(cells))[0])
+        return Folder(self.stage_after(Stage.of_table(probes, lambda frame: frame, self.schema.names)))
 
     def __call__(self, frame: pd.DataFrame) -> Floats:
         """P(favourable). NaN for a level that training never saw, or a gap in a column that had none."""
@@ -116,15 +146,8 @@ class TrainedAdapter(Adapter):
 
     def parts(self, table: Stage) -> list[Part]:
         schema = self.model.schema
-        effects = []
-        for column in schema.columns:
-            # The features of `design`, or the one of `encode`. Only the first can follow a number.
-            own = [Effect(None)] * (1 if isinstance(self.model.head, Trees) else _design_width(column))
-            if column.is_number:
-                own[0] = Effect(schema.names.index(column.name))
-            effects += own
         numbers = {column.name for column in schema.columns if column.is_number}
         categories = [at for at, name in enumerate(schema.names) if name not in numbers]
         has_new_number = any(table.amounts[at] for at in categories)
         doubt = "one of its categories is a number in this table" if has_new_number else None
-        return [Part(table.after(self.model.transform, effects, self.name), [self.model.head], doubt=doubt)]
+        return [Part(self.model.stage_after(table), [self.model.head], doubt=doubt)]

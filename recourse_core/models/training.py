@@ -15,13 +15,17 @@ from recourse_core.errors import InputError
 from recourse_core.job import Training
 from recourse_core.models.network import Dense
 from recourse_core.models.scorer import sigmoid
-from recourse_core.models.trained import design
+from recourse_core.models.trained import design, design_with_codes
 from recourse_core.models.trees import Trees
 
+# Small batches and a high first rate, which falls to 0, let a small network settle in a few hundred steps.
 BATCH_ROWS = 128
 LEARNING_RATE = 0.02
 # The precision of a Gaussian prior on a network's weights. A logistic model's is 1, as in scikit-learn.
 NETWORK_PRIOR = 6.0
+# scikit-learn takes no category with more. A larger one is split by its codes, as a number is.
+MOST_BOOSTED_LEVELS = 255
+# 4 GB of doubles.
 MAX_DESIGN_CELLS = 500_000_000
 
 
@@ -41,8 +45,20 @@ def train_heads(
     draws: Sequence[Draw],
     device: str = "cpu",
     weights: Floats | None = None,
+    flags_codes: bool = True,
 ) -> Sequence[Dense | Trees]:
-    """One head for each draw from `data`: the encoded rows, and whether each had the favourable outcome."""
+    """One head for each draw.
+
+    Args:
+        kind: `logistic`, `mlp` or `boosted`.
+        training: The job's settings for them.
+        schema: The columns of the rows.
+        data: The encoded rows, and whether each had the favourable outcome.
+        draws: The rows and the seed of each model.
+        device: Where torch trains a network.
+        weights: One for each row.
+        flags_codes: Whether a dense head reads `design_with_codes`, and not `design`.
+    """
     values, labels = data
     weights = np.ones(len(labels)) if weights is None else weights
     if odd := [column.name for column in schema.columns if not column.is_number and not column.levels]:
@@ -58,25 +74,30 @@ def train_heads(
     with threadpool_limits(1):
         if kind == "boosted":
             return [_boosted(training, schema, (values, labels), weights, draw) for draw in draws]
+        features = design_with_codes(schema, values) if flags_codes else design(schema, values)
         if kind == "logistic":
-            return _logistic(design(schema, values), labels, weights, draws)
-        return _networks(training, (design(schema, values), labels), weights, draws, device)
+            return _logistic(features, labels, weights, draws)
+        return _networks(training, (features, labels), weights, draws, device)
 
 
 def _logistic(features: Floats, labels: Bools, row_weights: Floats, draws: Sequence[Draw]) -> list[Dense]:
-    """L-BFGS on all the models at once, in coordinates that one shared Hessian makes round."""
+    """Fits all the models in one run of L-BFGS.
+
+    They differ only in their rows, so one Hessian nearly suits them all. It serves as the preconditioner.
+    """
     from scipy import linalg, optimize, sparse
 
     matrix = np.column_stack([features, np.ones(len(features))])
     if np.count_nonzero(matrix) < matrix.size / 4:
         matrix = sparse.csr_array(matrix)
     counts = np.column_stack([np.bincount(draw.rows, minlength=len(labels)) for draw in draws]) * row_weights[:, None]
+    # The intercept has next to no penalty, which only keeps the Hessian invertible.
     prior = np.append(np.ones(features.shape[1]), 1e-6)
 
     def fitted(start: Floats, counts: Floats, steps: int) -> Floats:
         scores = sigmoid(matrix @ start)
-        curvature = matrix.T @ (matrix * (counts.mean(axis=1) * scores * (1 - scores))[:, None])
-        rounder = linalg.inv(linalg.cholesky(curvature + np.diag(prior)))
+        hessian = matrix.T @ (matrix * (counts.mean(axis=1) * scores * (1 - scores))[:, None])
+        preconditioner = linalg.inv(linalg.cholesky(hessian + np.diag(prior)))
         rows, models = np.nonzero(counts)
         weights = counts[rows, models]
         sign = np.where(labels[rows], 1.0, -1.0)
@@ -84,20 +105,21 @@ def _logistic(features: Floats, labels: Bools, row_weights: Floats, draws: Seque
         errors = np.zeros(counts.shape)
 
         def loss(flat: Floats) -> tuple[float, Floats]:
-            coefficients = start[:, None] + rounder @ flat.reshape(len(start), -1)
+            coefficients = start[:, None] + preconditioner @ flat.reshape(len(start), -1)
             margins = (matrix @ coefficients).take(cells) * sign
             tail = np.exp(-np.abs(margins))
             errors.put(cells, -weights * sign * np.where(margins > 0, tail, 1) / (1 + tail))
             total = weights @ (np.log1p(tail) - np.minimum(margins, 0)) + prior @ (coefficients**2).sum(axis=1) / 2
-            return total, (rounder.T @ (matrix.T @ errors + prior[:, None] * coefficients)).ravel()
+            return total, (preconditioner.T @ (matrix.T @ errors + prior[:, None] * coefficients)).ravel()
 
         # The gradient is in standard errors here, so 0.01 is far below the noise of the data.
         options = {"maxiter": steps, "gtol": 1e-2, "ftol": 0}
         found = optimize.minimize(
             loss, np.zeros(counts.shape[1] * len(start)), jac=True, method="L-BFGS-B", options=options
         )
-        return start[:, None] + rounder @ found.x.reshape(len(start), -1)
+        return start[:, None] + preconditioner @ found.x.reshape(len(start), -1)
 
+    # A few rough rounds on all the rows give every model a start, and a Hessian from near the optimum.
     shared = np.zeros(len(prior))
     for _ in range(3):
         shared = fitted(shared, counts.mean(axis=1, keepdims=True), 6)[:, 0]
@@ -157,8 +179,9 @@ def _boosted(training: Training, schema: Schema, data: tuple[Floats, Bools], wei
 
     from recourse_core.models.convert.sklearn_trees import sklearn_trees
 
-    values, labels = (each[draw.rows] for each in data)
-    is_category = np.array([0 < len(column.levels) <= 255 for column in schema.columns])
+    values = data[0][draw.rows]
+    labels = data[1][draw.rows]
+    is_category = np.array([0 < len(column.levels) <= MOST_BOOSTED_LEVELS for column in schema.columns])
     model = HistGradientBoostingClassifier(
         max_iter=training.trees, categorical_features=is_category, early_stopping=False, random_state=draw.seed
     ).fit(values, labels, sample_weight=None if (weights == 1).all() else weights[draw.rows])
@@ -173,8 +196,8 @@ def _boosted(training: Training, schema: Schema, data: tuple[Floats, Bools], wei
     for node, left in nodes.left_codes.items():
         levels = seen[nodes.feature[node]]
         every = range(len(schema.columns[order[nodes.feature[node]]].levels) + 1)
+        # A level that these rows lack goes where a missing value does.
         unseen = set(every).difference(levels.tolist()) if nodes.missing_left[node] else set()
-        codes[node] = frozenset(
-            {int(levels[code]) for code in left if code < len(levels) and levels[code] == levels[code]} | unseen
-        )
+        known = {int(levels[code]) for code in left if code < len(levels) and not np.isnan(levels[code])}
+        codes[node] = frozenset(known | unseen)
     return replace(trees, nodes=replace(nodes, feature=order[nodes.feature], left_codes=codes))

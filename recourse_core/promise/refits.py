@@ -15,7 +15,6 @@ from recourse_core.data.rows import Rows, encode
 from recourse_core.errors import InputError
 from recourse_core.models.adapter import FitData
 from recourse_core.models.devices import torch_device
-from recourse_core.models.features import FeatureMap
 from recourse_core.models.labels import names_labels
 from recourse_core.models.model import bind
 from recourse_core.models.scorer import Scorer, logits_of
@@ -115,8 +114,11 @@ class Refitter:
     def refits(self, pool: Labelled, draws: Sequence[Draw]) -> list[Refit]:
         if self.trained is None:
             return [self.bound(model, "refit") for model in self.models(pool, draws)]
-        threshold = self.problem.threshold_logit
-        return [Refit(model.head.onto(self._features), threshold) for model in self.models(pool, draws)]
+        models = list(self.models(pool, draws))
+        if not models:
+            return []
+        folder = models[0].folder()  # which serves them all, since they differ only in their heads
+        return [Refit(folder.folded(model.head), self.problem.threshold_logit) for model in models]
 
     def bound(self, model: Any, role: str) -> Refit:
         """Another fitted model, checked against the job's table. `role` names it in errors."""
@@ -142,11 +144,6 @@ class Refitter:
     @property
     def _device(self) -> str:
         return torch_device(self.problem.settings.device)
-
-    @cached_property
-    def _features(self) -> FeatureMap:
-        assert self.trained is not None
-        return replace(self.trained, schema=self.problem.schema).features
 
     def _fitted(self, pool: Labelled, draw: Draw, weights: Floats | None) -> Any:
         try:

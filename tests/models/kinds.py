@@ -19,6 +19,7 @@ from sklearn.compose import TransformedTargetRegressor, make_column_transformer
 from sklearn.frozen import FrozenEstimator
 from sklearn.impute import SimpleImputer
 from sklearn.model_selection import FixedThresholdClassifier, GridSearchCV
+from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, KBinsDiscretizer, OneHotEncoder, StandardScaler
 from sklearn.svm import LinearSVC
@@ -50,6 +51,10 @@ X = TRAIN[zoo.COLUMNS]
 
 def logistic():
     return linear_model.LogisticRegression(max_iter=500)
+
+
+def network():
+    return MLPClassifier((8,), learning_rate_init=0.03, max_iter=30, random_state=0)
 
 
 def lightgbm(kind=LGBMClassifier, **keys):
@@ -192,6 +197,11 @@ CLASSIFIERS = {
         lambda: make_pipeline(columns(bins()), ensemble.RandomForestClassifier(5, max_depth=4, random_state=0)),
     ),
     "trees after weights of evidence": ("Forest", lambda: make_pipeline(binning(), lightgbm())),
+    "a network after a power": (
+        "CurvedNetwork",
+        lambda: make_pipeline(columns(preprocessing.PowerTransformer()), network()),
+    ),
+    "a network after bins": ("CurvedNetwork", lambda: make_pipeline(columns(bins()), network())),
     "formula": ("Additive", lambda: smf.logit(FORMULA, TRAIN).fit(disp=0)),
     "Logit": ("Network", lambda: on_numbers(sm.Logit).fit(disp=0)),
     "Probit": ("Network", lambda: on_numbers(sm.Probit).fit(disp=0)),

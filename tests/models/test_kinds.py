@@ -1,30 +1,34 @@
 """Every kind of model is converted exactly, gets the cheapest advice, and can be refitted."""
 
 import warnings
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import pandas as pd
 import pytest
 
-from recourse_core.advice.problem import problem_for
+from recourse_core import InputError, advise, prepare
 from recourse_core.data.rows import encode
-from recourse_core.job import Settings
+from recourse_core.models import storage
 from recourse_core.models.scorer import logits_of
 from recourse_core.models.screening import screen
 from tests.models import kinds
 from tests.models.kinds import KINDS, NUMBERS, TRAIN
+from tests.support import oracle, zoo
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
 ACTIONS = {"income": {"direction": "up", "step": 3}, "hours": {"step": 4}}
 
 
-@cache
-def problem_of(kind):
+def prepared(kind, **keys):
     with warnings.catch_warnings(action="ignore"):
-        settings = Settings(actions=ACTIONS, invalidation=None, **kinds.job_keys(kind))
-        return problem_for(kinds.fitted(kind), TRAIN, settings)
+        return prepare(kinds.fitted(kind), train=TRAIN, actions=ACTIONS, **kinds.job_keys(kind) | keys)
+
+
+@cache
+def adviser_of(kind):
+    return prepared(kind, invalidation=None)
 
 
 def odd_rows():
@@ -43,7 +47,7 @@ def odd_rows():
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_the_converted_model_scores_like_the_real_one(kind):
-    problem = problem_of(kind)
+    problem = adviser_of(kind).problem
     model = problem.model
     assert model.conversion.cause is None
     assert type(model.scorer).__name__ == KINDS[kind][0]
@@ -59,3 +63,17 @@ def test_the_converted_model_scores_like_the_real_one(kind):
         is_single = model.margin > 0
         tolerance = {"rtol": 1e-5 if is_single else 1e-9, "atol": 1e-5 if is_single else 2e-9}
         np.testing.assert_allclose(model.acceptance.scores(logits)[is_scored], scores[is_scored], **tolerance)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_advice_costs_what_brute_force_finds(kind):
+    people = kinds.population(60, 2)[zoo.COLUMNS].dropna()
+    people = people[~kinds.accepts(kind, people)].head(4)
+    advice = adviser_of(kind).advise(people).advice
+    least = [
+        oracle.brute_force(partial(kinds.accepts, kind), TRAIN, person, ACTIONS) for _, person in people.iterrows()
+    ]
+    assert np.isfinite(least).any()
+    is_network = KINDS[kind][0] == "CurvedNetwork"
+    np.testing.assert_allclose(advice["cost"].fillna(np.inf), least, rtol=0.1 if is_network else 1e-9)
+    assert is_network or (advice["proved"] | (advice["status"] == "impossible")).all()

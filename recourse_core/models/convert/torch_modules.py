@@ -2,7 +2,6 @@
 
 import copy
 import re
-from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,17 +9,17 @@ import pandas as pd
 import torch
 from torch import nn
 
-from recourse_core.arrays import Floats, Ints
-from recourse_core.data.rows import Rows
+from recourse_core.arrays import Floats
 from recourse_core.models.adapter import Adapter, Part
-from recourse_core.models.features import CannotConvert, FeatureMap, as_matrix
+from recourse_core.models.convert.torch_autograd import OwnModule
+from recourse_core.models.features import CannotConvert, as_matrix
 from recourse_core.models.links import IDENTITY_LINK, LOGISTIC_LINK
 from recourse_core.models.network import Dense
-from recourse_core.models.scorer import CERTAINTY, sigmoid
+from recourse_core.models.scorer import sigmoid
 from recourse_core.models.structure import Stage
 
-# Gradients are taken on blocks of one size, so that a row's result does not depend on how many others there are.
-BLOCK_ROWS = 512
+# The rows of one call, which bound its memory.
+CALL_ROWS = 8_192
 # Far above the rounding of single precision, and far below what a wrong guess at the layers would be off by.
 SAME_OUTPUT = 1e-4
 _ACTIVATIONS = {nn.ReLU: "relu", nn.Tanh: "tanh", nn.Sigmoid: "logistic"}
@@ -61,7 +60,7 @@ class TorchModule(Adapter):
         """The first call, on training rows, settles whether the module gives probabilities or log-odds."""
         inputs = torch.as_tensor(np.array(as_matrix(frame)), dtype=self.dtype)
         with torch.no_grad():
-            blocks = inputs.split(16 * BLOCK_ROWS)
+            blocks = inputs.split(CALL_ROWS)
             outputs = torch.cat([self.model(block.to(self.device)).reshape(len(block), -1).cpu() for block in blocks])
         if self.gives_scores is None:
             known = outputs[outputs.isfinite().all(dim=1)]
@@ -79,7 +78,8 @@ class TorchModule(Adapter):
             return [Part(table, [stack], link, doubt=doubt)]
         # In double precision, a row's result does not depend on its place in the block.
         module = copy.deepcopy(self.model).double()
-        return [Part(table, [Autograd(module, self.device, bool(self.gives_scores) and not self.gives_amounts)], link)]
+        gives_probabilities = bool(self.gives_scores) and not self.gives_amounts
+        return [Part(table, [OwnModule(module, self.device, gives_probabilities)], link)]
 
     def _as_stack(self, rows: pd.DataFrame) -> Dense | None:
         """The module as a stack of layers, if that scores these rows as it does."""
@@ -145,84 +145,3 @@ def _forward(dense: Dense, values: Floats) -> Floats:
     for layer, (matrix, bias) in enumerate(zip(dense.weights, dense.biases, strict=True)):
         values = (activate(values) if layer else values) @ matrix + bias  # type: ignore[operator]
     return values[:, 0]
-
-
-@dataclass(frozen=True)
-class Autograd:
-    """Any other module, searched through its own gradients."""
-
-    module: nn.Module
-    device: str
-    gives_scores: bool
-    """Whether it gives probabilities, and not log-odds or an amount."""
-    scale: float = 1.0
-    shift: float = 0.0
-    features: FeatureMap | None = None
-    margin = 0.0
-    is_smooth = True
-
-    def rescaled(self, scale: float, shift: float) -> "Autograd":
-        return replace(self, scale=self.scale * scale, shift=self.shift * scale + shift)
-
-    def onto(self, features: FeatureMap) -> "Autograd":
-        return replace(self, features=features)
-
-    def around(self, rows: Rows) -> "AutogradSurface":
-        assert self.features is not None
-        return AutogradSurface(self, self.features, rows.values)
-
-    def logits(self, inputs: torch.Tensor) -> torch.Tensor:
-        outputs = self.module(inputs).reshape(len(inputs), -1)
-        if self.gives_scores:
-            totals = outputs[:, -1].logit(CERTAINTY)
-        else:
-            totals = outputs[:, 0] if outputs.shape[1] == 1 else outputs[:, 1] - outputs[:, 0]
-        return self.scale * totals + self.shift
-
-
-@dataclass(frozen=True)
-class AutogradSurface:
-    scorer: Autograd
-    features: FeatureMap
-    values: Floats
-
-    def logits(self, indices: Ints, columns: Ints, points: Floats) -> Floats:
-        return self._run(indices, columns, points, with_gradient=False)[0]
-
-    def linearised(self, indices: Ints, columns: Ints, points: Floats) -> tuple[Floats, Floats]:
-        logits, gradients = self._run(indices, columns, points, with_gradient=True)
-        schema = self.features.schema
-        slots = [
-            schema.first_slots[column] + offset
-            for column in columns
-            for offset in range(max(len(schema.columns[column].levels), 1))
-        ]
-        effects = np.nan_to_num(self.features.effects[slots])
-        return logits, np.einsum("pf,sf->ps", gradients, effects)
-
-    def _run(self, indices: Ints, columns: Ints, points: Floats, with_gradient: bool) -> tuple[Floats, Floats]:
-        logits = np.empty(len(indices))
-        gradients = np.empty((len(indices) * with_gradient, len(self.features.base)))
-        for start in range(0, len(indices), BLOCK_ROWS):
-            part = slice(start, start + BLOCK_ROWS)
-            values = self.values[indices[part]]
-            values[:, columns] = points[part]
-            inputs = np.resize(self._inputs(values), (BLOCK_ROWS, gradients.shape[1]))
-            block = torch.as_tensor(inputs, device=self.scorer.device)
-            with torch.set_grad_enabled(with_gradient):
-                found = self.scorer.logits(block.requires_grad_(with_gradient))
-            logits[part] = found.numpy(force=True)[: len(values)]
-            if with_gradient:
-                gradients[part] = torch.autograd.grad(found.sum(), block)[0].numpy(force=True)[: len(values)]
-        return logits, gradients
-
-    def _inputs(self, values: Floats) -> Floats:
-        schema = self.features.schema
-        owners = self.features.owners
-        inputs = values[:, owners]
-        for feature in np.flatnonzero(~schema.is_number[owners]):
-            first, end = schema.first_slots[owners[feature] : owners[feature] + 2]
-            inputs[:, feature] = self.features.at[first:end, feature][
-                np.nan_to_num(inputs[:, feature], nan=-1).astype(int)
-            ]
-        return inputs

@@ -111,7 +111,7 @@ def _refitted(problem: Problem, pools: list[Ints], refits: int) -> Mixture:
     ]
     data = (problem.train.values, problem.labels)
     draws = [Draw(rows, 0) for rows in samples]
-    heads = train_heads("logistic", problem.settings.training, problem.schema, data, draws)
+    heads = train_heads("logistic", problem.settings.training, problem.schema, data, draws, flags_codes=False)
     weights = np.array([np.append(head.weights[0], head.biases[0]) for head in heads])  # type: ignore[union-attr]
     shifts = (weights[1:] - weights[0]).reshape(len(pools), refits, -1)
     sizes = np.array([len(pool) for pool in pools])
