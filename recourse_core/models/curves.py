@@ -20,7 +20,7 @@ POINTS = DEGREE + 3
 # The error allowed in a gain, as a share of 1 plus its size. A hundred columns together stay below the searches' TIE.
 TOLERANCE = 1e-11
 # An error this small that no longer falls as a piece shrinks is the steps' own rounding.
-ROUNDING = 1e-8
+ROUNDING = 1e-9
 # A piece this narrow, as a share of its values' size, is one value. Beside a pole it is what ends the cutting.
 NARROW = 1e-13
 # A piece that does not fit is cut into so many. Two would take twice the calls, and eight would leave more pieces.

@@ -7,11 +7,13 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from recourse_core import InputError, advise, prepare
+from recourse_core import prepare
 from recourse_core.data.rows import encode
 from recourse_core.models import storage
 from recourse_core.models.scorer import logits_of
 from recourse_core.models.screening import screen
+from recourse_core.models.training import Draw
+from recourse_core.promise.refits import Labelled, Refitter
 from tests.models import kinds
 from tests.models.kinds import KINDS, NUMBERS, TRAIN
 from tests.support import oracle, zoo
@@ -77,3 +79,51 @@ def test_advice_costs_what_brute_force_finds(kind):
     is_network = KINDS[kind][0] == "CurvedNetwork"
     np.testing.assert_allclose(advice["cost"].fillna(np.inf), least, rtol=0.1 if is_network else 1e-9)
     assert is_network or (advice["proved"] | (advice["status"] == "impossible")).all()
+
+
+def refit_of(kind, rows):
+    plan = adviser_of(kind).plan
+    problem = plan.problem
+    return Refitter(problem, None).refits(Labelled(TRAIN, problem.train, problem.labels), [Draw(rows, 0)])[0]
+
+
+@pytest.mark.parametrize(
+    "kind",
+    [
+        *("Scorecard", "points", "BinningProcess", "category_encoders", "formula", "GLM", "Probit", "OLS"),
+        *("calibrated folds", "a logged target", "LightGBM's bands", "imbalanced-learn"),
+    ],
+)
+def test_a_refit_on_the_same_rows_is_the_same_model(kind):
+    problem = adviser_of(kind).problem
+    refit = refit_of(kind, np.arange(len(TRAIN)))
+    today = logits_of(problem.model.scorer, problem.train)
+    np.testing.assert_allclose(logits_of(refit.scorer, problem.train), today, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "kind", ["EBM with pairs", "CatBoost's categories", "an isotonic frozen booster", "CatBoost's amounts", "Gamma"]
+)
+def test_a_refit_on_other_rows_is_converted_and_differs(kind):
+    problem = adviser_of(kind).problem
+    refit = refit_of(kind, np.arange(350))
+    assert type(refit.scorer) is type(problem.model.scorer)
+    today, refitted = (logits_of(scorer, problem.train) for scorer in (problem.model.scorer, refit.scorer))
+    assert 0.6 < np.corrcoef(today, refitted)[0, 1] < 0.999
+
+
+@pytest.mark.parametrize("kind", ["GLM", "Ridge"])
+def test_a_promise_is_calibrated(kind):
+    people = kinds.population(30, 2)[zoo.COLUMNS]
+    advice = prepared(kind, invalidation=0.2).advise(people).advice
+    advised = advice[advice["status"] == "advised"]
+    assert len(advised) > 5
+    assert (advised["cost"] >= advised["cheapest_cost"]).all()
+    assert (advised["cost"] > advised["cheapest_cost"]).any()
+
+
+@pytest.mark.parametrize("kind", ["splines", "CatBoost's categories", "isotonic folds", "a network after a power"])
+def test_a_converted_model_is_stored_without_pickle(kind):
+    problem = adviser_of(kind).problem
+    stored = storage.from_bytes(storage.to_bytes(problem.model.scorer))
+    np.testing.assert_array_equal(logits_of(stored, problem.train), logits_of(problem.model.scorer, problem.train))
