@@ -6,15 +6,15 @@ from recourse_core.job import Job
 from recourse_core.notices import report
 from recourse_core.notices.mailing import Mailing, prepare_mailing
 from recourse_core.notices.steps import batches_due
+from recourse_flows.flows.plumbing.form import ClusterForm, JobForm
 from recourse_flows.flows.plumbing.progress import gather
 from recourse_flows.flows.plumbing.running import DEFAULT_CLUSTER, Summary, recourse_flow, started
-from recourse_flows.infra.cluster import Cluster
 from recourse_flows.tasks.notices import copy_recipients, join_notices, write_notices
 
 
 @recourse_flow
 def notices(
-    run: str, out: str, job: Job | None = None, documents: bool = True, cluster: Cluster = DEFAULT_CLUSTER
+    run: str, out: str, job: JobForm | None = None, documents: bool = True, cluster: ClusterForm = DEFAULT_CLUSTER
 ) -> Summary:
     """Writes each refused person's reasons and advice as a notice: a CSV for a mail house, and printable documents.
 

@@ -11,7 +11,7 @@ from types import FrameType
 STAGES = {
     "refits": ("models/training.py", "promise/refits.py", "papers/manipulation/training.py"),
     "report": ("recourse_core/report/",),
-    "reasons": ("search/reasons.py",),
+    "reasons": ("advice/reasons.py", "advice/shortfalls.py"),
     "search": (":propose", ":secure", "recourse_core/audit/"),
     "last step": ("search/last_step.py", ":screen", ":scores"),
     "writing": ("advice/result_tables.py", "runs/folder.py", "runs/receipts.py"),

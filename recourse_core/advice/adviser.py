@@ -16,6 +16,7 @@ from recourse_core.advice.checking import check_plans
 from recourse_core.advice.description import describe
 from recourse_core.advice.outcomes import Outcomes, cheapest_first
 from recourse_core.advice.plan import Plan
+from recourse_core.advice.reasons import MAX_REASONS, Reasons
 from recourse_core.advice.result import Result
 from recourse_core.advice.result_tables import ResultTables
 from recourse_core.advice.saved import save
@@ -24,7 +25,6 @@ from recourse_core.data.frames import Table
 from recourse_core.promise.prices import price_list
 from recourse_core.promise.promise import Calibration, Promise
 from recourse_core.search.driver import Driver
-from recourse_core.search.reasons import MAX_REASONS, Reasons
 from recourse_core.search.task import SearchProblem, SearchTask
 
 # People worked on at once, which bounds memory. The promise tries some hundred points for each.

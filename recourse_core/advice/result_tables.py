@@ -12,10 +12,10 @@ from recourse_core.actions.row_bounds import row_bounds_for
 from recourse_core.advice.batch import Batch
 from recourse_core.advice.changes import Changes, text_column
 from recourse_core.advice.outcomes import Outcomes, Status
+from recourse_core.advice.reasons import Reasons
 from recourse_core.advice.result import Result
 from recourse_core.arrays import Ints
 from recourse_core.data.rows import columns_of, differs
-from recourse_core.search.reasons import Reasons
 from recourse_core.search.task import SearchProblem
 
 DETAILS = {
