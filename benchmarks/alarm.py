@@ -23,7 +23,9 @@ import pandas as pd
 from scipy.optimize import brentq
 from sklearn.linear_model import LogisticRegression
 
-from recourse_core import prepare
+from recourse_core.advice.adviser import Adviser
+from recourse_core.advice.plan import Evidence, plan_for
+from recourse_core.job import Settings
 from recourse_core.monitor.alarm import UPDATES_TOGETHER, Update, Verdict, Watch, judge
 from recourse_core.monitor.spread import Spread
 
@@ -56,16 +58,23 @@ def next_weights(random: np.random.Generator, drift: float, count: int) -> np.nd
     return np.array([[*model.coef_[0], *model.intercept_] for model in models])
 
 
-def issue(random: np.random.Generator, promise: float, successors: dict[str, np.ndarray], count: int) -> Issued:
+def issue(random: np.random.Generator, successors: dict[str, np.ndarray], count: int) -> dict[float, Issued]:
+    """One of today's models' advice at each promise. The same replays serve them all."""
     values, labels = labelled_rows(random, TRUTH, TRAINING_ROWS + APPLICANTS)
     rows = pd.DataFrame(values, columns=COLUMNS).assign(good=labels)
     actions = {name: {"direction": "up", "max_change": 1.5} for name in COLUMNS[:3]}
     keys = {"target": "good", "favourable": True, "actions": actions, "seed": int(random.integers(2**31))}
-    result = prepare("logistic", train=rows[APPLICANTS:], invalidation=promise, **keys).advise(rows[:APPLICANTS])
-    is_promised = (result.advice["status"][result.advice["cost"].notna()] == "advised").to_numpy()
-    advised = result.counterfactuals[COLUMNS].assign(intercept=1).to_numpy()[is_promised]
-    margins = {world: random.choice(weights, count) @ advised.T for world, weights in successors.items()}
-    return Issued(Spread.of(result.about["evidence"]), margins)
+    issued = {}
+    calibration = None
+    for promise in PROMISES:
+        plan = plan_for("logistic", rows[APPLICANTS:], Settings(**keys, invalidation=promise), Evidence())
+        calibration = calibration or plan.calibrate()
+        result = Adviser.of(plan, calibration).advise(rows[:APPLICANTS])
+        is_promised = (result.advice["status"][result.advice["cost"].notna()] == "advised").to_numpy()
+        advised = result.counterfactuals[COLUMNS].assign(intercept=1).to_numpy()[is_promised]
+        margins = {world: random.choice(weights, count) @ advised.T for world, weights in successors.items()}
+        issued[promise] = Issued(Spread.of(result.about["evidence"]), margins)
+    return issued
 
 
 def alarm_rates(issued: Sequence[Issued], world: str, promise: float, threshold: float = 0) -> dict[str, float]:
@@ -121,9 +130,10 @@ def main() -> None:
     random = np.random.default_rng(0)
     drifts = {"no drift": 0, "drift": DRIFT}
     successors = {world: next_weights(random, drift, 10 * options.successors) for world, drift in drifts.items()}
+    models = [issue(random, successors, options.successors) for _ in range(options.models)]
     rows = {}
     for promise in PROMISES:
-        issued = [issue(random, promise, successors, options.successors) for _ in range(options.models)]
+        issued = [each[promise] for each in models]
         rows[promise, "no drift"] = alarm_rates(issued, "no drift", promise)
         rows[promise, "just holds"] = alarm_rates(
             issued, "no drift", promise, threshold_that_just_holds(issued, promise)

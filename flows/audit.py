@@ -10,9 +10,9 @@ from recourse_core.audit.summary import Findings
 from recourse_core.job import Job
 from recourse_core.runs.fanout import numbered
 from recourse_flows.flows.advise import fit_adviser
+from recourse_flows.flows.plumbing.form import ClusterForm, JobForm
 from recourse_flows.flows.plumbing.progress import gather
 from recourse_flows.flows.plumbing.running import DEFAULT_CLUSTER, Summary, recourse_flow, started
-from recourse_flows.infra.cluster import Cluster
 from recourse_flows.tasks.advise import assign
 from recourse_flows.tasks.audit import (
     advise_sample,
@@ -27,11 +27,11 @@ from recourse_flows.tasks.audit import (
 
 @recourse_flow
 def audit(
-    job: Job,
+    job: JobForm,
     out: str,
     sample: Sample = 500,
     refits: Refits = 7,
-    cluster: Cluster = DEFAULT_CLUSTER,
+    cluster: ClusterForm = DEFAULT_CLUSTER,
 ) -> Summary:
     """Reviews how the model and its advice treat each group, and tests whether the model has been rigged.
 

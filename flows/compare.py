@@ -11,9 +11,9 @@ from recourse_core.compare.steps import promised_methods, unseen_models
 from recourse_core.job import Job
 from recourse_core.runs.fanout import numbered
 from recourse_flows.flows.advise import calibrate
+from recourse_flows.flows.plumbing.form import ClusterForm, JobForm
 from recourse_flows.flows.plumbing.progress import gather
 from recourse_flows.flows.plumbing.running import DEFAULT_CLUSTER, Summary, recourse_flow, started
-from recourse_flows.infra.cluster import Cluster
 from recourse_flows.tasks.advise import assign
 from recourse_flows.tasks.compare import fit_test_models, try_entry, write_report
 
@@ -22,7 +22,7 @@ DEFAULT_SETTINGS = ComparisonSettings()
 
 @recourse_flow
 def compare(
-    job: Job, out: str, settings: ComparisonSettings = DEFAULT_SETTINGS, cluster: Cluster = DEFAULT_CLUSTER
+    job: JobForm, out: str, settings: ComparisonSettings = DEFAULT_SETTINGS, cluster: ClusterForm = DEFAULT_CLUSTER
 ) -> Summary:
     """Advises the same people by several methods and promises, and tries the advice on models that none has seen.
 

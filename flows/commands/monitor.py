@@ -27,11 +27,15 @@ def command(
     step: Annotated[
         float | None, Option(metavar="SIZE", help="How fast the margin adapts, in log-odds.", show_default="2")
     ] = None,
+    before_release: Annotated[
+        bool,
+        Option("--before-release", help="Only ask what this model would void. Nothing enters the history or alerts."),
+    ] = False,
     workers: Workers = None,
     scheduler: Scheduler = None,
     keys: Keys = None,
 ) -> None:
-    """Score issued advice under a new model, and check the promise. Exits with 3 if it is broken."""
+    """Score issued advice under a new model, and check the promise. Exits with 3 if it is, or would be, broken."""
     from recourse_core.job import load_job, validated
     from recourse_core.job.files import anchored_model
     from recourse_core.monitor.alarm import Watch
@@ -46,18 +50,19 @@ def command(
         "history": _history(history and absolute(history), absolute(out)),
         "watch": validated(Watch, watch, "options"),
         "allow_empty": False,
+        "before_release": before_release,
     }
     summary, folder = launch("monitor", parameters, out, workers, scheduler, keys)
 
     from recourse_core.monitor.report import finding, headline, next_steps
+    from recourse_core.report.page import stat_lines
 
     say(finding(summary))
-    for stat in headline(summary):
-        say(f"  {stat.label:<29}{stat.value:>7}  {stat.detail}")
+    say("\n".join(stat_lines(headline(summary))))
     for note in next_steps(summary):
         say(f"{note.title} {note.text}")
     say(f"Report: {folder}/report.html")
-    if summary["promise_broken"]:
+    if summary["update"] and summary["update"]["broken"]:
         raise Exit(PROMISE_BROKEN)
 
 

@@ -128,8 +128,10 @@ def _named(runs: Sequence[Run], monitors: Sequence[Run]) -> list[Issued]:
 
 def _scoring_job(run: Run, model: str) -> Job:
     keys = {key: value for key, value in run.manifest["job"].items() if key in keys_for_scoring(model)}
-    job = validated(Job, keys | {"invalidation": None}, f"{run}/manifest.json")
-    return job.model_copy(update={"model": model})
+    # Scoring reads no applicants, but a job with the user's own model must name some.
+    applicants = keys["applicants"] or (None if model in BUILT_IN_MODELS else keys["train"])
+    keys |= {"model": model, "applicants": applicants, "invalidation": None}
+    return validated(Job, keys, f"{run}/manifest.json")
 
 
 def _new_model(job: Job, has_own_job: bool) -> NewModel:
