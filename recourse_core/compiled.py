@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 from numba import njit
+from numba.extending import register_jitable
 from numpy.typing import NDArray
 
 Record = Any
@@ -23,5 +24,9 @@ helper = njit(cache=True, nogil=True, error_model="numpy", _nrt=False)  # type: 
 """A function inside a hot loop. It may not allocate, and in return does not count references to its arrays, which
 would take longer than its arithmetic."""
 
-inlined = njit(cache=True, nogil=True, error_model="numpy", _nrt=False, forceinline=True)  # type: ignore[call-overload]
-"""A helper whose arguments are tuples of many arrays, which a call would copy."""
+internal = register_jitable(nogil=True, error_model="numpy", _nrt=False)
+"""A helper that only compiled code calls. It compiles sooner: it needs no code to unpack arguments from Python, and is
+not compiled again for each constant that it is given."""
+
+inlined = register_jitable(nogil=True, error_model="numpy", _nrt=False, forceinline=True)
+"""An internal helper whose arguments are tuples of many arrays, which a call would copy."""
