@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from numba import njit
 from scipy.optimize import Bounds, LinearConstraint, milp
 from sklearn.ensemble import HistGradientBoostingClassifier
 
@@ -10,7 +11,10 @@ from recourse_core import advise
 from recourse_core.advice.problem import problem_for
 from recourse_core.job import Settings
 from recourse_core.search.driver import Driver
-from recourse_core.search.solvers.trees.cells import Grid, SearchState, look_within, measure_gains, start_at
+from recourse_core.search.rule_bounds.program import compile_rules
+from recourse_core.search.solvers.trees.cells import Grid, SearchState, look_within, start_at
+from recourse_core.search.solvers.trees.ensemble import Ensemble
+from recourse_core.search.solvers.trees.gains import measure_gains
 from recourse_core.search.solvers.trees.people import People, person_at
 from tests.support import zoo
 
@@ -63,6 +67,13 @@ def test_local_search_on_trees_comes_near_the_proved_least_cost(monkeypatch):
     assert costs[1] <= costs[0] <= 1.05 * costs[1]
 
 
+@njit
+def measure_from_own_point(grid, people, state):
+    start_at(grid, person_at(people, 0), state)
+    look_within(state, np.inf)
+    return measure_gains(grid, state)
+
+
 @pytest.mark.parametrize("kind", ["histogram", "gradient"])
 def test_one_pass_over_the_trees_gives_the_real_models_score_in_every_cell(kind):
     train = zoo.population(500, 0)
@@ -71,11 +82,9 @@ def test_one_pass_over_the_trees_gives_the_real_models_score_in_every_cell(kind)
     problem = problem_for(model, train, Settings(target="paid", favourable=1, actions=actions))
     task = problem.task(problem.train.take(slice(1)))
     row_bounds = task.row_bounds
-    grid = Grid.of(task.scorer, task.action_set)
-    state = SearchState.on(grid)
-    start_at(grid, person_at(People.of(row_bounds, task.targets), 0), state)
-    look_within(state, np.inf)
-    total = measure_gains(grid, state) + task.scorer.bias
+    grid = Grid.of(Ensemble.of(task.scorer, task.action_set), task.action_set.cost_table, followers=0)
+    state = SearchState.on(grid, compile_rules(row_bounds))
+    total = measure_from_own_point(grid, People.of(row_bounds, task.targets), state) + task.scorer.bias
     cells = np.arange(state.first_cell[-1])
     indices = np.zeros(len(cells), dtype=int)
     columns = np.searchsorted(state.first_cell, cells, side="right") - 1

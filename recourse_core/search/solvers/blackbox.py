@@ -83,13 +83,15 @@ class _Search:
         self.task = task
         self.row_bounds = task.row_bounds
         self.best = Incumbents(task)
-        self.factual_logits = steady(task.factual_logits())
+        self.starts = self.best.offer_least_changes()
+        is_forced = task.row_bounds.must_change.any()
+        self.start_logits = steady(task.logits(task.everyone, self.starts)[0] if is_forced else task.factual_logits())
         self.ray_columns = task.action_set.rays[0]
         self.kept_rays = np.full((len(task), min(KEPT_RAYS, len(self.ray_columns))), -1)
 
     def run(self) -> Proposal:
         best = self.best
-        best.try_every_point(self.task.everyone, SMALL_GRID)
+        best.try_every_point(best.lacking, SMALL_GRID)
         self._from_own_point(best.lacking, FIRST_SHARES)
         if self.task.effort >= 1:
             self._from_random_points(best.lacking)
@@ -108,10 +110,8 @@ class _Search:
     def _from_own_point(self, indices: Ints, shares: Floats) -> None:
         if not len(indices):
             return
-        swept, singles = self._sweep(
-            indices, self.row_bounds.factual[indices], best_rays(self.task, FIRST_RAYS), shares
-        )
-        gains = singles.logits - self.factual_logits[swept.indices]
+        swept, singles = self._sweep(indices, self.starts[indices], best_rays(self.task, FIRST_RAYS), shares)
+        gains = singles.logits - self.start_logits[swept.indices]
         self._keep_best_rays(indices, swept, gains)
         owners, points = self._combinations(indices, swept, gains)
         combined = self._offer(owners, points, self.row_bounds.cost(owners, points))
@@ -124,7 +124,7 @@ class _Search:
             return
         scored = self._offer(*random_points(self.task, indices, RANDOM_POINTS))
         is_lacking = np.isinf(self.best.costs[scored.indices])
-        self._beam_search(scored.take(is_lacking & (scored.logits > self.factual_logits[scored.indices])), BEAM_DEPTH)
+        self._beam_search(scored.take(is_lacking & (scored.logits > self.start_logits[scored.indices])), BEAM_DEPTH)
         self.best.try_every_point(self.best.lacking, LARGE_GRID)
 
     def _trade(self, indices: Ints) -> Ints:
@@ -153,7 +153,7 @@ class _Search:
     def _merits(self, scored: _Scored, costs: Floats) -> Floats:
         """Minus an estimate of the final cost: the cost so far, and the rest of the way at the incumbent's rate."""
         targets = self.task.targets[scored.indices]
-        whole_way = np.maximum(targets - self.factual_logits[scored.indices], 1e-9)
+        whole_way = np.maximum(targets - self.start_logits[scored.indices], 1e-9)
         share_left = np.maximum(targets - scored.logits, 0) / whole_way
         budgets = self.best.costs[scored.indices]
         merits = -costs - share_left * np.where(np.isfinite(budgets), LATE_MARKUP * budgets, NO_INCUMBENT_COST)
@@ -193,12 +193,12 @@ class _Search:
         It is a Lagrangian relaxation: at each of several rates of gain for cost, each column takes its most profitable
         move.
         """
-        factual = self.row_bounds.factual[indices]
+        starts = self.starts[indices]
         columns = self.ray_columns[swept.ray]
-        column_groups = swept.origin * factual.shape[1] + columns
+        column_groups = swept.origin * starts.shape[1] + columns
         best_rates = np.zeros(len(indices))
         np.maximum.at(best_rates, swept.origin, np.nan_to_num(gains / swept.costs))
-        points = np.repeat(factual[:, None], len(COMBINED_RATES), axis=1)
+        points = np.repeat(starts[:, None], len(COMBINED_RATES), axis=1)
         for at, share in enumerate(COMBINED_RATES):
             profits = gains - share * best_rates[swept.origin] * swept.costs
             picks = best_of_each(column_groups, np.where(profits > 0, profits, -np.inf), 1)

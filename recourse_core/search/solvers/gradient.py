@@ -96,7 +96,8 @@ class _Search:
         self.task = task
         self.row_bounds = task.row_bounds
         self.best = Incumbents(task)
-        self.own_line = _Line(*linearised(task, task.everyone, task.row_bounds.factual))
+        self.starts = self.best.offer_least_changes()
+        self.own_line = _Line(*linearised(task, task.everyone, self.starts))
         self.shortfalls = task.targets - self.own_line.logits
         self.rays = best_rays(task, FEWEST_RAYS)
         self.budget = _budget_for(task, self.rays.size)
@@ -104,13 +105,14 @@ class _Search:
     def run(self) -> Proposal:
         task = self.task
         best = self.best
-        self._descend(task.everyone, self.row_bounds.factual, np.full(len(task), np.inf), self.own_line)
+        self._descend(task.everyone, self.starts, np.full(len(task), np.inf), self.own_line)
         self._prove_out_of_reach(best.lacking)
         self._rescue()
 
-        indices = best.improvable
+        # Someone whom only the policy refuses has no shortfall, and is left to a solver that keeps rules.
+        indices = best.improvable[self.shortfalls[best.improvable] > 0]
         before = best.costs[indices]
-        self._try_other_columns(indices, self.row_bounds.factual[indices])
+        self._try_other_columns(indices, self.starts[indices])
         # Advice of one column that no other column beat has nothing to trade.
         has_several = self.row_bounds.changed(indices, best.points[indices]).sum(axis=1) > 1
         indices = indices[(best.costs[indices] < before) | has_several]
@@ -182,11 +184,11 @@ class _Search:
         """Where it takes many columns, a descent can creep up on the boundary and never cross it."""
         if not len(indices):
             return
-        factual = self.row_bounds.factual[indices]
-        _, slopes = linearised(self.task, indices, factual)
-        line = (factual, slopes, multiple * self.shortfalls[indices])
+        starts = self.starts[indices]
+        _, slopes = linearised(self.task, indices, starts)
+        line = (starts, slopes, multiple * self.shortfalls[indices])
         points, _ = solve_line(self.task, indices, line, np.full(len(indices), np.inf), 1)
-        self._descend(indices, points, self.row_bounds.longest_stride(factual, points) / 2)
+        self._descend(indices, points, self.row_bounds.longest_stride(starts, points) / 2)
 
     def _try_other_columns(self, indices: Ints, origins: Floats) -> None:
         """From each origin, spends the rest of the incumbent's cost on one column, and descends if that does well."""

@@ -6,6 +6,7 @@ import numpy as np
 
 from recourse_core.arrays import Bools, Floats, Ints
 from recourse_core.compiled import kernel
+from recourse_core.search.solvers.sweeps import cheapest_points
 from recourse_core.search.task import Proposal, SearchTask
 
 # A point beats another only if it costs less than this share of it. A smaller difference may be rounding.
@@ -48,6 +49,18 @@ class Incumbents:
         self.record(indices, points, self.task.row_bounds.cost(indices, points) if costs is None else costs, is_valid)
         return Offered(logits, is_valid)
 
+    def offer_least_changes(self) -> Floats:
+        """Gives everyone's cheapest allowed point, which is their own unless the policy forces a number to change.
+
+        Where the forced changes are enough, nothing can be cheaper.
+        """
+        row_bounds = self.task.row_bounds
+        points = cheapest_points(row_bounds, self.task.everyone)
+        if len(forced := np.flatnonzero(row_bounds.must_change.any(axis=1))):
+            self.offer(forced, points[forced])
+            self.proved[forced] = np.isfinite(self.costs[forced])
+        return points
+
     def partly_undone(self, indices: Ints, shares: Floats, columns_each: int) -> tuple[Ints, Floats]:
         """Each incumbent with each of `shares` taken off one change, for its `columns_each` costliest changes.
 
@@ -70,23 +83,18 @@ class Incumbents:
     def try_every_point(self, indices: Ints, limit: int) -> None:
         """Settles, with proof, those of `indices` who have at most `limit` points to choose from."""
         row_bounds = self.task.row_bounds
-        cost_table = self.task.action_set.cost_table
-        spans = np.nan_to_num(row_bounds.high[indices] - row_bounds.low[indices])
-        steps = np.where(cost_table.levels > 0, 1.0, cost_table.step)
-        with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
-            sizes = np.where(spans > 0, np.rint(spans / steps) + 1, 1)
-            is_small = sizes.prod(axis=1) <= limit
-        indices = indices[is_small]
-        sizes = sizes[is_small].astype(np.int64)
+        sizes = row_bounds.value_counts(indices)
+        with np.errstate(over="ignore"):
+            small = np.flatnonzero(sizes.prod(axis=1) <= limit)
         block = max(1, GRID_BLOCK // limit)
-        for start in range(0, len(indices), block):
-            rows, counts = _every_combination(sizes[start : start + block])
-            owners = indices[start + rows]
-            points = row_bounds.snap(owners, row_bounds.low[owners] + counts * steps)
+        for start in range(0, len(small), block):
+            rows, numbers = _every_combination(sizes[small[start : start + block]].astype(np.int64))
+            owners = indices[small[start + rows]]
+            points = row_bounds.numbered_values(owners, numbers)
             costs = row_bounds.cost(owners, points)
             is_cheaper = costs < self.costs[owners]
             self.offer(owners[is_cheaper], points[is_cheaper], costs[is_cheaper])
-        self.proved[indices] = True
+        self.proved[indices[small]] = True
 
     def proposal(self) -> Proposal:
         return Proposal(self.points, np.isfinite(self.costs), self.proved)

@@ -15,9 +15,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from recourse_core.actions.action_set import ActionSet
-from recourse_core.actions.row_bounds import RowBounds, row_bounds_for
+from recourse_core.actions.row_bounds import RowBounds
 from recourse_core.arrays import Floats, Ints
-from recourse_core.data.rows import encode
 from recourse_core.search.solvers.pilot_sample import pilot_sample
 from recourse_core.search.task import Problem, Proposal, SearchTask
 
@@ -95,14 +94,6 @@ def with_shortcuts(task: SearchTask, search: Search) -> Proposal:
     return proposal
 
 
-def standing_at(row_bounds: RowBounds, points: Floats) -> RowBounds:
-    """These people as if they had applied from `points`, still within the limits that they have now."""
-    indices = np.arange(len(row_bounds))
-    action_set = row_bounds.action_set
-    there = row_bounds_for(action_set, encode(action_set.schema, row_bounds.frame(indices, points))[0])
-    return replace(there, low=np.maximum(there.low, row_bounds.low), high=np.minimum(there.high, row_bounds.high))
-
-
 def shifted(row_bounds: RowBounds, indices: Ints, shifts: Floats) -> Floats:
     """Each person after their shift, as far as their limits allow. Where it would break a rule, they stay."""
     factual = row_bounds.factual[indices]
@@ -141,7 +132,7 @@ def _try_shifts(task: SearchTask, shifts: Floats, budgets: Floats) -> tuple[Floa
 
 def _search_from(task: SearchTask, starts: Floats, search: Search) -> tuple[Floats, Floats]:
     """What `search` finds for people who apply from `starts`, and what that costs them from their own points."""
-    row_bounds = standing_at(task.row_bounds, starts)
+    row_bounds = task.row_bounds.standing_at(starts)
     found = search(replace(task.problem.task(row_bounds.rows), row_bounds=row_bounds, targets=task.targets))
     _, keeps_rules = task.row_bounds.complete(task.everyone, found.points)
     return found.points, np.where(keeps_rules, _costs(task, found), np.inf)

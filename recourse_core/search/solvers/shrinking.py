@@ -62,14 +62,16 @@ def _shrink_column(best: Incumbents, indices: Ints, columns: Ints, rounds: int, 
 
 def _line_search(best: Incumbents, indices: Ints, columns: Ints, rounds: int) -> None:
     """Closes in on the boundary between each person's own value, which is refused, and the incumbent's."""
-    factual = best.task.row_bounds.factual
+    row_bounds = best.task.row_bounds
+    factual = row_bounds.factual
     steps = best.task.action_set.cost_table.step
     refused = factual[indices, columns]
     for _ in range(rounds):
         accepted = best.points[indices, columns]
         # An interval of one step has nothing inside. The half step more allows for rounding.
         finest = np.maximum(1.5 * steps[columns], PRECISION * np.abs(accepted - factual[indices, columns]))
-        is_open = np.abs(accepted - refused) > finest
+        is_least = (accepted == row_bounds.above[indices, columns]) | (accepted == row_bounds.below[indices, columns])
+        is_open = (np.abs(accepted - refused) > finest) & ~is_least
         if not is_open.any():
             return
         indices = indices[is_open]

@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recourse_core.actions.costs import CostTable, move_cost
-from recourse_core.actions.row_bounds import RowBounds, reach, snapped
+from recourse_core.actions.costs import CostTable, move_cost, reach
+from recourse_core.actions.grid import nearest_allowed
+from recourse_core.actions.row_bounds import RowBounds
 from recourse_core.arrays import Floats, Ints
 from recourse_core.compiled import kernel
 from recourse_core.search.task import SearchTask
@@ -46,6 +47,8 @@ class _Bounds(NamedTuple):
     factual: Floats
     low: Floats
     high: Floats
+    below: Floats
+    above: Floats
     max_changes: int
 
 
@@ -66,7 +69,14 @@ def sweep(row_bounds: RowBounds, origins: tuple[Ints, Floats], rays: Ints, budge
     return _sweep(
         action_set.cost_table,
         _Rays(*action_set.rays),
-        _Bounds(row_bounds.factual, row_bounds.low, row_bounds.high, action_set.max_changes),
+        _Bounds(
+            row_bounds.factual,
+            row_bounds.low,
+            row_bounds.high,
+            row_bounds.below,
+            row_bounds.above,
+            action_set.max_changes,
+        ),
         _Origins(indices, points, row_bounds.column_costs(indices, points), budgets),
         rays,
         shares,
@@ -74,8 +84,15 @@ def sweep(row_bounds: RowBounds, origins: tuple[Ints, Floats], rays: Ints, budge
 
 
 def sweep_from_own(row_bounds: RowBounds, indices: Ints, rays: Ints, shares: Floats) -> Sweep:
-    """From each person's own point: these shares of the way to their limits."""
-    return sweep(row_bounds, (indices, row_bounds.factual[indices]), rays, np.full(len(indices), np.inf), shares)
+    """From each person's cheapest point: these shares of the way to their limits."""
+    origins = (indices, cheapest_points(row_bounds, indices))
+    return sweep(row_bounds, origins, rays, np.full(len(indices), np.inf), shares)
+
+
+def cheapest_points(row_bounds: RowBounds, indices: Ints) -> Floats:
+    """Each person's own point, with the least move in any number that the policy does not let stay."""
+    factual = row_bounds.factual[indices]
+    return row_bounds.snap(indices, factual) if row_bounds.must_change.any() else factual
 
 
 @kernel
@@ -115,13 +132,14 @@ def _sweep(
             if not levels:
                 limit = high if all_rays.sign[ray] > 0 else low
                 farthest = reach(knots, first_knot, end_knot, rate, factual, limit, budget)
+            grid = (factual, bounds.below[person, column], bounds.above[person, column], cost_table.step[column])
             previous = factual
             for share in shares:
                 if levels:
                     value = farthest
                     cost = cost_table.switches[cost_table.first_switch[column] + int(factual) * levels + int(value)]
                 else:
-                    value = snapped(factual, factual + share * (farthest - factual), cost_table.step[column], False)
+                    value = nearest_allowed(factual + share * (farthest - factual), *grid, False)
                     value = min(max(value, low), high)
                     cost = move_cost(knots, first_knot, end_knot, rate, factual, value)
                 is_new = value != previous and value != origins.points[origin, column]

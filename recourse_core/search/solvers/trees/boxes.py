@@ -1,22 +1,18 @@
 """Boxes: sets of points that restrict each changeable column by itself. A box is an array with one `SIDE` a column.
+After those it has a side for each follower, which `box_rules` works out from the others.
 
 A depth-first search keeps one box and narrows it in place. It notes each side that it replaces on a trail, from which
 it restores the box when it backtracks.
 """
 
-from typing import Any, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from recourse_core.actions.costs import CostTable
-from recourse_core.compiled import helper, inlined, kernel
+from recourse_core.compiled import Record, Records, inlined, internal, kernel
 from recourse_core.search.solvers.trees.people import Person
-from recourse_core.search.solvers.trees.splits import switch_cost
-
-Record: TypeAlias = Any
-"""One entry of a NumPy record array. Compiled code reads and writes its fields as attributes."""
-Records: TypeAlias = NDArray[Any]
+from recourse_core.search.solvers.trees.splits import number_cost, span_of, switch_cost
 
 # A set of levels is the bits of one int64. Its sign bit is not used, and one bit stands for a level that `train` lacks.
 MAX_LEVELS = 62
@@ -34,18 +30,27 @@ SIDE = np.dtype(
 )
 
 
+class Allowance(NamedTuple):
+    """A point must cost less than `cost`, and change at most `changes` columns."""
+
+    cost: float
+    changes: int
+
+
 @kernel
-def whole_box(cost_table: CostTable, person: Person) -> Records:
+def whole_box(cost_table: CostTable, person: Person, followers: int) -> Records:
     """Every point that the person's limits allow."""
-    box = np.zeros(len(person.factual), dtype=SIDE)
-    for column, factual in enumerate(person.factual):
-        side = box[column]
+    box = np.zeros(len(person.factual) + followers, dtype=SIDE)
+    for column, side in enumerate(box):
         side.column = column
         side.levels = ANY_LEVEL
+    for column, factual in enumerate(person.factual):
+        side = box[column]
         side.nearest = factual
         if not cost_table.levels[column]:
-            side.low = person.low[column]
-            side.high = person.high[column]
+            side.low, side.high, side.nearest = span_of(person, column)
+            if person.must_change[column]:
+                side.cost = number_cost(cost_table, column, factual, side.nearest)
         elif person.low[column] < person.high[column]:
             side.levels = np.int64(1) << int(factual)
             for level in range(cost_table.levels[column]):
@@ -55,11 +60,22 @@ def whole_box(cost_table: CostTable, person: Person) -> Records:
 
 
 @inlined
+def left_over(allowed: Allowance, box: Records) -> Allowance:
+    """What is left of an allowance at the box's cheapest point."""
+    cost = 0.0
+    changes = 0
+    for side in box:
+        cost += side.cost
+        changes += side.cost > 0
+    return Allowance(allowed.cost - cost, allowed.changes - changes)
+
+
+@inlined
 def has_level(levels: int, level: float) -> bool:
     return (levels >> int(level)) & 1 == 1
 
 
-@helper
+@internal
 def keep_levels(cost_table: CostTable, factual: float, side: Record, levels: int) -> None:
     """Narrows a category's side to `levels`. Its cost is infinite if none is left."""
     side.levels &= levels

@@ -3,6 +3,8 @@
 Within a box, each tree can give at most its best leaf among those that cost less to reach than the incumbent. If those
 leaves fall short of the target, the box is dropped. If the box's cheapest point reaches the target, that is the box's
 optimum. Otherwise the box is cut in two, at a condition of the leaf that would gain most.
+
+A model with several heads has these totals for each head, and pools them. `box_rules` adds followers and rules.
 """
 
 from typing import NamedTuple
@@ -11,39 +13,37 @@ import numpy as np
 
 from recourse_core.actions.costs import CostTable
 from recourse_core.arrays import Bools, Floats, Ints
-from recourse_core.compiled import inlined, kernel
-from recourse_core.models.forest import Nodes
+from recourse_core.compiled import Record, Records, inlined, internal, kernel
+from recourse_core.search.pooling import pooled
+from recourse_core.search.rule_bounds.evaluation import Evaluator, Verdict, turn_to
+from recourse_core.search.rule_bounds.program import Program
 from recourse_core.search.solvers.incumbents import CHEAPER
+from recourse_core.search.solvers.trees.box_rules import apply_rules, halfway_condition
 from recourse_core.search.solvers.trees.boxes import (
     ANY_LEVEL,
     SIDE,
-    Record,
-    Records,
+    Allowance,
     backtrack,
     has_level,
     keep_levels,
+    left_over,
     narrow,
     whole_box,
 )
-from recourse_core.search.solvers.trees.leaves import Allowance, LeafTable, reachable_leaves
+from recourse_core.search.solvers.trees.ensemble import Ensemble
+from recourse_core.search.solvers.trees.leaves import LeafTable, reachable_leaves
 from recourse_core.search.solvers.trees.people import People, Person, person_at
 
 # These bound the memory of one call: the cuts that lead to a box, and the room for the lists of leaves along that
 # path, as a multiple of the ensemble's leaves. Whoever needs more gets no proof.
 MAX_CUTS = 400
 LIST_ROOM = 24
-# Work is counted in leaves looked at. A box counts as this many more, so that boxes with few leaves are not free.
+# Work is counted in leaves looked at. A box counts as this many more, and as many more as its rules have steps, so that
+# boxes with few leaves are not free.
 BOX_WORK = 20
 
-# Half of a box that is yet to be searched.
-_PENDING = np.dtype(
-    [
-        ("depth", np.int64),
-        ("first", np.int64),  # the leaves that were open in the whole box are `lists[first:end]`
-        ("end", np.int64),
-        ("fixed_total", np.float64),  # of the trees that had only one leaf there
-    ]
-)
+# Half of a box that is yet to be searched. The leaves that were open in the whole box are `lists[first:end]`.
+_PENDING = np.dtype([("depth", np.int64), ("first", np.int64), ("end", np.int64)])
 
 
 class Limits(NamedTuple):
@@ -61,63 +61,82 @@ class Answers(NamedTuple):
     proved: Bools
 
 
-class _Scan(NamedTuple):
-    """What a look at the open leaves of one box shows."""
+class Workspace(NamedTuple):
+    """Room for one person's search."""
 
+    table: LeafTable
+    rules: Evaluator
+    lists: Ints
+    """A stack: each box on the current path has its open leaves here, after its parent's."""
+    pending: Records
+    pending_sides: Records
+    trail: Records
+    fixed_totals: Floats
+    """For the whole box, and then for each box on the path: each head's total of the trees with only one leaf there."""
+    at_nearest: Floats
+    """Each head's total at the current box's cheapest point."""
+    at_most: Floats
+    """Each head's total of the best leaves that are open in that box."""
+    terms: Floats
+
+    @classmethod
+    def of(cls, ensemble: Ensemble, rules: Program) -> "Workspace":
+        table = LeafTable.for_ensemble(ensemble.nodes, rules.reads.shape[1] + len(rules.follower_steps))
+        heads = len(ensemble.pooling.heads)
+        return cls(
+            table=table,
+            rules=Evaluator.of(rules),
+            lists=np.empty(LIST_ROOM * len(table.leaves) + 4096, dtype=np.int32),
+            pending=np.empty(MAX_CUTS + 3, dtype=_PENDING),
+            pending_sides=np.empty(MAX_CUTS + 3, dtype=SIDE),
+            trail=np.empty(MAX_CUTS + 1, dtype=SIDE),
+            fixed_totals=np.empty((MAX_CUTS + 2, heads)),
+            at_nearest=np.empty(heads),
+            at_most=np.empty(heads),
+            terms=np.empty(heads),
+        )
+
+
+class _Scan(NamedTuple):
     end: int
     """Where the list of the leaves that are still open ends."""
-    fixed_total: float
-    """Of the trees that turned out to have only one leaf."""
-    at_nearest: float
-    """The other trees' total at the box's cheapest point."""
-    at_most: float
-    """The total of their best leaves."""
     cut: int
     """The condition to cut the box at, or -1."""
 
 
 @kernel
 def branch_and_bound(
-    nodes: Nodes,
-    cost_table: CostTable,
-    columns: Ints,
-    people: People,
-    limits: Limits,
-    table: LeafTable,
-    answers: Answers,
+    ensemble: Ensemble, cost_table: CostTable, people: People, limits: Limits, room: Workspace, answers: Answers
 ) -> None:
-    """Improves `answers`, and marks those whose search ran to its end. `columns` are the changeable ones."""
-    lists = np.empty(LIST_ROOM * len(table.leaves) + 4096, dtype=np.int32)
-    place = np.full(people.values.shape[1], -1)
+    """Improves `answers`, and marks those whose search ran to its end."""
     for index in range(len(people.values)):
         person = person_at(people, index)
-        for column, position in enumerate(columns):
-            place[position] = column if person.low[column] < person.high[column] else -1
-        box = whole_box(cost_table, person)
-        allowed = Allowance(CHEAPER * answers.costs[index], limits.max_changes)
-        count, fixed_total = reachable_leaves(nodes, cost_table, person, box, place, allowed, table)
+        box = whole_box(cost_table, person, len(room.rules.program.follower_steps))
+        spare = left_over(Allowance(CHEAPER * answers.costs[index], limits.max_changes), box)
+        turn_to(room.rules, index)
+        if spare.cost <= 0 or spare.changes < 0 or not apply_rules(room.rules, cost_table, person, box, spare).may_hold:
+            answers.proved[index] = True
+            continue
+        count = reachable_leaves(ensemble, cost_table, person, box, spare, room.table, room.fixed_totals[0])
         if count >= 0:
-            lists[:count] = np.arange(count)
-            _search(cost_table, person, box, table, lists, count, fixed_total, limits, answers, index)
+            room.lists[:count] = np.arange(count)
+            answers.proved[index] = _search(ensemble, cost_table, person, box, count, limits, room, answers, index)
 
 
-@kernel
+@internal
 def _search(
+    ensemble: Ensemble,
     cost_table: CostTable,
     person: Person,
     box: Records,
-    table: LeafTable,
-    lists: Ints,
     count: int,
-    fixed_total: float,
     limits: Limits,
+    room: Workspace,
     answers: Answers,
     index: int,
-) -> None:
-    """Depth first. `lists` is a stack: each box on the current path has its open leaves there, after its parent's."""
-    pending = np.empty(MAX_CUTS + 3, dtype=_PENDING)
-    pending_sides = np.empty(MAX_CUTS + 3, dtype=SIDE)
-    trail = np.empty(MAX_CUTS + 1, dtype=SIDE)
+) -> bool:
+    """Depth first, from the first `count` leaves of `room.lists`. Gives whether it ran to its end."""
+    rule_steps = len(room.rules.program.steps)
     first = 0
     end = count
     depth = 0
@@ -125,68 +144,93 @@ def _search(
     work = 0
     is_complete = True
     while True:
-        cost = 0.0
-        changes = 0
-        for side in box:
-            cost += side.cost
-            changes += side.cost > 0
-        spare = Allowance(CHEAPER * answers.costs[index] - cost, limits.max_changes - changes)
-
-        if end + (end - first) > len(lists) or depth >= MAX_CUTS:
+        spare = left_over(Allowance(CHEAPER * answers.costs[index], limits.max_changes), box)
+        verdict = Verdict(spare.cost > 0 and spare.changes >= 0, -1)
+        if verdict.may_hold and rule_steps:
+            work += rule_steps
+            verdict = apply_rules(room.rules, cost_table, person, box, spare)
+        if end + (end - first) > len(room.lists) or depth >= MAX_CUTS:
             is_complete = False
-        elif spare.cost > 0 and spare.changes >= 0:
+        elif verdict.may_hold:
             work += end - first + BOX_WORK
-            scan = _scan(table, box, spare, lists, first, end)
-            fixed_total += scan.fixed_total
-            if fixed_total + scan.at_nearest >= person.needed:
-                answers.costs[index] = cost
-                for side in box:
-                    answers.points[index, side.column] = side.nearest
-            elif fixed_total + scan.at_most >= person.needed and scan.cut >= 0:
-                condition = table.conditions[scan.cut]
-                # The cheaper half is pushed last, and so searched first.
-                for meets_condition in (True, False):
-                    half = pending[waiting]
-                    half.depth = depth
-                    half.first = end
-                    half.end = scan.end
-                    half.fixed_total = fixed_total
-                    pending_sides[waiting] = box[condition.column]
-                    _halve(cost_table, person, pending_sides[waiting], condition, meets_condition)
-                    waiting += 1
+            scan = _scan(room, box, spare, first, end, depth)
+            if pooled(ensemble.pooling, room.at_most, room.terms) >= person.needed:
+                is_enough = pooled(ensemble.pooling, room.at_nearest, room.terms) >= person.needed
+                if is_enough and verdict.doubtful_step < 0:
+                    _record(box, answers, index)
+                elif _push_halves(cost_table, person, box, -1 if is_enough else scan.cut, verdict, room, waiting):
+                    for half in room.pending[waiting : waiting + 2]:
+                        half.depth = depth
+                        half.first = end
+                        half.end = scan.end
+                    waiting += 2
 
         if not waiting or work > limits.max_work:
-            answers.proved[index] = is_complete and not waiting
-            return
+            return is_complete and not waiting
         waiting -= 1
-        half = pending[waiting]
-        backtrack(box, trail, depth, half.depth)
-        narrow(box, trail, half.depth, pending_sides[waiting])
+        half = room.pending[waiting]
+        backtrack(box, room.trail, depth, half.depth)
+        narrow(box, room.trail, half.depth, room.pending_sides[waiting])
         depth = half.depth + 1
         first = half.first
         end = half.end
-        fixed_total = half.fixed_total
 
 
 @inlined
-def _scan(table: LeafTable, box: Records, spare: Allowance, lists: Ints, first: int, end: int) -> _Scan:
-    """Goes through the leaves in `lists[first:end]`, and lists after them those that are still open in this box."""
+def _record(box: Records, answers: Answers, index: int) -> None:
+    answers.costs[index] = 0
+    for column in range(answers.points.shape[1]):
+        answers.costs[index] += box[column].cost
+        answers.points[index, column] = box[column].nearest
+
+
+@inlined
+def _push_halves(
+    cost_table: CostTable, person: Person, box: Records, cut: int, verdict: Verdict, room: Workspace, waiting: int
+) -> bool:
+    """Puts the sides of the box's two halves on the stack. Gives False if there is nothing to cut.
+
+    `cut` is a condition of a leaf, or else -1 to cut for the rule that the box's cheapest point breaks.
+    """
+    sides = room.pending_sides
+    condition = sides[waiting + 2]  # the next place is free
+    follower = room.table.conditions[cut].column - len(person.factual) if cut >= 0 else -1
+    if cut >= 0 and follower < 0:
+        condition = room.table.conditions[cut]
+    else:
+        step = room.rules.program.follower_steps[follower] if cut >= 0 else verdict.doubtful_step
+        if step < 0 or not halfway_condition(room.rules, cost_table, person, box, step, condition):
+            return False
+    # The cheaper half is pushed last, and so searched first.
+    for at, meets_condition in ((waiting, True), (waiting + 1, False)):
+        sides[at] = box[condition.column]
+        _halve(cost_table, person, sides[at], condition, meets_condition)
+    return True
+
+
+@inlined
+def _scan(room: Workspace, box: Records, spare: Allowance, first: int, end: int, depth: int) -> _Scan:
+    """Goes through the leaves in `lists[first:end]`, lists after them those that are still open in this box, and adds
+    up the heads' totals."""
+    leaves = room.table.leaves
+    lists = room.lists
+    width = len(room.rules.low)
+    for head in range(len(room.terms)):
+        room.fixed_totals[depth + 1, head] = room.at_nearest[head] = room.at_most[head] = room.fixed_totals[depth, head]
     kept = end
-    fixed_total = 0.0
-    at_nearest = 0.0
-    at_most = 0.0
     largest_gain = 0.0
     cut = -1
     at = first
     while at < end:
-        tree = table.leaves[lists[at]].tree
+        tree = leaves[lists[at]].tree
+        head = leaves[lists[at]].head
         first_kept = kept
-        current = 0.0
+        current = -np.inf
         best = -np.inf
         best_unmet = -1
-        while at < end and table.leaves[lists[at]].tree == tree:
-            leaf = table.leaves[lists[at]]
-            needs, unmet = _way_to(leaf, table.conditions, box)
+        while at < end and leaves[lists[at]].tree == tree:
+            leaf = leaves[lists[at]]
+            needs, unmet = _way_to(leaf, room.table.conditions, box, width)
             if needs.cost < spare.cost and needs.changes <= spare.changes:
                 lists[kept] = lists[at]
                 kept += 1
@@ -198,20 +242,20 @@ def _scan(table: LeafTable, box: Records, spare: Allowance, lists: Ints, first: 
             at += 1
         if kept - first_kept <= 1:
             kept = first_kept
-            fixed_total += best
-            continue
-        at_nearest += current
-        at_most += best
+            current = best
+            room.fixed_totals[depth + 1, head] += best
+        room.at_nearest[head] += current
+        room.at_most[head] += best
         if best - current > largest_gain and best_unmet >= 0:
             largest_gain = best - current
             cut = best_unmet
-    return _Scan(kept, fixed_total, at_nearest, at_most, cut)
+    return _Scan(kept, cut)
 
 
 @inlined
-def _way_to(leaf: Record, conditions: Records, box: Records) -> tuple[Allowance, int]:
+def _way_to(leaf: Record, conditions: Records, box: Records, width: int) -> tuple[Allowance, int]:
     """The least cost and changes that lead from the box's cheapest point to a leaf, and the costliest of the leaf's
-    conditions that this point does not meet, or -1."""
+    conditions that this point does not meet, or -1. `width` is the number of changeable columns."""
     cost = 0.0
     changes = 0
     highest_cost = -1.0
@@ -222,13 +266,13 @@ def _way_to(leaf: Record, conditions: Records, box: Records) -> tuple[Allowance,
         if condition.low > side.high or condition.high < side.low:
             return Allowance(np.inf, changes), unmet
         extra = condition.cost - side.cost
-        is_unmet = extra > 0
+        is_unmet = not condition.low <= side.nearest <= condition.high
         if condition.levels != ANY_LEVEL:
             extra = max(extra, 0.0) if condition.levels & side.levels else np.inf
             is_unmet = not has_level(condition.levels, side.nearest)
         if is_unmet:
             cost += extra
-            changes += side.cost == 0
+            changes += side.cost == 0 and condition.column < width
             if extra > highest_cost:
                 highest_cost = extra
                 unmet = at

@@ -9,10 +9,18 @@ from typing import NamedTuple
 import numpy as np
 
 from recourse_core.actions.costs import CostTable
-from recourse_core.arrays import Ints
-from recourse_core.compiled import inlined, kernel
+from recourse_core.arrays import Floats
+from recourse_core.compiled import Record, Records, inlined, kernel
 from recourse_core.models.forest import Nodes, goes_left
-from recourse_core.search.solvers.trees.boxes import SIDE, Record, Records, backtrack, keep_levels, narrow
+from recourse_core.search.solvers.trees.boxes import (
+    ANY_LEVEL,
+    SIDE,
+    Allowance,
+    backtrack,
+    keep_levels,
+    narrow,
+)
+from recourse_core.search.solvers.trees.ensemble import Ensemble
 from recourse_core.search.solvers.trees.people import Person
 from recourse_core.search.solvers.trees.splits import LEFT, RIGHT, SPLIT, crossing_of
 
@@ -24,6 +32,7 @@ MAX_DEPTH = 1024
 LEAF = np.dtype(
     [
         ("tree", np.int32),
+        ("head", np.int32),
         ("first", np.int32),  # its conditions are `conditions[first:end]`
         ("end", np.int32),
         ("value", np.float64),
@@ -59,31 +68,32 @@ class LeafTable(NamedTuple):
         return cls(np.empty(size, LEAF), np.empty(size * min(columns, MEAN_CONDITIONS) + MAX_DEPTH, SIDE))
 
 
-class Allowance(NamedTuple):
-    """A point must cost less than `cost`, and change at most `changes` columns."""
-
-    cost: float
-    changes: int
-
-
 @kernel
 def reachable_leaves(
-    nodes: Nodes, cost_table: CostTable, person: Person, box: Records, place: Ints, allowed: Allowance, table: LeafTable
-) -> tuple[int, float]:
+    ensemble: Ensemble,
+    cost_table: CostTable,
+    person: Person,
+    box: Records,
+    spare: Allowance,
+    table: LeafTable,
+    fixed_totals: Floats,
+) -> int:
     """Fills `table`, and gives the number of leaves in it, or -1 if they do not fit.
 
-    A tree with only one reachable leaf is left out, and the second result is the total of those trees. `place` is each
-    schema column's index in the box, or -1 if it cannot change.
+    `spare` is what may be spent beyond the box's cheapest point. A tree with only one reachable leaf is left out, and
+    `fixed_totals` gets each head's total of those.
     """
+    nodes = ensemble.nodes
     branches = nodes.branches
     ways = np.full(len(nodes.column), _UNSEEN, dtype=np.int8)
     seen = np.empty(len(nodes.column), dtype=_SPLIT_SEEN)
     pending = np.empty(MAX_DEPTH, dtype=_PENDING)
     pending_sides = np.empty(MAX_DEPTH, dtype=SIDE)
     trail = np.empty(MAX_DEPTH, dtype=SIDE)
+    whole = box.copy()
     leaf_count = 0
     condition_count = 0
-    fixed_total = 0.0
+    fixed_totals[:] = 0
     for tree in range(len(nodes.roots)):
         first_leaf = leaf_count
         node = np.int64(nodes.roots[tree])
@@ -96,25 +106,26 @@ def reachable_leaves(
             while node >= 0:
                 split = branches[node, SPLIT]
                 if ways[split] == _UNSEEN:
-                    ways[split] = _look_at(nodes, cost_table, person, place, split, allowed.cost, seen[split])
+                    ways[split] = _look_at(ensemble, cost_table, person, whole, split, spare.cost, seen[split])
                 if ways[split] == _EITHER:
                     break
                 node = np.int64(branches[node, ways[split]])
 
             if node < 0:
                 if leaf_count == len(table.leaves) or condition_count + depth > len(table.conditions):
-                    return -1, 0.0
+                    return -1
                 leaf = table.leaves[leaf_count]
                 leaf.tree = tree
+                leaf.head = ensemble.tree_heads[tree]
                 leaf.value = nodes.leaves[~node]
                 leaf.first = condition_count
                 leaf.end = condition_count = _add_conditions(box, trail[:depth], table.conditions, condition_count)
                 leaf_count += 1
             elif max(waiting, depth) + 2 >= MAX_DEPTH:
-                return -1, 0.0
+                return -1
             else:
                 split = branches[node, SPLIT]
-                before = box[place[nodes.column[split]]]
+                before = box[ensemble.split_sides[split]]
                 for way in (LEFT, RIGHT):
                     pending_sides[waiting] = before
                     side = pending_sides[waiting]
@@ -124,7 +135,7 @@ def reachable_leaves(
                     child.depth = depth
                     child.cost = cost + side.cost - before.cost
                     child.changes = changes + (side.cost > 0 and before.cost == 0)
-                    if side.low <= side.high and child.cost < allowed.cost and child.changes <= allowed.changes:
+                    if side.low <= side.high and child.cost < spare.cost and child.changes <= spare.changes:
                         waiting += 1
 
             if not waiting:
@@ -142,35 +153,43 @@ def reachable_leaves(
         if leaf_count == first_leaf + 1:
             leaf_count = first_leaf
             condition_count = table.leaves[first_leaf].first
-            fixed_total += table.leaves[first_leaf].value
-    return leaf_count, fixed_total
+            fixed_totals[ensemble.tree_heads[tree]] += table.leaves[first_leaf].value
+    return leaf_count
 
 
 @inlined
 def _look_at(
-    nodes: Nodes, cost_table: CostTable, person: Person, place: Ints, split: int, budget: float, seen: Record
+    ensemble: Ensemble, cost_table: CostTable, person: Person, box: Records, split: int, spare: float, seen: Record
 ) -> int:
     """The way that the person must go at a split, or `_EITHER`, in which case `seen` is filled in."""
-    column = place[nodes.column[split]]
-    if column >= 0 and cost_table.levels[column]:
+    nodes = ensemble.nodes
+    column = ensemble.split_sides[split]
+    if column < 0:
+        return LEFT if goes_left(nodes, split, person.values[nodes.column[split]]) else RIGHT
+    side = box[column]
+    threshold = nodes.threshold[split]
+    if side.levels != ANY_LEVEL:
         seen.left_levels = 0
         for level in range(cost_table.levels[column] + 1):
             seen.left_levels |= np.int64(goes_left(nodes, split, level)) << level
         return _EITHER
-    if column >= 0:
-        crossing = crossing_of(cost_table, person, column, nodes.threshold[split])
-        seen.last_left = crossing.last_left
-        seen.first_right = crossing.first_right
-        seen.cost = crossing.cost
-        if crossing.cost < budget:
+    if column >= len(person.factual):
+        # A follower has no cost of its own. Its side is as far as the budget can take it.
+        seen.last_left = threshold
+        seen.first_right = np.nextafter(threshold, np.inf)
+        seen.cost = 0.0
+        return _EITHER if side.low <= threshold < side.high else LEFT if goes_left(nodes, split, side.low) else RIGHT
+    if side.low <= threshold < side.high:
+        seen.last_left, seen.first_right, seen.cost = crossing_of(cost_table, person, column, threshold)
+        if seen.cost - side.cost < spare:
             return _EITHER
-    return LEFT if goes_left(nodes, split, person.values[nodes.column[split]]) else RIGHT
+    return LEFT if goes_left(nodes, split, side.nearest) else RIGHT
 
 
 @inlined
 def _go(cost_table: CostTable, person: Person, split: Record, way: int, side: Record) -> None:
     """Narrows `side` to the values that go this way at a split."""
-    if cost_table.levels[side.column]:
+    if side.levels != ANY_LEVEL:
         levels = split.left_levels if way == LEFT else ~split.left_levels
         keep_levels(cost_table, person.factual[side.column], side, levels)
         return

@@ -9,12 +9,14 @@ from typing import NamedTuple
 import numpy as np
 
 from recourse_core.arrays import Bools, Floats, Ints
-from recourse_core.compiled import helper, inlined, kernel
+from recourse_core.compiled import inlined, internal, kernel
+from recourse_core.search.rule_bounds.evaluation import turn_to
 from recourse_core.search.solvers.incumbents import CHEAPER
-from recourse_core.search.solvers.trees.cells import Grid, SearchState, look_within, measure_gains, move, start_at
+from recourse_core.search.solvers.trees.cells import Grid, SearchState, look_within, move, start_at
+from recourse_core.search.solvers.trees.gains import measure_gains
 from recourse_core.search.solvers.trees.people import People, person_at
 
-# A climb ends by itself, since each move raises the total or lowers the cost. This only bounds the worst case.
+# A climb ends by itself, since each move raises the score or lowers the cost. This only bounds the worst case.
 MAX_MOVES = 200
 # A trade may pass through points that cost this many times the best, since shrinking them may still beat it.
 TRADE_SLACK = 1.15
@@ -33,7 +35,7 @@ class Options(NamedTuple):
 
 class _Climb(NamedTuple):
     needed: float
-    """The total to reach."""
+    """The pooled value to reach."""
     max_changes: int
     budget: float
     """No point on the way may cost this much."""
@@ -56,9 +58,10 @@ def local_search(grid: Grid, state: SearchState, people: People, options: Option
     found = np.zeros(len(points), dtype=np.bool_)
     for index in range(len(points)):
         person = person_at(people, index)
+        turn_to(state.rules, index)
         start_at(grid, person, state)
         look_within(state, np.inf)
-        best = state.own_cell.copy()
+        best = state.start_cell.copy()
         climb = _Climb(person.needed, options.max_changes, np.inf, MOVE_PENALTY * options.typical_cost, -1)
         cost = _climb(grid, state, climb, best)[0]
         if cost < np.inf:
@@ -80,7 +83,7 @@ def _trade(grid: Grid, state: SearchState, needed: float, options: Options, best
             return
         is_tried[column] = True
         _go_to(grid, state, best)
-        move(grid, state, column, state.own_cell[column])
+        move(grid, state, column, state.start_cell[column])
         look_within(state, TRADE_SLACK * cost)
         climb = _Climb(needed, options.max_changes, TRADE_SLACK * cost, MOVE_PENALTY * cost, column)
         new_cost, passes_spent = _climb(grid, state, climb, candidate)
@@ -92,7 +95,7 @@ def _trade(grid: Grid, state: SearchState, needed: float, options: Options, best
             best[:] = candidate
 
 
-@helper
+@internal
 def _climb(grid: Grid, state: SearchState, climb: _Climb, best: Ints) -> tuple[float, int]:
     """Climbs from the current point, noting before each move whether one move would be enough. Then it goes to the
     cheapest valid point so noted, and shrinks that while any one move makes it cheaper and leaves it valid.

@@ -2,8 +2,10 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from recourse_core.actions.row_bounds import RowBounds
-from recourse_core.arrays import Floats, Ints
+from recourse_core.arrays import Bools, Floats
 from recourse_core.compiled import kernel
 
 
@@ -11,32 +13,51 @@ class Person(NamedTuple):
     values: Floats
     """Their encoded row, with every column of the schema."""
     factual: Floats
-    """Their own value of each changeable column."""
     low: Floats
     high: Floats
+    below: Floats
+    above: Floats
+    must_change: Bools
+    """These six are as in `RowBounds`, with an entry for each changeable column."""
+    codes: Floats
+    """For each changeable column, the codes that may lie between `low` and `high`, filled up with NaN."""
     needed: float
-    """What the leaves must add up to for them."""
+    """The pooled value that the ensemble must reach for them."""
 
 
 class People(NamedTuple):
-    """The fields of `Person`, with a row for each person."""
+    """The fields of `Person`, with a row for each person. They share `codes`."""
 
     values: Floats
     factual: Floats
     low: Floats
     high: Floats
+    below: Floats
+    above: Floats
+    must_change: Bools
+    codes: Floats
     needed: Floats
 
     @classmethod
-    def of(cls, row_bounds: RowBounds, needed: Floats) -> "People":
-        return cls(row_bounds.rows.values, row_bounds.factual, row_bounds.low, row_bounds.high, needed)
-
-    def take(self, indices: Ints) -> "People":
-        return People(*(field[indices] for field in self))
+    def of(cls, bounds: RowBounds, needed: Floats) -> "People":
+        holes = bounds.action_set.holes
+        codes = np.full((len(holes), max(map(len, holes))), np.nan)
+        for column, its_codes in enumerate(holes):
+            codes[column, : len(its_codes)] = its_codes
+        ranges = (bounds.low, bounds.high, bounds.below, bounds.above)
+        return cls(bounds.rows.values, bounds.factual, *ranges, bounds.must_change, codes, needed)
 
 
 @kernel
 def person_at(people: People, index: int) -> Person:
     return Person(
-        people.values[index], people.factual[index], people.low[index], people.high[index], people.needed[index]
+        people.values[index],
+        people.factual[index],
+        people.low[index],
+        people.high[index],
+        people.below[index],
+        people.above[index],
+        people.must_change[index],
+        people.codes,
+        people.needed[index],
     )

@@ -4,12 +4,14 @@ import numpy as np
 
 from recourse_core.arrays import Ints
 from recourse_core.models.forest import Forest
+from recourse_core.search.pooling import can_pool, parts_of
+from recourse_core.search.rule_bounds.program import Program, compile_rules
 from recourse_core.search.solver import BaseSolver
 from recourse_core.search.solvers.incumbents import Incumbents
 from recourse_core.search.solvers.trees.boxes import MAX_LEVELS
-from recourse_core.search.solvers.trees.branch_and_bound import Answers, Limits, branch_and_bound
+from recourse_core.search.solvers.trees.branch_and_bound import Answers, Limits, Workspace, branch_and_bound
 from recourse_core.search.solvers.trees.cells import Grid, SearchState
-from recourse_core.search.solvers.trees.leaves import LeafTable
+from recourse_core.search.solvers.trees.ensemble import Ensemble
 from recourse_core.search.solvers.trees.local_search import Options, local_search
 from recourse_core.search.solvers.trees.people import People
 from recourse_core.search.task import TIE, Proposal, SearchTask
@@ -24,14 +26,14 @@ TRADE_PASSES = 30
 
 
 class TreeSolver(BaseSolver):
-    """Exact, unless a person's search runs out of budget."""
+    """Exact, unless a person's search runs out of budget. It takes one head or several, and keeps every rule."""
 
     name = "trees"
 
     def supports(self, task: SearchTask) -> bool:
-        action_set = task.action_set
-        has_few_levels = action_set.cost_table.levels.max(initial=0) <= MAX_LEVELS
-        return isinstance(task.scorer, Forest) and has_few_levels and not action_set.rules.followers
+        has_few_levels = task.action_set.cost_table.levels.max(initial=0) <= MAX_LEVELS
+        is_trees = all(isinstance(part, Forest) for part in parts_of(task.scorer))
+        return is_trees and can_pool(task.scorer) and has_few_levels
 
     def is_exact(self, task: SearchTask) -> bool:
         return True
@@ -64,27 +66,32 @@ class _Search:
     """Runs the compiled searches, and has the task check each point that they propose."""
 
     def __init__(self, task: SearchTask) -> None:
-        assert isinstance(task.scorer, Forest)
-        self.forest = task.scorer
+        self.task = task
         self.action_set = task.action_set
-        self.people = People.of(task.row_bounds, self.forest.leaf_total(task.targets - TIE))
+        self.ensemble = Ensemble.of(task.scorer, task.action_set)
+        self.rules = compile_rules(task.row_bounds)
         self.best = Incumbents(task)
 
+    def _inputs(self, indices: Ints) -> tuple[People, Program]:
+        needed = self.ensemble.pooling.needed_value(self.task.targets[indices] - TIE)
+        people = People.of(self.task.row_bounds.take(indices), needed)
+        return people, self.rules._replace(inputs=self.rules.inputs[indices])
+
     def search_locally(self, indices: Ints, trade_passes: int) -> None:
-        grid = Grid.of(self.forest, self.action_set)
-        options = Options(self.action_set.max_changes, trade_passes, self.action_set.typical_cost)
-        points, found = local_search(grid, SearchState.on(grid), self.people.take(indices), options)
+        action_set = self.action_set
+        people, rules = self._inputs(indices)
+        grid = Grid.of(self.ensemble, action_set.cost_table, len(rules.follower_steps))
+        options = Options(action_set.max_changes, trade_passes, action_set.typical_cost)
+        points, found = local_search(grid, SearchState.on(grid, rules), people, options)
         self.best.offer(indices[found], points[found])
 
     def prove(self, indices: Ints, effort: float) -> None:
-        action_set = self.action_set
-        nodes = self.forest.nodes
         best = self.best
-        limits = Limits(action_set.max_changes, int(MAX_WORK * effort))
-        table = LeafTable.for_ensemble(nodes, len(action_set.columns))
+        people, rules = self._inputs(indices)
+        limits = Limits(self.action_set.max_changes, int(MAX_WORK * effort))
         answers = Answers(best.points[indices], best.costs[indices], np.zeros(len(indices), dtype=bool))
-        people = self.people.take(indices)
-        branch_and_bound(nodes, action_set.cost_table, action_set.columns, people, limits, table, answers)
+        room = Workspace.of(self.ensemble, rules)
+        branch_and_bound(self.ensemble, self.action_set.cost_table, people, limits, room, answers)
         # A number without steps stops a little past a threshold, which can carry it past another one close by.
         improved = np.flatnonzero(answers.costs < best.costs[indices])
         answers.proved[improved] &= best.offer(indices[improved], answers.points[improved]).is_valid
