@@ -1,15 +1,15 @@
 """The built-in solvers, in the order in which the driver offers them a task."""
 
 from recourse_core.search.solvers.additive.linear import LinearSolver
+from recourse_core.search.solvers.additive.solver import AdditiveSolver
 from recourse_core.search.solvers.blackbox import BlackBoxSolver
 from recourse_core.search.solvers.gradient import GradientSolver
-from recourse_core.search.solvers.milp import ProgramSolver
 from recourse_core.search.solvers.trees.solver import TreeSolver
 
 BLACK_BOX = BlackBoxSolver()
 """It supports every task, so it comes last."""
-_PROGRAM = ProgramSolver()
+_ADDITIVE = AdditiveSolver()
 
-ENGINES = (LinearSolver(), _PROGRAM, TreeSolver(), GradientSolver(), BLACK_BOX)
-RULE_KEEPING_ENGINES = (_PROGRAM, BLACK_BOX)
+ENGINES = (LinearSolver(), _ADDITIVE, TreeSolver(), GradientSolver(), BLACK_BOX)
+RULE_KEEPING_ENGINES = (_ADDITIVE, BLACK_BOX)
 """Those whose answers keep every rule across columns."""
