@@ -28,8 +28,14 @@ class Ar(Surrogated):
         lowest, highest, down, up = action_set.bounds
         finest = np.nan_to_num(np.minimum(highest - lowest, down + up)) / self.grid
         multiples = np.maximum(np.ceil(finest / np.where(step > 0, step, 1) - 1e-9), 1)
-        cost_table = action_set.cost_table._replace(step=np.where(step > 0, multiples * step, finest))
-        coarse = replace(row_bounds, action_set=replace(action_set, cost_table=cost_table))
+        coarse_step = np.where(step > 0, multiples * step, finest)
+        # The first move grows as much as a step does, so the coarse values are among those that the job allows.
+        coarse = replace(
+            row_bounds,
+            action_set=replace(action_set, cost_table=action_set.cost_table._replace(step=coarse_step)),
+            below=row_bounds.below - (coarse_step - step),
+            above=row_bounds.above + (coarse_step - step),
+        )
         indices = np.arange(len(row_bounds))
         low, high = (coarse.snap(indices, end, outward=False) for end in (row_bounds.low, row_bounds.high))
         return replace(coarse, low=low, high=high)
