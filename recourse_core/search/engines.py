@@ -9,7 +9,8 @@ from recourse_core.search.solvers.trees.solver import TreeSolver
 BLACK_BOX = BlackBoxSolver()
 """It supports every task, so it comes last."""
 _ADDITIVE = AdditiveSolver()
+_TREES = TreeSolver()
 
-ENGINES = (LinearSolver(), _ADDITIVE, TreeSolver(), GradientSolver(), BLACK_BOX)
-RULE_KEEPING_ENGINES = (_ADDITIVE, BLACK_BOX)
+ENGINES = (LinearSolver(), _ADDITIVE, _TREES, GradientSolver(), BLACK_BOX)
+RULE_KEEPING_ENGINES = (_ADDITIVE, _TREES, BLACK_BOX)
 """Those whose answers keep every rule across columns."""

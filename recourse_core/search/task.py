@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -50,7 +50,7 @@ class SearchProblem:
         scorer = scorer or self.model.scorer
         targets = np.full(len(rows), self.least_target(scorer))
         row_bounds = row_bounds_for(self.action_set, rows)
-        return SearchTask(cast(Problem, self), row_bounds, scorer, scorer.around(rows), np.arange(len(rows)), targets)
+        return SearchTask(self, row_bounds, scorer, scorer.around(rows), np.arange(len(rows)), targets)
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,7 +70,7 @@ class Problem(SearchProblem):
 class SearchTask:
     """Find each person a cheap point whose log-odds reach their target. `indices` arguments index these people."""
 
-    problem: Problem
+    problem: SearchProblem
     row_bounds: RowBounds
     """Each person's own point, and how far they may move."""
     scorer: Scorer

@@ -88,13 +88,13 @@ def verify(task: SearchTask, cheapest: Candidates, secure: Secure | None) -> tup
         cheaper = np.flatnonzero(advice.costs < cheapest.costs)
         cheapest.put(cheaper, advice.take(cheaper))
 
-    scores = real_scores(task, found, advice.points[found])
+    # `cheapest_changes` is advice too, so the real model has the last word on it as well. One call scores both.
+    moved_on = found[differs(cheapest.points[found], advice.points[found]).any(axis=1)]
+    points = np.vstack([advice.points[found], cheapest.points[moved_on]])
+    scores, cheapest_scores = np.split(real_scores(task, np.concatenate([found, moved_on]), points), [len(found)])
     verified.scores[found] = scores
     is_refused = np.zeros(len(task), dtype=bool)
     is_refused[found] = ~(acceptance.accepts(scores) & (acceptance.logits(scores) >= least_logits))
-    # `cheapest_changes` is advice too, so the real model has the last word on it as well.
-    moved_on = found[differs(cheapest.points[found], advice.points[found]).any(axis=1)]
-    if len(moved_on):
-        is_refused[moved_on] |= ~acceptance.accepts(real_scores(task, moved_on, cheapest.points[moved_on]))
+    is_refused[moved_on] |= ~acceptance.accepts(cheapest_scores)
     verified.withdraw(task, np.flatnonzero(is_refused))
     return verified, is_refused

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recourse_core.compiled import Record, Records, internal, record
+from recourse_core.compiled import Record, Records, inlined, internal, record
 from recourse_core.search.solvers.additive.pricing import at_least, gain_and_cost, may_stay
 from recourse_core.search.solvers.additive.relaxation import GAIN_ROUNDING, move_gain_and_cost
 from recourse_core.search.solvers.additive.state import Columns, Scratch
@@ -90,7 +90,7 @@ def try_combinations(columns: Columns, scratch: Scratch, room: Lists, worth: flo
     return tried
 
 
-@internal
+@inlined
 def _complete(scratch: Scratch, room: Lists) -> None:
     """Adds the last list's cheapest option that gains what the others lack, and keeps the point if it is the best."""
     progress = scratch.progress[0]

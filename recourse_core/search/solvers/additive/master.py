@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from recourse_core.arrays import Floats, Ints
-from recourse_core.compiled import internal
+from recourse_core.compiled import inlined, internal
 
 # Giving up keeps each constraint by a slightly different hair. Ties between the rows could make the simplex cycle.
 _HAIR = 1e-10
@@ -70,7 +70,7 @@ def set_best_cost(master: Master, best_cost: float) -> None:
     master.costs[0] = best_cost * _GIVING_UP
 
 
-@internal
+@inlined
 def priced_cost(master: Master, point: int) -> float:
     """A point's cost, with its excesses at the current prices."""
     cost = master.costs[point]
@@ -116,7 +116,7 @@ def optimise(master: Master, points: int) -> float:
     return float(master.duals[last])
 
 
-@internal
+@inlined
 def _update_duals(master: Master) -> None:
     last = len(master.basis) - 1
     for column in range(last + 1):
@@ -127,7 +127,7 @@ def _update_duals(master: Master) -> None:
         master.duals[column] = total if column == last else -total
 
 
-@internal
+@inlined
 def _pivot(master: Master, entering: int) -> bool:
     """Moves along `direction` until a share reaches 0, and puts `entering` in that row. False if none does."""
     last = len(master.basis) - 1

@@ -8,7 +8,7 @@ import numpy as np
 
 from recourse_core.actions.grid import allowed_at_least, allowed_at_most
 from recourse_core.arrays import Ints
-from recourse_core.compiled import Record, internal, record
+from recourse_core.compiled import Record, inlined, internal, record
 from recourse_core.models.piecewise import CONCAVE, CONVEX
 from recourse_core.search.solvers.additive.segments import Segments, cost_at, gain_at, segment_of, slope_at
 
@@ -51,36 +51,36 @@ _PEAK_PRECISION = 1e-7
 _TANGENTS = 3
 
 
-@internal
+@inlined
 def at_least(variable: Record, value: float) -> float:
     return allowed_at_least(value, variable.factual, variable.below, variable.above, variable.step)
 
 
-@internal
+@inlined
 def at_most(variable: Record, value: float) -> float:
     return allowed_at_most(value, variable.factual, variable.below, variable.above, variable.step)
 
 
-@internal
+@inlined
 def may_stay(variable: Record) -> bool:
     """True for a missing value too."""
     return not (variable.factual < variable.low or variable.factual > variable.high)
 
 
-@internal
+@inlined
 def gain_and_cost(table: Segments, variable: Record, segment: int, value: float) -> tuple[float, float]:
     """Of the move to a value in this segment."""
     cost = abs(cost_at(table.segments[segment], value) - variable.own_cost)
     return gain_at(table, segment, value) - variable.own_gain, cost
 
 
-@internal
+@inlined
 def profit_at(table: Segments, variable: Record, worth: float, segment: int, value: float) -> float:
     gain, cost = gain_and_cost(table, variable, segment, value)
     return float(worth * gain - variable.price * (value - variable.factual) - cost)
 
 
-@internal
+@inlined
 def _block_ceiling(block: Record, variable: Record, worth: float) -> float:
     """A profit that no value in the block exceeds. The block lies wholly on one side of the person's own value."""
     at_low = worth * block.gain_low - variable.price * (block.low - variable.factual)
@@ -111,7 +111,7 @@ def find_best_move(table: Segments, variable: Record, worth: float, stack: Ints)
             _search_range(table, variable, worth, low, high, first, last, stack)
 
 
-@internal
+@inlined
 def _side(variable: Record, is_up: bool) -> tuple[float, float, int, int]:
     """The node's range of values above the person's own, or below it, and the first and last segment of that."""
     if is_up:
@@ -121,7 +121,7 @@ def _side(variable: Record, is_up: bool) -> tuple[float, float, int, int]:
     return variable.low, min(variable.high, variable.below), variable.low_segment, last
 
 
-@internal
+@inlined
 def _search_range(
     table: Segments, variable: Record, worth: float, low: float, high: float, first: int, last: int, stack: Ints
 ) -> None:
@@ -158,7 +158,7 @@ def _search_range(
             waiting += 2
 
 
-@internal
+@inlined
 def _search_segment(table: Segments, variable: Record, worth: float, index: int, low: float, high: float) -> None:
     """The best allowed value is next to the profit's peak, or, where the profit is convex, next to an end."""
     segment = table.segments[index]
@@ -187,7 +187,7 @@ def _search_segment(table: Segments, variable: Record, worth: float, index: int,
                 _keep_if_better(table, variable, worth, index, value)
 
 
-@internal
+@inlined
 def _keep_if_better(table: Segments, variable: Record, worth: float, segment: int, value: float) -> None:
     gain, cost = gain_and_cost(table, variable, segment, value)
     profit = worth * gain - variable.price * (value - variable.factual) - cost
@@ -301,7 +301,7 @@ def _first_in_segment(
     return near
 
 
-@internal
+@inlined
 def set_range(table: Segments, variable: Record, low: float, high: float) -> None:
     if not variable.levels and low != variable.low:
         variable.low_segment = segment_of(table, variable.index, low)

@@ -8,7 +8,7 @@ better prices from the points seen so far, until they no longer raise the bound.
 import numpy as np
 
 from recourse_core.arrays import Floats, Ints
-from recourse_core.compiled import Record, Records, internal
+from recourse_core.compiled import Record, Records, inlined, internal
 from recourse_core.search.rule_bounds.evaluation import Evaluator, evaluate, follower_interval
 from recourse_core.search.solvers.additive.master import Master, optimise, priced_cost, restart, set_best_cost
 from recourse_core.search.solvers.additive.pricing import (
@@ -65,7 +65,7 @@ def relax(
     return bound, latest
 
 
-@internal
+@inlined
 def _choose_point(columns: Columns, rows: Rows, master: Master, scratch: Scratch, stack: Ints, point: int) -> bool:
     """Gives the master problem the most profitable point at its prices. False if the node has no point at all."""
     progress = scratch.progress[0]
@@ -100,7 +100,7 @@ def _choose_point(columns: Columns, rows: Rows, master: Master, scratch: Scratch
     return True
 
 
-@internal
+@inlined
 def _price_of(rows: Rows, duals: Floats, slot: int) -> float:
     price = 0.0
     for row in range(1, len(rows.limits)):
@@ -108,14 +108,14 @@ def _price_of(rows: Rows, duals: Floats, slot: int) -> float:
     return price
 
 
-@internal
+@inlined
 def _level_gain_and_cost(columns: Columns, variable: Record, level: int) -> tuple[float, float]:
     """The cost is infinite for a switch that is not allowed."""
     switch = columns.cost_table.first_switch[variable.index] + int(variable.factual) * variable.levels + level
     return columns.level_gains[variable.slot + level] - variable.own_gain, columns.cost_table.switches[switch]
 
 
-@internal
+@inlined
 def _level_profit(columns: Columns, rows: Rows, duals: Floats, variable: Record, level: int) -> float:
     gain, cost = _level_gain_and_cost(columns, variable, level)
     return float(duals[0] * gain - _price_of(rows, duals, variable.slot + level) - cost)
@@ -134,7 +134,7 @@ def _find_best_level(columns: Columns, rows: Rows, duals: Floats, variable: Reco
             variable.move_profit = profit
 
 
-@internal
+@inlined
 def is_optional(variable: Record) -> bool:
     """Whether a move of it is a change that the cap may take away."""
     return may_stay(variable) and not variable.is_follower
@@ -198,7 +198,7 @@ def tighten(columns: Columns, rows: Rows, duals: Floats, scratch: Scratch, room:
     return True
 
 
-@internal
+@inlined
 def move_gain_and_cost(columns: Columns, variable: Record, value: float) -> tuple[float, float]:
     if value == variable.factual or value != value:
         return 0.0, 0.0

@@ -9,7 +9,7 @@ edge of a bin. Any other formula has no rows, and only its range over the node h
 import numpy as np
 
 from recourse_core.arrays import Floats
-from recourse_core.compiled import Record, Records, internal
+from recourse_core.compiled import Record, Records, inlined, internal
 from recourse_core.search.rule_bounds.evaluation import Evaluator, evaluate, follower_interval
 from recourse_core.search.solvers.additive.pricing import may_stay, set_range
 from recourse_core.search.solvers.additive.segments import Segments
@@ -56,7 +56,7 @@ def narrow_heads(head_weights: Floats, table: Segments, variables: Records) -> b
     return True
 
 
-@internal
+@inlined
 def change_in(weights: Floats, variable: Record, value: float) -> float:
     """What moving the variable to `value` adds to a linear form."""
     if value == variable.factual or value != value:

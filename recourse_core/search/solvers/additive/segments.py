@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from recourse_core.arrays import Floats, Ints
-from recourse_core.compiled import Record, Records, internal, kernel, record
+from recourse_core.compiled import Record, Records, inlined, internal, kernel, record
 from recourse_core.models.piecewise import CONCAVE, FLAT, Piecewise, Stretches
 
 SEGMENT = record(
@@ -100,7 +100,7 @@ def _cut(number: Number, width: int) -> tuple[Records, Floats]:
     return segments, coefficients
 
 
-@internal
+@inlined
 def segment_of(table: Segments, variable: int, value: float) -> int:
     first = table.first[variable]
     last = table.first[variable + 1] - 1
@@ -113,7 +113,7 @@ def segment_of(table: Segments, variable: int, value: float) -> int:
     return int(first)
 
 
-@internal
+@inlined
 def gain_at(table: Segments, segment: int, value: float) -> float:
     if table.segments[segment].shape == FLAT:
         return float(table.coefficients[segment, 0])
@@ -124,7 +124,7 @@ def gain_at(table: Segments, segment: int, value: float) -> float:
     return gain
 
 
-@internal
+@inlined
 def slope_at(table: Segments, segment: int, value: float) -> tuple[float, float]:
     """The gain's first and second derivative."""
     distance = value - table.segments[segment].origin
@@ -136,7 +136,7 @@ def slope_at(table: Segments, segment: int, value: float) -> tuple[float, float]
     return slope, bend
 
 
-@internal
+@inlined
 def cost_at(segment: Record, value: float) -> float:
     """The cumulative cost."""
     return float(segment.cost + segment.rate * (value - segment.cost_origin))

@@ -60,7 +60,11 @@ class AdditiveSolver(BaseSolver):
         ways = [_search(task, heads) for heads in head_variables(task)]
         costs = [np.where(way.found, task.row_bounds.cost(task.everyone, way.points), np.inf) for way in ways]
         points = np.array([way.points for way in ways])[np.argmin(costs, axis=0), task.everyone]
-        return Proposal(points, np.isfinite(costs).any(axis=0), np.logical_and.reduce([way.proved for way in ways]))
+        return Proposal(
+            points,
+            np.logical_or.reduce([way.found for way in ways]),
+            np.logical_and.reduce([way.proved for way in ways]),
+        )
 
 
 def _search(task: SearchTask, heads: HeadVariables) -> Proposal:
