@@ -5,19 +5,22 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import yaml
 
 from recourse_core.data import guesses
 from recourse_core.data.dependent_levels import level_rules
 from recourse_core.data.precision import as_typed
-from recourse_core.data.schema import is_numeric
+from recourse_core.data.schema import describe_column, is_numeric
 from recourse_core.errors import InputError
 from recourse_core.job import Csv
 from recourse_core.job.files import suggestion
 
 # As many levels as fit on a line or two of the draft.
 LEVELS_SHOWN = 20
+# In standard deviations. Without a least change, the cheapest advice may add "and raise your balance by 1".
+LEAST_CHANGE = 0.02
 
 
 class _OneLine(yaml.SafeDumper):
@@ -150,9 +153,14 @@ def _favourable(outcomes: pd.Series, target: str, given: str | None) -> list[str
 
 
 def _number(column: pd.Series, codes: Sequence[int]) -> str:
-    ends = column[~column.isin(codes)].agg(["min", "max"]).to_numpy(float)
-    low, high = (int(end) if end.is_integer() and abs(end) < 2**53 else end for end in as_typed(ends).tolist())
-    return _yaml({"direction": "any", "min": low, "max": high})
+    number = describe_column("", column, None, codes)
+    limits = {"min": number.low, "max": number.high}
+    least_change = float(f"{LEAST_CHANGE * number.spread:.1g}")
+    if number.high > number.low and least_change > number.precision:
+        limits["min_change"] = least_change
+    typed = as_typed(np.array(list(limits.values()))).tolist()
+    plain = [int(value) if value.is_integer() and abs(value) < 2**53 else value for value in typed]
+    return _yaml({"direction": "any", **dict(zip(limits, plain, strict=True))})
 
 
 def _levels(column: pd.Series) -> str:

@@ -108,6 +108,7 @@ def test_protected_columns_labels_and_codes_are_not_offered_as_amounts(tmp_path)
     assert job.actions["EDUCATION"].values == list(range(7))
     assert job.codes == {"inquiries": [-9, -7], "PAY_0": [-2, -1]}
     assert job.actions["inquiries"].min == job.actions["PAY_0"].min == 0
+    assert (job.actions["bill"].min_change, job.actions["inquiries"].min_change) == (30, None)
     assert job.notices.columns["bill"].unit == "money"
 
 
