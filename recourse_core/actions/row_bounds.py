@@ -9,16 +9,12 @@ import pandas as pd
 from recourse_core.actions.action_set import ActionSet
 from recourse_core.actions.constraints import Constraints, constraints_for, policy_limits
 from recourse_core.actions.costs import column_costs, longest_strides, total_costs
-from recourse_core.actions.costs import reach as reach
 from recourse_core.actions.expressions import Columns
 from recourse_core.actions.followers import FollowerForms, column_ranges, follower_forms
-from recourse_core.actions.grid import STEP_SLACK as STEP_SLACK
-from recourse_core.actions.grid import narrow, nearest_allowed, snap_points
-from recourse_core.actions.grid import stepped as stepped
+from recourse_core.actions.grid import narrow, snap_points
 from recourse_core.actions.intervals import interval
 from recourse_core.actions.limits import Limits, fit_to_types, limits_for, ranges_on_grid
 from recourse_core.arrays import Bools, Floats, Ints
-from recourse_core.compiled import helper
 from recourse_core.data.precision import SINGLE_DUST, as_typed
 from recourse_core.data.rows import Rows, differs
 
@@ -250,11 +246,3 @@ def row_bounds_for(action_set: ActionSet, rows: Rows) -> RowBounds:
     for at, least, most in policy_limits(bounds):
         narrow(table.step[at], at, least, most, factual, *ranges, bounds.must_change)
     return bounds
-
-
-@helper
-def snapped(factual: float, value: float, step: float, outward: bool) -> float:
-    """`value` on the grid of steps from `factual`. `grid.nearest_allowed` replaces it."""
-    below = stepped(factual, -1.0, step) if step else factual
-    above = stepped(factual, 1.0, step) if step else factual
-    return nearest_allowed(value, factual, below, above, step, outward)

@@ -23,6 +23,7 @@ every_kind = pytest.mark.parametrize("kind", [*EXACT, "forest", "xgboost", "ligh
 every_pipeline = pytest.mark.parametrize("kind", ["logistic", "relu", "forest", "lightgbm", "function"])
 INCOMES = pd.DataFrame({"income": np.arange(0, 100_001, 100)})
 UP = {"income": {"direction": "up"}}
+UP_IN_ONES = {"income": UP["income"] | {"precision": 1}}
 LOANS = zoo.population(600, 0)
 
 
@@ -182,7 +183,7 @@ def test_08_rules_across_columns_hold(kind):
 @pytest.mark.parametrize("kind", EXACT)
 @pytest.mark.parametrize(("threshold", "income"), [(0.2, 43069), (0.5, 50000), (0.8, 56932)])
 def test_09_the_threshold_counts(kind, threshold, income):
-    result = cheapest(lender(kind), {"income": [40000]}, INCOMES, UP, threshold=threshold)
+    result = cheapest(lender(kind), {"income": [40000]}, INCOMES, UP_IN_ONES, threshold=threshold)
     assert result.counterfactuals["income"].tolist() == [income]
 
 
@@ -303,7 +304,8 @@ def test_16_extreme_magnitudes(kind, size):
     model = zoo.with_score(kind, train, {"x": 3 / size}, -16.5)
     result = cheapest(model, {"x": [2 * size]}, train, {"x": {}})
     assert is_accepted(model, result)
-    assert result.counterfactuals["x"].item() / size == pytest.approx(5.5, rel=1e-4 if kind in EXACT else 0.04)
+    step = 0.001  # the grid of such a column, whatever its unit
+    assert result.counterfactuals["x"].item() / size == pytest.approx(5.5, abs=1.1 * step if kind in EXACT else 0.22)
 
 
 @every_pipeline
@@ -326,7 +328,7 @@ def test_18_the_first_accepted_value_of_a_stump(kind, is_scaled):
         train, (train["income"] >= 50_000).astype(int)
     )
     every = pd.DataFrame({"income": np.arange(40_000, 60_001)})
-    result = cheapest(model, {"income": [40000]}, train, UP)
+    result = cheapest(model, {"income": [40000]}, train, UP_IN_ONES)
     assert result.counterfactuals["income"].item() == every["income"][zoo.scoring(model)(every) >= 0.5].min()
     assert result.advice["proved"].item()
 
