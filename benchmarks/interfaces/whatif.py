@@ -59,7 +59,7 @@ def timings(adviser: Adviser, people: pd.DataFrame) -> dict[str, Any]:
         return timed_call
 
     found = {}
-    calls = {"advise": lambda row: adviser.advise(row, fixed=FIXED), "check": adviser.check}
+    calls = {"advise": lambda row: adviser.advise(row, fixed=FIXED).advice, "check": adviser.check}
     rows = {"advise": people, "check": adviser.advise(people).counterfactuals}
     with patch.multiple(adapter, predict=timed(adapter.predict), decide=timed(adapter.decide)):
         for name, call in calls.items():

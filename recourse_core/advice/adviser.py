@@ -4,6 +4,7 @@ writes the tables."""
 from collections.abc import Callable, Iterator, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -22,9 +23,11 @@ from recourse_core.advice.result_tables import ResultTables
 from recourse_core.advice.saved import save
 from recourse_core.arrays import Bools, Ints
 from recourse_core.data.frames import Table
+from recourse_core.promise.across_ranges import range_finder
 from recourse_core.promise.prices import price_list
 from recourse_core.promise.promise import Calibration, Promise
 from recourse_core.search.driver import Driver
+from recourse_core.search.ranges.finder import RangeFinder
 from recourse_core.search.task import SearchProblem, SearchTask
 
 # People worked on at once, which bounds memory. The promise tries some hundred points for each.
@@ -89,14 +92,13 @@ class Adviser:
         problem = self.problem
         is_fixed = _fixed_columns(problem.action_set, fixed)
         batch = Batch.of_applicants(problem, applicants, first_row)
-        pieces = [
-            Outcomes.before_search(batch, problem.action_set.columns) for _ in range(problem.settings.alternatives)
-        ]
+        pieces = [Outcomes.before_search(batch, problem.action_set) for _ in range(problem.settings.alternatives)]
         reasons = np.full((len(batch.rows), MAX_REASONS), -1)
         for task, indices in self._tasks(batch):
             reasons[indices] = self.reasons.principal(task)
             self._advise_all(_without(task, is_fixed) if is_fixed.any() else task, indices, pieces)
-        return ResultTables(problem, batch, self.reasons, self.about()).result(reasons, cheapest_first(pieces))
+        tables = ResultTables(problem, batch, self.covers, self.reasons, reasons, cheapest_first(pieces))
+        return Result(tables, self.description)
 
     def check(self, rows: Table, *, before: Table | None = None) -> pd.DataFrame:
         """Whether a person's own plan is accepted, and whether it keeps the promise.
@@ -159,6 +161,10 @@ class Adviser:
         for check in self.model_checks:
             check()
 
+    @cached_property
+    def _range_finder(self) -> RangeFinder:
+        return range_finder(self.problem, None if self.promise is None else self.promise.pirr)
+
     def _tasks(self, batch: Batch) -> Iterator[tuple[SearchTask, Ints]]:
         """Tasks for the refused, a block at a time, each with its people's positions in the batch."""
         refused = np.flatnonzero(batch.is_refused)
@@ -174,12 +180,14 @@ class Adviser:
         promise = self.promise
         for piece in pieces:
             verified = self.driver.advise(task, None if promise is None else promise.pirr.secure)
-            piece.put(indices, Outcomes.of(verified, promise))
+            advised = np.flatnonzero(verified.advice.found)
+            points = verified.advice.points[advised]
+            ranges = self._range_finder.ranges(task, advised, points, verified.is_met[advised])
+            piece.put(indices, Outcomes.of(verified, promise, ranges))
             if piece is not pieces[-1]:
-                advised = np.flatnonzero(verified.advice.found)
                 task = task.take(advised)
                 indices = indices[advised]
-                task = _without(task, task.row_bounds.changed(task.everyone, verified.advice.points[advised]))
+                task = _without(task, task.row_bounds.changed(task.everyone, points))
 
 
 def _without(task: SearchTask, is_frozen: Bools) -> SearchTask:

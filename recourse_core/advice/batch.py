@@ -47,7 +47,8 @@ class Batch:
     def _of(cls, problem: SearchProblem, given: Table, role: str, first_row: int, are_applicants: bool) -> "Batch":
         table = as_frame(given, role)
         own_names = {str(name): name for name in table.columns if not isinstance(name, str)}
-        table = with_text_names(table)
+        # Results read the table later, so they take a copy. pandas copies its cells only if the caller changes them.
+        table = with_text_names(table).copy(deep=False)
         require_columns(table, applicant_columns(problem) if are_applicants else problem.schema.required, f"`{role}`")
         rows, faults = encode(problem.schema, table)
         name = id_column(problem.settings)

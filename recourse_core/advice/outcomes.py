@@ -6,9 +6,11 @@ from enum import IntEnum
 
 import numpy as np
 
+from recourse_core.actions.action_set import ActionSet
 from recourse_core.advice.batch import Batch
 from recourse_core.arrays import Bools, Floats, Ints
 from recourse_core.promise.promise import Promise
+from recourse_core.search.ranges.finder import Ranges
 from recourse_core.search.verify import Verified
 
 
@@ -34,22 +36,46 @@ class Outcomes:
     cost: Floats
     cheapest_cost: Floats
     bound: Floats
+    low: Floats
+    high: Floats
+    """The ends of each range, for the columns in `action_set.touched`."""
+    holds_in_range: Bools
+    """Whether there is a promise, and it holds all over the ranges."""
 
     @classmethod
-    def before_search(cls, batch: Batch, columns: Ints) -> "Outcomes":
-        """Nobody has advice yet. `columns` are the changeable ones."""
+    def before_search(cls, batch: Batch, action_set: ActionSet) -> "Outcomes":
+        """Nobody has advice yet."""
         status = np.where(batch.is_refused, Status.NOT_FOUND, Status.APPROVED)
         status[np.isnan(batch.scores)] = Status.INVALID
-        points = batch.rows.values.take(columns, axis=1)
-        return cls(status, points, points.copy(), np.zeros(len(status), dtype=bool), *np.full((4, len(status)), np.nan))
+        count = len(status)
+        points = batch.rows.values.take(action_set.columns, axis=1)
+        return cls(
+            status=status,
+            points=points,
+            cheapest_points=points.copy(),
+            proved=np.zeros(count, dtype=bool),
+            advised_score=np.full(count, np.nan),
+            cost=np.full(count, np.nan),
+            cheapest_cost=np.full(count, np.nan),
+            bound=np.full(count, np.nan),
+            low=np.full((count, len(action_set.touched)), np.nan),
+            high=np.full((count, len(action_set.touched)), np.nan),
+            holds_in_range=np.zeros(count, dtype=bool),
+        )
 
     @classmethod
-    def of(cls, verified: Verified, promise: Promise | None) -> "Outcomes":
+    def of(cls, verified: Verified, promise: Promise | None, ranges: Ranges) -> "Outcomes":
+        """`ranges` are for those who have advice."""
         advice = verified.advice
         is_made = promise is not None and promise.is_made
         is_kept = promise is None or verified.is_met & is_made
         with_advice = np.where(is_kept, Status.ADVISED, Status.FRAGILE)
         without_advice = np.where(advice.proved, Status.IMPOSSIBLE, Status.NOT_FOUND)
+        low, high = np.full((2, len(advice.found), ranges.low.shape[1]), np.nan)
+        low[advice.found] = ranges.low
+        high[advice.found] = ranges.high
+        holds_in_range = np.zeros(len(advice.found), dtype=bool)
+        holds_in_range[advice.found] = ranges.holds_promise & is_made
         return cls(
             status=np.where(advice.found, with_advice, without_advice),
             points=advice.points,
@@ -59,6 +85,9 @@ class Outcomes:
             cost=advice.costs,
             cheapest_cost=verified.cheapest.costs,
             bound=np.where(is_made, verified.bounds, np.nan),
+            low=low,
+            high=high,
+            holds_in_range=holds_in_range,
         )
 
     @classmethod

@@ -28,7 +28,8 @@ ROW_NUMBER = "row"
 # The columns of `advice`, which the id stands beside.
 RESERVED = (
     *("alternative", "status", "detail", "score", "advised_score", "cost", "cheapest_cost", "proved"),
-    *("invalidation_bound", "covers", "changes", "cheapest_changes", "reasons", "reason_codes"),
+    *("invalidation_bound", "promise_holds_in_range", "covers", "changes", "cheapest_changes"),
+    *("reasons", "reason_codes"),
 )
 
 

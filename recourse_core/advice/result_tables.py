@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,11 +14,11 @@ from recourse_core.advice.batch import Batch
 from recourse_core.advice.changes import Changes, text_column
 from recourse_core.advice.outcomes import Outcomes, Status
 from recourse_core.advice.reasons import Reasons
-from recourse_core.advice.result import Result
 from recourse_core.arrays import Ints
 from recourse_core.data.rows import columns_of, differs
 from recourse_core.search.task import SearchProblem
 
+_STATUS_NAMES = pa.array([status.name.lower() for status in Status], pa.large_string())
 DETAILS = {
     Status.FRAGILE: "valid today, but no allowed change that was found meets the promise",
     Status.IMPOSSIBLE: "no allowed change is accepted",
@@ -31,60 +32,85 @@ PLAUSIBLE_DETAILS = {
 
 @dataclass(frozen=True)
 class ResultTables:
+    """Makes each of a result's tables when it is asked for. For one person, they take longer than the search."""
+
     problem: SearchProblem
     batch: Batch
+    covers: str
     reasons: Reasons
-    about: dict[str, Any]
+    chosen_reasons: Ints
+    """For each applicant, positions in `reasons`, filled up with -1."""
+    pieces: Sequence[Outcomes]
+    """The main advice first. Each has a row for each applicant."""
 
-    def result(self, reasons: Ints, pieces: Sequence[Outcomes]) -> Result:
-        """`reasons` index the job's, and `pieces` has the main advice first. Both have a row for each applicant."""
-        batch = self.batch
-        advice, changes = self._advice(np.arange(len(batch.rows)), pieces[0], reasons, batch.faults)
-        advised = np.flatnonzero(pieces[0].has_advice)
-        counterfactuals = _led_by([batch.ids], advised, changes.rows_after)
-        # Person by person, then piece by piece.
-        indices, number = np.nonzero(np.column_stack([piece.has_advice for piece in pieces])[:, 1:])
-        if len(indices):
-            others = Outcomes.picked(pieces, number + 1, indices)
-            alternatives, their_changes = self._advice(indices, others, reasons[indices], {})
-            their_rows = _led_by([batch.ids], indices, their_changes.rows_after)
-        else:
-            alternatives = advice.iloc[:0]
-            their_rows = counterfactuals.iloc[:0]
-        alternatives.insert(1, "alternative", number + 1)
+    def advice(self) -> pd.DataFrame:
+        return self._advice(np.arange(len(self.batch.rows)), self.pieces[0], self._changes, self.batch.faults)
+
+    def counterfactuals(self) -> pd.DataFrame:
+        return _led_by([self.batch.ids], self._advised, self._changes.rows_after())
+
+    def applicants(self) -> pd.DataFrame:
         schema = self.problem.schema
-        groups = self.problem.settings.groups
-        unread = [batch.table[name] for name in dict.fromkeys([*groups, *schema.required]) if name not in schema.names]
-        applicants = _led_by([batch.ids, *unread], advised, batch.rows.take(advised).frame())
-        return Result(
-            advice=batch.with_own_names(advice),
-            counterfactuals=batch.with_own_names(counterfactuals),
-            applicants=batch.with_own_names(applicants),
-            alternatives=batch.with_own_names(alternatives),
-            alternative_counterfactuals=batch.with_own_names(their_rows),
-            groups=batch.with_own_names(columns_of(batch.table, groups)),
-            changes=changes.as_values(advised),
-            about=self.about,
-        )
+        kept = dict.fromkeys([*self.problem.settings.groups, *schema.required])
+        unread = [self.batch.table[name] for name in kept if name not in schema.names]
+        return _led_by([self.batch.ids, *unread], self._advised, self.batch.rows.take(self._advised).frame())
 
-    def _advice(
-        self, indices: Ints, outcomes: Outcomes, reasons: Ints, faults: dict[int, str]
-    ) -> tuple[pd.DataFrame, Changes]:
-        """The advice table for `indices`, whom the other arguments follow row for row, and its changes."""
+    def alternatives(self) -> pd.DataFrame:
+        indices, numbers, outcomes, changes = self._alternatives
+        table = self._advice(indices, outcomes, changes, {})
+        table.insert(1, "alternative", numbers)
+        return table
+
+    def alternative_counterfactuals(self) -> pd.DataFrame:
+        indices, _, _, changes = self._alternatives
+        return _led_by([self.batch.ids], indices, changes.rows_after())
+
+    def groups(self) -> pd.DataFrame:
+        return columns_of(self.batch.table, self.problem.settings.groups)
+
+    def changes(self) -> pd.DataFrame:
+        return self._changes.as_values(self._advised)
+
+    @cached_property
+    def _advised(self) -> Ints:
+        return np.flatnonzero(self.pieces[0].has_advice)
+
+    @cached_property
+    def _changes(self) -> Changes:
+        return self._changes_of(np.arange(len(self.batch.rows)), self.pieces[0])
+
+    @cached_property
+    def _alternatives(self) -> tuple[Ints, Ints, Outcomes, Changes]:
+        """Whose each further piece of advice is, its number, and what it says. They come person by person."""
+        indices, numbers = np.nonzero(np.column_stack([piece.has_advice for piece in self.pieces])[:, 1:])
+        outcomes = Outcomes.picked(self.pieces, numbers + 1, indices)
+        return indices, numbers + 1, outcomes, self._changes_of(indices, outcomes)
+
+    def _changes_of(self, indices: Ints, outcomes: Outcomes) -> Changes:
+        """For those of `indices` who have advice. `outcomes` follows `indices` row for row."""
+        has_advice = outcomes.has_advice
+        row_bounds = row_bounds_for(self.problem.action_set, self.batch.rows.take(indices[has_advice]))
+        return Changes.of(row_bounds, outcomes.points[has_advice], outcomes.low[has_advice], outcomes.high[has_advice])
+
+    def _advice(self, indices: Ints, outcomes: Outcomes, changes: Changes, faults: dict[int, str]) -> pd.DataFrame:
+        """The advice table for `indices`, whom `outcomes` and `faults` follow row for row."""
         advised = np.flatnonzero(outcomes.has_advice)
-        row_bounds = row_bounds_for(self.problem.action_set, self.batch.rows.take(indices[advised]))
-        changes = Changes.of(row_bounds, outcomes.points[advised])
         listed = cheapest_listed = _change_lists(changes, advised, len(indices))
-        if differs(outcomes.cheapest_points[advised], outcomes.points[advised]).any():
-            cheapest = Changes.of(row_bounds, outcomes.cheapest_points[advised])
+        is_other = differs(outcomes.cheapest_points[advised], outcomes.points[advised]).any(axis=1, keepdims=True)
+        if is_other.any():
+            # Ranges are sought only around the advice itself.
+            low, high = (np.where(is_other, np.nan, ends[advised]) for ends in (outcomes.low, outcomes.high))
+            cheapest = Changes.of(changes.row_bounds, outcomes.cheapest_points[advised], low, high)
             cheapest_listed = _change_lists(cheapest, advised, len(indices))
         wording = DETAILS | (PLAUSIBLE_DETAILS if self.problem.settings.plausible else {})
         details = outcomes.status.copy()
         details[list(faults)] = len(Status) + np.arange(len(faults))
+        reasons = self.chosen_reasons[indices]
         reason_counts = (reasons >= 0).sum(axis=1)
+        reasons = pa.array(reasons[reasons >= 0])
         columns = {
             self.batch.ids.name: self.batch.ids.array.take(indices),
-            "status": _text([status.name.lower() for status in Status], outcomes.status),
+            "status": text_column(_STATUS_NAMES.take(outcomes.status)),
             "detail": _text([*(wording.get(status, "") for status in Status), *faults.values()], details),
             "score": self.batch.scores[indices],
             "advised_score": outcomes.advised_score,
@@ -92,15 +118,14 @@ class ResultTables:
             "cheapest_cost": outcomes.cheapest_cost,
             "proved": outcomes.proved,
             "invalidation_bound": outcomes.bound,
-            "covers": _text([None, self.about["covers"]], outcomes.has_advice.astype(np.int64)),
+            "promise_holds_in_range": outcomes.holds_in_range,
+            "covers": _text([None, self.covers], outcomes.has_advice.astype(np.int64)),
             "changes": listed,
             "cheapest_changes": cheapest_listed,
-            "reasons": _lists(reason_counts, pa.array(self.reasons.texts, pa.string()).take(reasons[reasons >= 0])),
-            "reason_codes": _lists(
-                reason_counts, pa.array(self.reasons.codes, pa.string()).take(reasons[reasons >= 0])
-            ),
+            "reasons": _lists(reason_counts, pa.array(self.reasons.texts, pa.string()).take(reasons)),
+            "reason_codes": _lists(reason_counts, pa.array(self.reasons.codes, pa.string()).take(reasons)),
         }
-        return pd.DataFrame(columns, copy=False), changes
+        return pd.DataFrame(columns, copy=False)
 
 
 def _change_lists(changes: Changes, advised: Ints, count: int) -> Any:

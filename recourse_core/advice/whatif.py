@@ -9,12 +9,12 @@ import pyarrow.dataset as ds
 
 from recourse_core.advice.adviser import Adviser
 from recourse_core.advice.batch import Batch
+from recourse_core.advice.by_path import read_applicants
 from recourse_core.advice.person import person_card
-from recourse_core.advice.plan import ROW_NUMBER, applicant_columns, id_column
+from recourse_core.advice.plan import ROW_NUMBER, id_column
+from recourse_core.advice.show import card_lines
 from recourse_core.arrays import Floats
-from recourse_core.data.expected import Expected
 from recourse_core.data.schema import Column
-from recourse_core.data.tables import read_table
 from recourse_core.errors import InputError
 from recourse_core.job import Csv
 from recourse_core.job.files import suggestion
@@ -48,12 +48,7 @@ def people_of(adviser: Adviser, place: str, person: str | None, table: str | Non
 def _read_rows(adviser: Adviser, place: str, table: str) -> pd.DataFrame:
     """A table in the types that the model takes. A run knows how its applicants' files are written."""
     job = open_run(place).manifest["job"] if Folder(place).exists(MANIFEST) else {}
-    like = {str(name): column for name, column in adviser.problem.model.sample.rows.source.items()}
-    names = applicant_columns(adviser.problem)
-    settings = adviser.problem.settings
-    labels = [name for name in names if name == settings.id or name not in adviser.problem.schema.required]
-    options = Csv.model_validate(job.get("csv", {})).of("applicants")
-    return read_table(table, options, Expected(names, like, names, labels))
+    return read_applicants(adviser, table, Csv.model_validate(job.get("csv", {})))
 
 
 def _in_run(adviser: Adviser, place: str, person: str) -> pd.DataFrame:
@@ -120,11 +115,7 @@ def advice_text(adviser: Adviser, rows: pd.DataFrame, first_row: int, fixed: Seq
         for other in (each for each in alternatives if each[name] == row[name]):
             card = person_card("", other | {"reasons": None}, result.about)
             cards.append(Card(f"Alternative {other['alternative']}", "Or, instead:", card.lines, card.footer))
-    return "\n\n".join(_card_text(card) for card in cards)
-
-
-def _card_text(card: Card) -> str:
-    return "\n".join(map(printable, [card.title, card.lead, *(f"  - {line}" for line in card.lines), *card.footer]))
+    return "\n\n".join("\n".join(map(printable, card_lines(card))) for card in cards)
 
 
 def check_text(adviser: Adviser, rows: pd.DataFrame, first_row: int, assignments: Sequence[str]) -> str:

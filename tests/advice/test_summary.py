@@ -1,5 +1,6 @@
 """summary.json and report.html, against pandas on the advice table."""
 
+import copy
 import json
 from html.parser import HTMLParser
 
@@ -94,7 +95,9 @@ def test_a_group_without_advice_never_looks_cheapest(adviser, result):
 def test_the_bound_is_given_for_each_person_and_among_the_advised(adviser, result):
     advice = result.advice.assign(invalidation_bound=0.05)
     counts = advice["status"].value_counts()
-    found = Tally.of(type(result)(**vars(result) | {"advice": advice})).summary(adviser.about())["invalidation"]
+    changed = copy.copy(result)
+    changed.advice = advice
+    found = Tally.of(changed).summary(adviser.about())["invalidation"]
     assert counts["fragile"] > 20
     assert found["bound_per_person"] == 0.05
     assert found["bound_among_advised"] == pytest.approx(0.05 * (1 + counts["fragile"] / counts["advised"]))
