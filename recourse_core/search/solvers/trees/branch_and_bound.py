@@ -2,7 +2,7 @@
 
 Within a box, each tree can give at most its best leaf among those that cost less to reach than the incumbent. If those
 leaves fall short of the target, the box is dropped. If the box's cheapest point reaches the target, that is the box's
-optimum. Otherwise the box is cut in two, at a condition of the leaf that would gain most.
+optimum. Otherwise the box is cut in two, at a condition that keeps some tree from its best leaf.
 
 A model with several heads has these totals for each head, and pools them. `box_rules` adds followers and rules.
 """
@@ -20,11 +20,9 @@ from recourse_core.search.rule_bounds.program import Program
 from recourse_core.search.solvers.incumbents import CHEAPER
 from recourse_core.search.solvers.trees.box_rules import apply_rules, halfway_condition
 from recourse_core.search.solvers.trees.boxes import (
-    ANY_LEVEL,
     SIDE,
     Allowance,
     backtrack,
-    has_level,
     keep_levels,
     left_over,
     narrow,
@@ -33,6 +31,7 @@ from recourse_core.search.solvers.trees.boxes import (
 from recourse_core.search.solvers.trees.ensemble import Ensemble
 from recourse_core.search.solvers.trees.leaves import LeafTable, reachable_leaves
 from recourse_core.search.solvers.trees.people import People, Person, person_at
+from recourse_core.search.solvers.trees.scan import ScanRoom, best_cut, scan
 
 # These bound the memory of one call: the cuts that lead to a box, and the room for the lists of leaves along that
 # path, as a multiple of the ensemble's leaves. Whoever needs more gets no proof.
@@ -73,15 +72,13 @@ class Workspace(NamedTuple):
     trail: Records
     fixed_totals: Floats
     """For the whole box, and then for each box on the path: each head's total of the trees with only one leaf there."""
-    at_nearest: Floats
-    """Each head's total at the current box's cheapest point."""
-    at_most: Floats
-    """Each head's total of the best leaves that are open in that box."""
+    scan: ScanRoom
     terms: Floats
 
     @classmethod
     def of(cls, ensemble: Ensemble, rules: Program) -> "Workspace":
-        table = LeafTable.for_ensemble(ensemble.nodes, rules.reads.shape[1] + len(rules.follower_steps))
+        sides = rules.reads.shape[1] + len(rules.follower_steps)
+        table = LeafTable.for_ensemble(ensemble.nodes, sides)
         heads = len(ensemble.pooling.heads)
         return cls(
             table=table,
@@ -91,17 +88,9 @@ class Workspace(NamedTuple):
             pending_sides=np.empty(MAX_CUTS + 3, dtype=SIDE),
             trail=np.empty(MAX_CUTS + 1, dtype=SIDE),
             fixed_totals=np.empty((MAX_CUTS + 2, heads)),
-            at_nearest=np.empty(heads),
-            at_most=np.empty(heads),
+            scan=ScanRoom.of(ensemble, sides),
             terms=np.empty(heads),
         )
-
-
-class _Scan(NamedTuple):
-    end: int
-    """Where the list of the leaves that are still open ends."""
-    cut: int
-    """The condition to cut the box at, or -1."""
 
 
 @kernel
@@ -136,6 +125,7 @@ def _search(
     index: int,
 ) -> bool:
     """Depth first, from the first `count` leaves of `room.lists`. Gives whether it ran to its end."""
+    width = len(person.factual)
     rule_steps = len(room.rules.program.steps)
     first = 0
     end = count
@@ -153,16 +143,20 @@ def _search(
             is_complete = False
         elif verdict.may_hold:
             work += end - first + BOX_WORK
-            scan = _scan(room, box, spare, first, end, depth)
-            if pooled(ensemble.pooling, room.at_most, room.terms) >= person.needed:
-                is_enough = pooled(ensemble.pooling, room.at_nearest, room.terms) >= person.needed
+            fixed_totals = room.fixed_totals[depth + 1]
+            for head in range(len(fixed_totals)):
+                fixed_totals[head] = room.fixed_totals[depth, head]
+            scanned = scan(room.table, room.lists, first, end, box, width, spare, fixed_totals, room.scan)
+            if pooled(ensemble.pooling, room.scan.at_most, room.terms) >= person.needed:
+                is_enough = pooled(ensemble.pooling, room.scan.at_nearest, room.terms) >= person.needed
+                cut = -1 if is_enough else best_cut(room.table.conditions, room.scan, scanned.chances)
                 if is_enough and verdict.doubtful_step < 0:
                     _record(box, answers, index)
-                elif _push_halves(cost_table, person, box, -1 if is_enough else scan.cut, verdict, room, waiting):
+                elif _push_halves(cost_table, person, box, cut, verdict, room, waiting):
                     for half in room.pending[waiting : waiting + 2]:
                         half.depth = depth
                         half.first = end
-                        half.end = scan.end
+                        half.end = scanned.end
                     waiting += 2
 
         if not waiting or work > limits.max_work:
@@ -206,77 +200,6 @@ def _push_halves(
         sides[at] = box[condition.column]
         _halve(cost_table, person, sides[at], condition, meets_condition)
     return True
-
-
-@inlined
-def _scan(room: Workspace, box: Records, spare: Allowance, first: int, end: int, depth: int) -> _Scan:
-    """Goes through the leaves in `lists[first:end]`, lists after them those that are still open in this box, and adds
-    up the heads' totals."""
-    leaves = room.table.leaves
-    lists = room.lists
-    width = len(room.rules.low)
-    for head in range(len(room.terms)):
-        room.fixed_totals[depth + 1, head] = room.at_nearest[head] = room.at_most[head] = room.fixed_totals[depth, head]
-    kept = end
-    largest_gain = 0.0
-    cut = -1
-    at = first
-    while at < end:
-        tree = leaves[lists[at]].tree
-        head = leaves[lists[at]].head
-        first_kept = kept
-        current = -np.inf
-        best = -np.inf
-        best_unmet = -1
-        while at < end and leaves[lists[at]].tree == tree:
-            leaf = leaves[lists[at]]
-            needs, unmet = _way_to(leaf, room.table.conditions, box, width)
-            if needs.cost < spare.cost and needs.changes <= spare.changes:
-                lists[kept] = lists[at]
-                kept += 1
-                if unmet < 0:
-                    current = leaf.value
-                if leaf.value > best:
-                    best = leaf.value
-                    best_unmet = unmet
-            at += 1
-        if kept - first_kept <= 1:
-            kept = first_kept
-            current = best
-            room.fixed_totals[depth + 1, head] += best
-        room.at_nearest[head] += current
-        room.at_most[head] += best
-        if best - current > largest_gain and best_unmet >= 0:
-            largest_gain = best - current
-            cut = best_unmet
-    return _Scan(kept, cut)
-
-
-@inlined
-def _way_to(leaf: Record, conditions: Records, box: Records, width: int) -> tuple[Allowance, int]:
-    """The least cost and changes that lead from the box's cheapest point to a leaf, and the costliest of the leaf's
-    conditions that this point does not meet, or -1. `width` is the number of changeable columns."""
-    cost = 0.0
-    changes = 0
-    highest_cost = -1.0
-    unmet = -1
-    for at in range(leaf.first, leaf.end):
-        condition = conditions[at]
-        side = box[condition.column]
-        if condition.low > side.high or condition.high < side.low:
-            return Allowance(np.inf, changes), unmet
-        extra = condition.cost - side.cost
-        is_unmet = not condition.low <= side.nearest <= condition.high
-        if condition.levels != ANY_LEVEL:
-            extra = max(extra, 0.0) if condition.levels & side.levels else np.inf
-            is_unmet = not has_level(condition.levels, side.nearest)
-        if is_unmet:
-            cost += extra
-            changes += side.cost == 0 and condition.column < width
-            if extra > highest_cost:
-                highest_cost = extra
-                unmet = at
-    return Allowance(cost, changes), unmet
 
 
 @inlined

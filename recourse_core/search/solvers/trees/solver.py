@@ -19,6 +19,8 @@ from recourse_core.search.task import TIE, Proposal, SearchTask
 # The leaves that one person's branch and bound may look at. A few people would need far more, and this keeps them from
 # taking most of a run's time.
 MAX_WORK = 400_000
+# A larger ensemble gets more in proportion to its trees, since each box then has more leaves.
+USUAL_TREES = 250
 # With more columns than this a proof is seldom within reach, and trying hardly ever finds a cheaper point.
 PROVABLE_COLUMNS = 16
 # The passes over the trees that one person's trades may take: a few climbs for each change of ordinary advice.
@@ -88,7 +90,8 @@ class _Search:
     def prove(self, indices: Ints, effort: float) -> None:
         best = self.best
         people, rules = self._inputs(indices)
-        limits = Limits(self.action_set.max_changes, int(MAX_WORK * effort))
+        size = max(1, len(self.ensemble.tree_heads) / USUAL_TREES)
+        limits = Limits(self.action_set.max_changes, int(MAX_WORK * size * effort))
         answers = Answers(best.points[indices], best.costs[indices], np.zeros(len(indices), dtype=bool))
         room = Workspace.of(self.ensemble, rules)
         branch_and_bound(self.ensemble, self.action_set.cost_table, people, limits, room, answers)
