@@ -113,7 +113,7 @@ def test_the_real_model_accepts_any_mix_of_values_within_the_ranges(kind):
 @pytest.mark.parametrize("kind", ["logistic", "curves", "relu", "xgboost", "lightgbm"])
 def test_one_step_past_an_end_some_mix_is_refused(kind):
     actions = {"income": {"max_change": 25}, "hours": {"max_change": 15}}
-    advised = Advised(model_of(kind), count=25, actions=actions, rules={"require": RULES["require"]})
+    advised = Advised(model_of(kind), count=90, actions=actions, rules={"require": RULES["require"]})
     row_bounds = advised.task.row_bounds
     is_tight = []
     for person, column in zip(*np.nonzero(row_bounds.changed(advised.task.everyone, advised.points)), strict=True):
