@@ -1,7 +1,8 @@
 """`require` and `policy` as linear constraints on a person's changes, for exact solvers.
 
 Every allowed point keeps every constraint, so an optimum under them that is itself allowed is the true optimum, and
-where they leave no accepted point there is none. `forms` says how the weights are laid out.
+where they leave no accepted point there is none. What is not linear, such as a product of two changeable columns, is
+left to `RowBounds.allows`. `forms` says how the weights are laid out.
 """
 
 from collections.abc import Iterator
@@ -20,11 +21,10 @@ from recourse_core.arrays import Bools, Floats
 if TYPE_CHECKING:
     from recourse_core.actions.row_bounds import RowBounds
 
-# As shares of the size of an inequality's two sides. The first covers rounding in the sums; a strict inequality is
-# tightened by the second; and an error below the third, as from a column stored in single precision, counts as none.
+# As shares of the size of an inequality's two sides. The first covers rounding in the sums. A strict inequality is
+# tightened by the second, which is far more than that and far less than a step.
 TOLERANCE = 1e-13
 STRICTNESS = 1e-10
-NEGLIGIBLE = 1e-6
 # Multiplying out an `or` of `and`s can give very many clauses. Beyond this many, the rule is left to the last check.
 MAX_CLAUSES = 64
 
@@ -36,8 +36,6 @@ class Constraints(NamedTuple):
     """For each person and constraint."""
     slack: Floats
     """Negative where the person's own point breaks the constraint, and infinite where it does not bind them."""
-    is_exact: Bools
-    """For whom a point that keeps all the constraints also keeps all the rules, but for rounding."""
 
 
 class Row(NamedTuple):
@@ -45,7 +43,6 @@ class Row(NamedTuple):
 
     weights: Floats
     slack: Floats
-    is_exact: Bools
 
 
 def constraints_for(row_bounds: "RowBounds") -> Constraints:
@@ -61,19 +58,14 @@ def constraints_for(row_bounds: "RowBounds") -> Constraints:
     count = len(row_bounds)
     weights = np.zeros((count, len(rows), action_set.first_slopes[-1]))
     slack = np.zeros((count, len(rows)))
-    is_exact = np.full(count, not any(map(len, action_set.holes)))
     for at, row in enumerate(rows):
         weights[:, at] = row.weights
         slack[:, at] = row.slack
-        is_exact &= row.is_exact
     for at in row_bounds.singles:
         # Rules read 0.3 where the table holds 0.30000001, and moves are counted from the latter.
         dust = np.nan_to_num(row_bounds.rows.as_typed(action_set.names[at]) - row_bounds.factual[:, at])
         slack += np.abs(weights[:, :, action_set.first_slopes[at]] * dust[:, None])
-    for follower in action_set.rules.followers:
-        # Such a follower can rule a point out by itself: by having no value, passing its limits or becoming a code.
-        is_exact &= np.isfinite(forms.unrounded[follower.name].error) & (not follower.column.codes)
-    return Constraints(weights, slack, is_exact)
+    return Constraints(weights, slack)
 
 
 def policy_limits(row_bounds: "RowBounds") -> Iterator[tuple[int, Floats, Floats]]:
@@ -112,13 +104,12 @@ def inequality_row(forms: Forms, rule: Inequality, is_policy: bool) -> Row:
     allowance = np.where(is_excused, today, 0.0)
 
     excess, is_adjusted = _excess(forms, rule, allowance, is_strict)
-    error = excess.error
     # The steps' effects count too, or `savings > 0` would have no size for someone without savings.
     step_effects = np.abs(excess.numerator[:, :-1]) @ forms.action_set.slope_steps
     if excess.denominator is not None:
         step_effects /= excess.denominator[:, -1]
     size = np.abs(smaller) + np.abs(larger) + step_effects
-    margin = error + np.where(is_strict & ~is_adjusted, -STRICTNESS, TOLERANCE) * size
+    margin = excess.error + np.where(is_strict & ~is_adjusted, -STRICTNESS, TOLERANCE) * size
     form = excess.shifted(-margin).numerator
     if excess.denominator is not None:
         form = form / excess.denominator[:, -1:]
@@ -126,11 +117,8 @@ def inequality_row(forms: Forms, rule: Inequality, is_policy: bool) -> Row:
     slack = np.where(is_usable, -form[:, -1], np.inf)
     # A stored follower may keep the rule where its formula would not. Staying as one is must remain possible.
     may_stay = is_met | is_excused
-    is_exact = is_usable & (error <= NEGLIGIBLE * size) & (may_stay == (slack >= 0))
-    # A missing value stays missing: it excuses a person from `require`, and bars them under `policy`.
-    is_exact |= np.isnan(today) & np.isfinite(error) & (not is_policy)
     slack = np.where(may_stay, np.maximum(slack, 0), slack)
-    return Row(np.where(is_usable[:, None], form[:, :-1], 0.0), slack, is_exact)
+    return Row(np.where(is_usable[:, None], form[:, :-1], 0.0), slack)
 
 
 def _excess(forms: Forms, rule: Inequality, allowance: Floats, is_strict: Bools) -> tuple[Ratio, bool]:
@@ -153,15 +141,12 @@ def _clause_rows(forms: Forms, condition: Expression, is_policy: bool) -> list[R
     today = np.broadcast_to(condition(forms.before), len(forms.row_bounds))
     clauses = _clauses(condition)
     if clauses is None:
-        return [_no_row(forms, np.zeros(len(today), dtype=bool))]
+        return []
     rows = [_clause_row(forms, clause) for clause in clauses]
     if is_policy:
         return rows
     # Someone who breaks it today is excused. Where a missing value leaves it open, it only may not become false.
-    return [
-        Row(row.weights, np.where(today == 1, row.slack, np.inf), np.where(today == 1, row.is_exact, today == 0))
-        for row in rows
-    ]
+    return [Row(row.weights, np.where(today == 1, row.slack, np.inf)) for row in rows]
 
 
 def _clauses(condition: Expression) -> list[list[Expression]] | None:
@@ -191,17 +176,13 @@ def _clause_row(forms: Forms, tests: list[Expression]) -> Row:
         else:
             is_settled |= test(forms.before) == 1
     if len(comparisons) > 1:
-        return _no_row(forms, is_settled)
+        return Row(np.zeros_like(passed[:, :-1]), np.full(len(passed), np.inf))
     if not comparisons:
-        row = Row(-passed[:, :-1], passed[:, -1] - 1, np.ones(len(passed), dtype=bool))
+        row = Row(-passed[:, :-1], passed[:, -1] - 1)
     else:
         (test,) = comparisons
         row = inequality_row(forms, Inequality("", test.operands[0], test.operands[1], test.operator == "<"), True)
-        # A test of levels that holds frees the comparison by as much as it could ever be broken.
-        worst = (1 + NEGLIGIBLE) * forms.extremes(np.column_stack([row.weights, -row.slack]))[1].clip(0)
-        row = Row(row.weights - worst[:, None] * passed[:, :-1], row.slack + worst * passed[:, -1], row.is_exact)
-    return Row(row.weights, np.where(is_settled, np.inf, row.slack), row.is_exact | is_settled)
-
-
-def _no_row(forms: Forms, is_exact: Bools) -> Row:
-    return Row(forms.constant(0.0).numerator[:, :-1], np.full(len(is_exact), np.inf), is_exact)
+        # A test of levels that holds frees the comparison by as much as it could ever be broken, and for rounding.
+        worst = (1 + STRICTNESS) * forms.extremes(np.column_stack([row.weights, -row.slack]))[1].clip(0)
+        row = Row(row.weights - worst[:, None] * passed[:, :-1], row.slack + worst * passed[:, -1])
+    return Row(row.weights, np.where(is_settled, np.inf, row.slack))

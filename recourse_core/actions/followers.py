@@ -1,4 +1,4 @@
-"""Derived and linked columns as exact solvers need them: as ratios of linear forms, and as bounds over a box."""
+"""Derived and linked columns as ratios of linear forms, for exact solvers, and as bounds over a box."""
 
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -7,7 +7,7 @@ import numpy as np
 from recourse_core.actions.expressions import Columns
 from recourse_core.actions.forms import Forms, rounding_of
 from recourse_core.actions.intervals import interval
-from recourse_core.arrays import Bools, Floats, Ints
+from recourse_core.arrays import Bools, Floats
 
 if TYPE_CHECKING:
     from recourse_core.actions.action_set import ActionSet
@@ -20,8 +20,6 @@ class FollowerForms(NamedTuple):
     Arrays run over people, then over `rules.followers`. `forms` says how a form is laid out.
     """
 
-    position: Ints
-    """Each follower's place in the schema."""
     numerator: Floats
     denominator: Floats
     is_ratio: Bools
@@ -40,7 +38,6 @@ def follower_forms(row_bounds: "RowBounds") -> FollowerForms:
     followers = action_set.rules.followers
     shape = (len(row_bounds), len(followers))
     found = FollowerForms(
-        position=np.array([action_set.schema.positions[each.name] for each in followers], dtype=np.int64),
         numerator=np.zeros((*shape, action_set.first_slopes[-1] + 1)),
         denominator=np.zeros((*shape, action_set.first_slopes[-1] + 1)),
         is_ratio=np.zeros(shape, dtype=bool),

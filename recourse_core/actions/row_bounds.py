@@ -170,15 +170,6 @@ class RowBounds:
         """The people's rows at these points, followers included."""
         return self.rows.changed(indices, self.action_set.touched, self.complete(indices, points)[0])
 
-    def excess(self, indices: Ints, points: Floats) -> Floats:
-        """By how much each point breaks each inequality of `require`: at most 0 where it holds."""
-        after = self._before_and_after(indices, points)[1]
-        sides = [
-            rule.smaller(after) - rule.larger(after) + np.zeros(len(indices))
-            for rule in self.action_set.rules.inequalities
-        ]
-        return np.array(sides).reshape(-1, len(indices)).T
-
     def constraints(self) -> Constraints:
         """`require` and `policy` as linear constraints on each person's changes."""
         return constraints_for(self)
@@ -186,14 +177,6 @@ class RowBounds:
     def follower_forms(self) -> FollowerForms:
         """Derived and linked columns as ratios of linear forms."""
         return follower_forms(self)
-
-    def touched_ranges(self, indices: Ints, low: Floats, high: Floats) -> tuple[Floats, Floats]:
-        """Bounds on `action_set.touched` over boxes of points. They hold for any formula, but need not be tight."""
-        action_set = self.action_set
-        lows, highs = column_ranges(action_set, self._inputs_of(indices), low, high)
-        names = [action_set.schema.columns[position].name for position in action_set.touched]
-        shape = (len(names), len(indices))
-        return np.reshape([lows[name] for name in names], shape).T, np.reshape([highs[name] for name in names], shape).T
 
     @cached_property
     def is_barred(self) -> Bools:
@@ -219,9 +202,6 @@ class RowBounds:
     def _limits(self) -> Limits:
         return limits_for(self.action_set, self.rows, self.factual)
 
-    def _inputs_of(self, indices: Ints) -> Columns:
-        return {name: values[indices] for name, values in self.rule_inputs.items()}
-
     def _as_rules_read(self, points: Floats) -> Floats:
         if self.singles:
             points = points.copy()
@@ -229,7 +209,7 @@ class RowBounds:
         return points
 
     def _before_and_after(self, indices: Ints, points: Floats) -> tuple[Columns, Columns]:
-        before = self._inputs_of(indices)
+        before = {name: values[indices] for name, values in self.rule_inputs.items()}
         columns = zip(self.action_set.names, self._as_rules_read(points).T, strict=True)
         chosen = {name: values for name, values in columns if name in before}
         return before, self.action_set.rules.follow(before, {**before, **chosen})

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 from recourse_core.actions.building import build_action_set
+from recourse_core.actions.followers import column_ranges
 from recourse_core.actions.grid import allowed_at_least, allowed_at_most, allowed_over
 from recourse_core.actions.job_schema import job_schema
 from recourse_core.actions.row_bounds import row_bounds_for
@@ -160,7 +161,7 @@ def test_just_the_points_that_meet_the_policy_are_allowed(rule):
 
 @pytest.mark.parametrize("key", ["policy", "require"])
 @pytest.mark.parametrize("rule", list(RULES)[2:-1])
-def test_constraints_keep_every_allowed_point_and_where_exact_no_other(rule, key):
+def test_constraints_keep_every_allowed_point_and_if_linear_no_other(rule, key):
     keys = {"policy": [rule], "rules": FOLLOWERS} if key == "policy" else {"rules": FOLLOWERS | {key: [rule]}}
     bounds = bounds_of(**keys)
     indices, points = every_point(bounds)
@@ -171,8 +172,8 @@ def test_constraints_keep_every_allowed_point_and_where_exact_no_other(rule, key
     assert keeps[allowed].all()
     # A ratio that lies just between two rounded values may go either way.
     is_tie = np.isclose(points[:, 0] / points[:, 1] * 10 % 1, 0.5) & ("dti" in rule)
-    assert (keeps == allowed)[constraints.is_exact[indices] & ~is_tie].all()
-    assert any(part in rule for part in NOT_LINEAR) or constraints.is_exact.mean() > 0.7
+    is_complete = PEOPLE.notna().all(axis=1).to_numpy() & (PEOPLE.index != 2)
+    assert any(part in rule for part in NOT_LINEAR) or (keeps == allowed)[is_complete[indices] & ~is_tie].all()
 
 
 def test_followers_equal_their_forms_and_lie_within_their_bounds():
@@ -182,7 +183,8 @@ def test_followers_equal_their_forms_and_lie_within_their_bounds():
     forms = bounds.follower_forms()
     moves = np.column_stack([changes(bounds, indices, points), np.ones(len(points))])
     has_moved = bounds.changed(indices, points) @ forms.sources.T
-    for at, position in enumerate(forms.position):
+    for at, follower in enumerate(bounds.action_set.rules.followers):
+        position = bounds.action_set.schema.positions[follower.name]
         top, bottom = ((form[indices, at] * moves).sum(axis=1) for form in (forms.numerator, forms.denominator))
         actual = full[:, bounds.action_set.touched.tolist().index(position)]
         error = np.abs(np.where(has_moved[:, at], top / bottom, forms.factual[indices, at]) - actual)
@@ -191,10 +193,13 @@ def test_followers_equal_their_forms_and_lie_within_their_bounds():
     assert np.delete(forms.is_ratio, 4, axis=0).all()
     assert forms.is_linear[0].sum() == 2
 
+    names = [bounds.action_set.schema.columns[position].name for position in bounds.action_set.touched]
+    before = {name: values[indices] for name, values in bounds.rule_inputs.items()}
     for low, high in ((bounds.low[indices], bounds.high[indices]), (points, points)):
-        lowest, highest = bounds.touched_ranges(indices, low, high)
+        ranges = column_ranges(bounds.action_set, before, low, high)
+        lowest, highest = (np.column_stack([ends[name] for name in names]) for ends in ranges)
         assert not ((full < lowest) | (full > highest)).any()
-    np.testing.assert_allclose(*(np.delete(ends[:, 4:], np.flatnonzero(indices == 4), 0) for ends in (lowest, highest)))
+    np.testing.assert_allclose(lowest, highest)
 
 
 def test_freezing_a_column_that_must_change_bars_the_person():
