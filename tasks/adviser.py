@@ -51,3 +51,26 @@ def advise_table(adviser: str | Path, applicants: str | Path, out: str | Path, c
     with private_errors(folder, task_run.name, {"adviser": str(adviser), "applicants": str(applicants)}):
         by_path.advise_table(str(adviser), str(applicants), folder, csv or Csv())
     return str(folder)
+
+
+@retrying_task("check plans", "check {plans}")
+def check_plans(
+    adviser: str | Path, plans: str | Path, out: str | Path, before: str | Path | None = None, csv: Csv | None = None
+) -> str:
+    """Says of each plan whether the model accepts it, and whether it keeps the promise.
+
+    Args:
+        adviser: The folder of a saved adviser, or of a finished `advise` run.
+        plans: A table with each plan as the row that the person would apply with.
+        out: The folder for the table `checks`, which holds what `Adviser.check` gives.
+        before: A table of the rows that the plans started from, in the same order.
+        csv: How to read a text table, where the file alone does not say. It is the job's key of that name.
+
+    Returns:
+        That folder.
+    """
+    folder = Folder(out)
+    origins = str(before) if before else None
+    with private_errors(folder, task_run.name, {"adviser": str(adviser), "plans": str(plans), "before": origins}):
+        by_path.check_plans(str(adviser), str(plans), folder, origins, csv or Csv())
+    return str(folder)

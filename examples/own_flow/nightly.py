@@ -16,7 +16,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from recourse_core.job import Job
-from recourse_flows.tasks.adviser import advise_table, fit_adviser
+from recourse_flows.tasks.adviser import advise_table, check_plans, fit_adviser
 
 COLUMNS = ["income", "debt", "years_in_job"]
 BRANCHES = ["north", "south", "west"]
@@ -27,10 +27,15 @@ def nightly(folder: Path) -> int:
     job = train(folder)
     adviser = fit_adviser(job, folder / "adviser")
     tables = [folder / f"{branch}.csv" for branch in BRANCHES]
-    advice = advise_table.map(adviser, tables, [folder / "advice" / branch for branch in BRANCHES])
-    checked = sum(check.map(job.model, advice).result())
-    print(f"The model accepts all {checked} pieces of advice.")
-    return checked
+    places = [folder / "advice" / branch for branch in BRANCHES]
+    advice = advise_table.map(adviser, tables, places)
+    checks = [
+        check_plans.submit(adviser, f"{place}/counterfactuals", place, before=f"{place}/applicants", wait_for=[branch])
+        for place, branch in zip(places, advice, strict=True)
+    ]
+    count = sum(approve.map(checks).result())
+    print(f"The model accepts all {count} pieces of advice.")
+    return count
 
 
 @task
@@ -52,12 +57,12 @@ def train(folder: Path) -> Job:
 
 
 @task
-def check(model: str, advice: str) -> int:
-    """The team's own check, before anything is sent: the model must accept everyone who follows their advice."""
-    changed = pd.read_parquet(f"{advice}/counterfactuals")
-    if not joblib.load(model).predict(changed[COLUMNS]).all():
-        raise ValueError(f"the model refuses some of the advice in {advice}")
-    return len(changed)
+def approve(place: str) -> int:
+    """The team's own gate, before anything is sent: everyone who follows their advice must be accepted."""
+    checks = pd.read_parquet(f"{place}/checks")
+    if not checks["accepted"].all():
+        raise ValueError(f"the model refuses some of the advice in {place}")
+    return len(checks)
 
 
 def make_up_data(folder: Path) -> None:

@@ -13,10 +13,10 @@ from typing import Any, Self
 from uuid import UUID
 
 import distributed
-from prefect import Task, unmapped
+from prefect import Task, get_client, unmapped
 from prefect.client.schemas.objects import State
 from prefect.futures import PrefectConcurrentFuture, PrefectFuture, PrefectFutureList
-from prefect.settings import get_current_settings
+from prefect.settings import PREFECT_API_URL, temporary_settings
 from prefect.task_runners import TaskRunner
 from prefect.utilities.engine import collect_task_run_inputs_sync
 from prefect_dask import DaskTaskRunner
@@ -61,13 +61,17 @@ class ClusterTaskRunner(TaskRunner[Any]):
     def connected(self, cluster: Cluster, folder: Folder) -> Iterator[None]:
         """Connects to the cluster's scheduler, and checks that its workers can do the run in `folder`."""
         options = {"security": security(cluster.key_folder)} if cluster.key_folder else {}
-        with DaskTaskRunner(address=cluster.scheduler, client_kwargs=options) as self._dask:
+        # Where the flow is on Prefect's temporary server, each worker would otherwise start one of its own.
+        api_url = str(get_client(sync_client=True).api_url).rstrip("/")
+        with (
+            temporary_settings({PREFECT_API_URL: api_url}),
+            DaskTaskRunner(address=cluster.scheduler, client_kwargs=options) as self._dask,
+        ):
             try:
                 self.client.wait_for_workers(1, timeout=_FIRST_WORKER_SECONDS)
             except (OSError, TypeError, RuntimeError) as error:  # Dask's TypeError: tls:// without keys
                 raise RunError(f"cannot use the Dask scheduler at {cluster.scheduler}: {error}") from None
             self.client.run(turn_off_analytics)
-            api_url = get_current_settings().api.url
             if problem := self.client.submit(obstacle, folder, api_url, version("recourse-flows"), pure=False).result():
                 raise RunError(problem)
             self._queue = ThreadPoolExecutor(1, "task-queue")

@@ -6,15 +6,17 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from recourse_core import load_model
+from recourse_core import InputError, load_model
 from recourse_core.advice.assembly import assemble
 from recourse_core.advice.assignment import assign
+from recourse_core.advice.by_path import advise_table
 from recourse_core.advice.intake import split_applicants, take_in
 from recourse_core.advice.shards import advise_shard, has_shard
 from recourse_core.advice.steps import fit_adviser
 from recourse_core.errors import RunError
 from recourse_core.job import Job
-from recourse_core.runs import Folder, is_delivered
+from recourse_core.job.csv import Csv
+from recourse_core.runs import Folder, claim, is_delivered
 
 TABLES = ["advice", "alternative_counterfactuals", "alternatives", "applicants", "counterfactuals"]
 
@@ -110,3 +112,14 @@ def test_input_that_changes_after_its_last_shard_fails_the_run_and_loses_no_work
     with pytest.raises(RunError, match="`applicants` changed"):
         assemble(intake, folder, shards, [])
     assert all(has_shard(folder, shard) for shard in shards)
+
+
+def test_a_saved_adviser_reads_text_and_parquet_as_the_run_did_and_spares_the_runs_folder(job, tmp_path):
+    expected = tables(job, tmp_path / "run")["advice"][["id", "status", "cost"]]
+    pd.read_parquet(job.applicants).to_csv(tmp_path / "applicants.csv", index=False)
+    for table in (job.applicants, f"{tmp_path}/applicants.csv"):
+        advise_table(f"{tmp_path}/run", table, Folder(tmp_path / "again"), Csv())
+        found = pd.read_parquet(tmp_path / "again" / "advice")[["id", "status", "cost"]]
+        pd.testing.assert_frame_equal(found, expected, rtol=1e-5)
+    with claim(tmp_path / "other", "advise", {}) as claimed, pytest.raises(InputError, match="the folder of a run"):
+        advise_table(f"{tmp_path}/run", job.applicants, claimed.folder, Csv())

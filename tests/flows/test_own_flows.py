@@ -80,8 +80,12 @@ def test_the_example_trains_advises_and_checks(prefect, tmp_path):
     helped = advice["status"].isin(["advised", "fragile"]).sum()
     assert len(advice) == 600 and helped > 100 and f"The model accepts all {helped} pieces of advice." in said
     [run] = prefect.flow_runs(tmp_path, "folder")
-    until(lambda: len(prefect.of_run("task_runs", run)) == 8, "the server to record the tasks")
-    assert prefect.upstream_of(run)[f"advise {tmp_path}/west.csv"] == {"fit an adviser"}
+    until(lambda: len(prefect.of_run("task_runs", run)) == 11, "the server to record the tasks")
+    upstream = prefect.upstream_of(run)
+    assert upstream[f"advise {tmp_path}/west.csv"] == {"fit an adviser"}
+    assert f"advise {tmp_path}/west.csv" in upstream[f"check {tmp_path}/advice/west/counterfactuals"]
+    checks = pd.read_parquet(tmp_path / "advice" / "west" / "checks").merge(advice, on="application")
+    assert checks["keeps_promise"][checks["status"] == "advised"].all()
 
 
 def test_our_flows_run_as_subflows_on_threads_and_fresh_advice_is_one_too(prefect, lender, clean, tmp_path):

@@ -51,6 +51,22 @@ def test_runs_are_written_found_and_defended():
         claim(place, "advise", OTHER).__enter__()
 
 
+def test_a_file_of_many_parts_appears_whole_or_not_at_all(tmp_path):
+    megabytes = [bytes([number]) * 2**20 for number in range(7)]
+
+    def cut_short():
+        yield from megabytes
+        raise ConnectionError
+
+    for folder in (Folder(tmp_path), Folder(f"s3://{BUCKET}/parts")):
+        for parts in ([], [b"a", b"b"], megabytes):
+            folder.write_parts("whole", iter(parts))
+            assert folder.read_bytes("whole") == b"".join(parts)
+        with pytest.raises(OSError):
+            folder.write_parts("half", cut_short())
+        assert not folder.exists("half")
+
+
 def test_a_live_lease_keeps_others_out_and_a_released_one_does_not():
     place = f"s3://{BUCKET}/busy"
     with claim(place, "advise", JOB), pytest.raises(InputError, match="another run is writing"):
