@@ -59,7 +59,7 @@ def due_shards(folder: Folder, shards: Sequence[Shard], fanout: Fanout = HERE) -
     is_done = fanout.map(has_shard, repeat(folder), shards)
     due = [shard for shard, done in zip(shards, is_done, strict=True) if not done]
     rows = sum(shard.applicants.rows for shard in shards)
-    fanout.log(f"{rows:,} applicants, in {len(shards):,} shards, of which {len(due):,} are still to do.")
+    fanout.log(f"Applicants: {rows:,}. Shards still to do: {len(due):,} of {len(shards):,}.")
     return due
 
 
