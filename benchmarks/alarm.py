@@ -1,6 +1,6 @@
 """The monitor's false alarms and its power, on real advice and real retrainings.
 
-    python benchmarks/alarm.py [--models 40] [--successors 100]
+    python benchmarks/alarm.py [--models 40] [--successors 60]
 
 Each of today's models is a logistic regression on 2,000 synthetic rows. It advises the refused among 120 applicants at
 promises of 5, 10 and 20%, and that advice is then scored by many next models, from three worlds:
@@ -21,7 +21,7 @@ from functools import cache
 import numpy as np
 import pandas as pd
 from scipy.optimize import brentq
-from sklearn.linear_model import LogisticRegression
+from scipy.special import expit
 
 from recourse_core.advice.adviser import Adviser
 from recourse_core.advice.plan import Evidence, plan_for
@@ -54,8 +54,17 @@ def labelled_rows(random: np.random.Generator, truth: np.ndarray, count: int) ->
 def next_weights(random: np.random.Generator, drift: float, count: int) -> np.ndarray:
     """A row of weights and the intercept for each next model."""
     truths = TRUTH + drift * random.normal(size=(count, len(TRUTH)))
-    models = [LogisticRegression().fit(*labelled_rows(random, truth, TRAINING_ROWS)) for truth in truths]
-    return np.array([[*model.coef_[0], *model.intercept_] for model in models])
+    return np.array([logistic_weights(*labelled_rows(random, truth, TRAINING_ROWS)) for truth in truths])
+
+
+def logistic_weights(values: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """By Newton's method, since a library's overhead would be most of the time of these thousands of small fits."""
+    inputs = np.column_stack([values, np.ones(len(values))])
+    weights = np.zeros(inputs.shape[1])
+    for _ in range(8):
+        chances = expit(inputs @ weights)
+        weights += np.linalg.solve(inputs.T * (chances * (1 - chances)) @ inputs, inputs.T @ (labels - chances))
+    return weights
 
 
 def issue(random: np.random.Generator, successors: dict[str, np.ndarray], count: int) -> dict[float, Issued]:
@@ -110,6 +119,7 @@ def alarm_rates(issued: Sequence[Issued], world: str, promise: float, threshold:
             [alone(place, count).broken for place, row in enumerate(lost.tolist()) for count in row]
         ),
         "first update, product": (rates / promise * watch.false_alarms >= 1).mean(),
+        "above the promise": (rates > promise).mean(),
         "per update": np.mean(alarms),
         "per update, product": np.mean(products),
     }
@@ -125,9 +135,10 @@ def threshold_that_just_holds(issued: Sequence[Issued], promise: float) -> float
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--models", type=int, default=40)
-    parser.add_argument("--successors", type=int, default=100)
+    parser.add_argument("--successors", type=int, default=60)
+    parser.add_argument("--seed", type=int, default=1, help="the alarm was developed on seed 0")
     options = parser.parse_args()
-    random = np.random.default_rng(0)
+    random = np.random.default_rng(options.seed)
     drifts = {"no drift": 0, "drift": DRIFT}
     successors = {world: next_weights(random, drift, 10 * options.successors) for world, drift in drifts.items()}
     models = [issue(random, successors, options.successors) for _ in range(options.models)]

@@ -16,9 +16,10 @@ from scipy.special import bdtrik, chdtrc
 from recourse_core.job.actions import Strict
 from recourse_core.monitor.spread import Spread
 
-# The part of `false_alarms` that goes to judging an update by itself. The rest is for a row of poor ones.
-SINGLE_UPDATE_PART = 0.8
-# Updates that are judged together: few enough that an old episode is forgotten within a year of monthly updates.
+# The part of `false_alarms` that goes to judging an update by itself. The rest is for a row of poor ones. At 0.8, real
+# retrainings used up the whole rate with this rule alone, since their losses have a longer tail than the model of them.
+SINGLE_UPDATE_PART = 0.7
+# Earlier updates that are remembered: few enough that an old episode is forgotten within a year of monthly updates.
 UPDATES_TOGETHER = 10
 # The replays cannot tell rarer chances apart, and one disaster should not by itself condemn the updates after it.
 LEAST_CHANCE = 0.001
@@ -69,39 +70,58 @@ class Verdict:
 
 
 def judge(update: Update, earlier: Sequence[Verdict], watch: Watch, spread: Spread | None) -> Verdict:
-    """The verdict on an update, given those on the updates before it, oldest first.
-
-    Without replays, the rule is a CUSUM of e-values (Shin, Ramdas and Rinaldo 2023). While the promise holds, each
-    factor of the evidence has a mean of at most 1, so it gains at most 1 an update on average. An alarm spends
-    1 / `false_alarms` of it, which bounds the rate of alarms.
-    """
+    """The verdict on an update, given those on the updates before it, oldest first."""
     carried = max(earlier[-1].evidence, 1.0) if earlier and not earlier[-1].broken else 1.0
     evidence = carried * update.rate / update.promised
     if not update.advised:
         return Verdict(False, evidence, false_alarms=watch.false_alarms)
-    severe = _fewest_severe(update, watch)
-
     if spread is None:
-        chance = None
-        unusual = math.ceil(update.advised * update.promised / watch.false_alarms - ROUNDING)
-        adds_up = evidence * watch.false_alarms >= 1 - ROUNDING
-        # Markov's inequality.
-        severe_alarms = update.promised * update.advised / severe if severe <= update.advised else 0.0
-    else:
-        chance = spread.chance(update.lost, update.advised, update.promised)
-        alone = SINGLE_UPDATE_PART * watch.false_alarms
-        together = watch.false_alarms - alone
-        unusual = spread.fewest_unusual(update.advised, update.promised, alone)
-        adds_up = update.rate > update.promised and _chance_together(chance, earlier) <= together
-        severe_alarms = spread.chance(severe, update.advised, update.promised) + together
+        return _without_replays(update, evidence, watch)
+    return _against_replays(update, evidence, earlier, watch, spread)
 
-    alarm_at = max(min(unusual, severe), 1)
+
+def _against_replays(
+    update: Update, evidence: float, earlier: Sequence[Verdict], watch: Watch, spread: Spread
+) -> Verdict:
+    """An alarm for a loss that is rare by itself, or for any loss above the promise after unusually poor updates.
+
+    The second rule gets the false alarms that the first leaves unspent. Updates are taken as independent, so its rate
+    is the chance of such a loss times that of such a past.
+    """
+
+    def chance(lost: int) -> float:
+        return spread.chance(lost, update.advised, update.promised)
+
+    unusual = spread.fewest_unusual(update.advised, update.promised, SINGLE_UPDATE_PART * watch.false_alarms)
+    alarm_at = min(unusual, _fewest_severe(update, watch))
+    spent = chance(alarm_at)
+    above_promise = math.floor(update.promised * update.advised + ROUNDING) + 1
+    is_broken = update.lost >= alarm_at
+    if above_promise <= update.lost < alarm_at:
+        is_broken = _chance_together(earlier) * (chance(above_promise) - spent) <= watch.false_alarms - spent
     return Verdict(
-        broken=update.lost >= alarm_at or adds_up,
+        broken=is_broken,
         evidence=evidence,
-        chance=chance,
+        chance=chance(update.lost),
         alarm_at=alarm_at if alarm_at <= update.advised else None,
-        false_alarms=round(max(watch.false_alarms, severe_alarms), 6),
+        false_alarms=round(max(watch.false_alarms, spent), 6),
+    )
+
+
+def _without_replays(update: Update, evidence: float, watch: Watch) -> Verdict:
+    """A CUSUM of e-values (Shin, Ramdas and Rinaldo 2023), which holds under any spread.
+
+    While the promise holds, each factor of the evidence has a mean of at most 1, so the evidence gains at most 1 an
+    update on average. An alarm spends 1 / `false_alarms` of it, or a severe loss's own factor, which bounds their rate.
+    """
+    expected = update.promised * update.advised
+    severe = _fewest_severe(update, watch)
+    alarm_at = min(math.ceil(expected / watch.false_alarms - ROUNDING), severe)
+    return Verdict(
+        broken=update.lost >= severe or evidence * watch.false_alarms >= 1 - ROUNDING,
+        evidence=evidence,
+        alarm_at=alarm_at if alarm_at <= update.advised else None,
+        false_alarms=round(max(watch.false_alarms, expected / severe if severe <= update.advised else 0), 6),
     )
 
 
@@ -114,9 +134,11 @@ def _fewest_severe(update: Update, watch: Watch) -> int:
     return max(math.ceil(share * update.advised - ROUNDING), by_luck + 1)
 
 
-def _chance_together(chance: float, earlier: Sequence[Verdict]) -> float:
-    """Fisher's combination of this update's chance with those of the latest ones."""
-    chances = [*(each.chance for each in earlier if each.chance is not None), chance][-UPDATES_TOGETHER:]
+def _chance_together(earlier: Sequence[Verdict]) -> float:
+    """That of the latest updates being this poor together, by Fisher's method."""
+    chances = [each.chance for each in earlier if each.chance is not None][-UPDATES_TOGETHER:]
+    if not chances:
+        return 1.0
     return float(chdtrc(2 * len(chances), -2 * np.log(np.maximum(chances, LEAST_CHANCE)).sum()))
 
 

@@ -129,7 +129,8 @@ def alarm_blocks(summary: Figures) -> list[Block]:
         blocks.append(
             "The job's replays showed how much one retraining can void by luck. By that measure, while the promise "
             f"just holds, {percent(update['chance'])} of updates would lose as much as this one, or more. The alarm "
-            f"goes off for a loss that is rare by itself, or together with up to {UPDATES_TOGETHER - 1} earlier ones."
+            f"goes off for a loss that is rare by itself, and for any loss above the promise if the last "
+            f"{UPDATES_TOGETHER} updates or fewer were unusually poor."
         )
     else:
         blocks.append(
