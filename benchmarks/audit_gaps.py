@@ -1,6 +1,6 @@
 """How often the audit reports a gap between groups that are treated alike, and how often it finds a real one.
 
-    python benchmarks/audit_gaps.py [--cases 1000]
+    python benchmarks/audit_gaps.py [--cases 200]
 
 Each case draws applicants and what became of them, and gives the counts to the audit's own comparison of groups. Every
 column and every crossing of two is compared, on approval, advice, promise, effort and invalidation. In the cases with a
@@ -72,7 +72,7 @@ def power(design: Sequence[int], approval: float, cases: int, seed: int = 1) -> 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--cases", type=int, default=1000)
+    parser.add_argument("--cases", type=int, default=200)
     cases = parser.parse_args().cases
     rates = (0.5, 0.7, 0.8)
     print("| groups in each column | any gap, fair model |", " | ".join(f"found at {rate:.0%}" for rate in rates), "|")

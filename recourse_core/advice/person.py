@@ -1,7 +1,7 @@
 """One person's advice in plain words, for the report and for `recourse show`."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from recourse_core.advice.summary import categories
@@ -26,6 +26,7 @@ _OUTCOMES = {
     "not_found": "The search found no change that is accepted, though one may exist.",
 }
 _DECIMAL = re.compile(r"-?(0|[1-9]\d*)(\.\d+)?(e[-+]?\d+)?")
+_YEAR = re.compile(r"(19|20)\d\d")
 
 
 def person_card(title: str, row: Mapping[str, Any], about: Mapping[str, Any]) -> Card:
@@ -37,6 +38,9 @@ def person_card(title: str, row: Mapping[str, Any], about: Mapping[str, Any]) ->
     lead = _decision(row, acceptance)
     changes = sorted(row["changes"] or [], key=lambda change: change["follows"])
     footer = [_result(row, acceptance), _promise(row, about)] if status in ("advised", "fragile") else []
+    is_promised = status == "advised" and row["invalidation_bound"] is not None
+    if is_promised and any(map(_has_range, changes)) and not row["promise_holds_in_range"]:
+        footer.append("The promise is for the values named first. The rest of each range works today.")
     # Runs of format 1 may have no `cheapest_changes`.
     if (cheapest := row.get("cheapest_changes")) and _targets(cheapest) != _targets(row["changes"]):
         asked = [_change(each, each["column"] in categories(about)) for each in cheapest if not each["follows"]]
@@ -67,31 +71,35 @@ def _change(change: Mapping[str, Any], is_category: bool) -> str:
     before = change["from"]
     after = change["to"]
     verb = "Change"
+    others = ""
     if not is_category and _DECIMAL.fullmatch(before or "") and _DECIMAL.fullmatch(after or ""):
         verb = "Raise" if float(after) > float(before) else "Lower"
-        before = _grouped(before)
-        after = _grouped(after)
+        written = str if _YEAR.fullmatch(before) and _YEAR.fullmatch(after) else _grouped
+        others = _range(change, written)
+        before = written(before)
+        after = written(after)
     if change["follows"]:
         return f"{change['column']} then goes from {before} to {after}"
-    return f"{verb} {change['column']} from {before} to {after}{_range(change)}"
+    return f"{verb} {change['column']} from {before} to {after}{others}"
 
 
-def _range(change: Mapping[str, Any]) -> str:
+def _range(change: Mapping[str, Any], written: Callable[[str], str]) -> str:
     """The other values that will do, as the end of a sentence. Runs of 0.2.0 have no ranges."""
-    low = change.get("low")
-    high = change.get("high")
-    if low is None or high is None or low == high:
+    if not _has_range(change):
         return ""
-    if change["to"] == low:
-        return f" or more, up to {_grouped(high)}"
-    if change["to"] == high:
-        return f" or less, down to {_grouped(low)}"
-    return f" (anything from {_grouped(low)} to {_grouped(high)} will do)"
+    near_end = {"above": "low", "below": "high"}.get(change.get("open") or "")
+    if near_end and float(change[near_end]) == float(change["to"]):
+        return " or more" if change["open"] == "above" else " or less"
+    return f" (anything from {written(change['low'])} to {written(change['high'])} will do)"
+
+
+def _has_range(change: Mapping[str, Any]) -> bool:
+    return change.get("low") is not None and change["low"] != change["high"]
 
 
 def _grouped(digits: str) -> str:
-    # Every digit stays, since rounded advice may be refused. Years get no comma.
-    return re.sub(r"^(?!(19|20)\d\d$)-?\d{4,}", lambda whole: f"{int(whole[0]):,}", digits.removesuffix(".0"))
+    # Every digit stays, since rounded advice may be refused.
+    return re.sub(r"^-?\d{4,}", lambda whole: f"{int(whole[0]):,}", digits.removesuffix(".0"))
 
 
 def _result(row: Mapping[str, Any], acceptance: Acceptance) -> str:

@@ -117,8 +117,8 @@ def headline(summary: Figures) -> list[Stat]:
         ]
     if common := _common_changes(summary):
         name, column = next(iter(common.items()))
-        detail = f"{name}, in {percent(column['share'])} of advice"
-        stats.append(Stat(typical_change(column, levels=1), "Most often asked", detail))
+        asked = f"{name} {typical_change(column, levels=1)}"
+        stats.append(Stat(asked, "Most often asked", f"{percent(column['share'])} of advice changes it"))
     if summary["invalidation"]["target"] is not None and cost["added_by_promise"] is not None:
         stats.append(Stat(signed_percent(cost["added_by_promise"]), "Promise adds", "to the effort that works today"))
     return stats

@@ -129,17 +129,13 @@ def _limits(problem: Problem) -> Iterator[Limit]:
         is_number = problem.schema.by_name[name].is_number
         for key in ("max_change", "min", "max", "values"):
             if (limit := getattr(action, key)) is not None:
-                stated = "" if key == "values" else f" of {limit if isinstance(limit, str) else amount(limit)}"
+                stated = "the listed levels" if key == "values" else limit if isinstance(limit, str) else amount(limit)
                 actions = settings.actions | {name: action.model_copy(update={key: None})}
-                yield Limit(
-                    f"{name}: no {key}{stated}" if stated else f"{name}: any level",
-                    {"actions": actions},
-                    name if is_number else None,
-                )
+                yield Limit(f"{name}: {key} (now {stated})", {"actions": actions}, name if is_number else None)
     if most := settings.rules.max_changes:
-        yield Limit(f"max_changes: {most + 1} in place of {most}", _one_more_change(problem))
+        yield Limit(f"max_changes: one more (now {most})", _one_more_change(problem))
     for rule in settings.policy:
-        yield Limit(f"policy: without {rule}", {"policy": [each for each in settings.policy if each != rule]})
+        yield Limit(f"policy: {rule}", {"policy": [each for each in settings.policy if each != rule]})
 
 
 def _lifted(problem: Problem, rows: Rows, limit: Limit) -> dict[str, Any]:

@@ -42,8 +42,12 @@ def gap_table(summary: Summary) -> Table:
 def group_blocks(name: str, groups: Mapping[str, Summary], summary: Summary) -> list[Block]:
     if not groups:
         return [f"No group has {SMALL_GROUP} applicants, so none is shown."]
-    found = [approval_table(name, groups), advice_table(name, groups, summary), _reason_table(name, groups, summary)]
-    return [table for table in found if table]
+    blocks: list[Block] = [approval_table(name, groups)]
+    if advice := advice_table(name, groups, summary):
+        blocks += ["What the refused are offered:", advice]
+    if reasons := _reason_table(name, groups, summary):
+        blocks += ["The reasons that they are given most often:", reasons]
+    return blocks
 
 
 def approval_table(heading: str, groups: Mapping[str, Summary]) -> Table:
@@ -72,7 +76,9 @@ def advice_table(heading: str, groups: Mapping[str, Summary], summary: Summary) 
     """None if no group has enough people refused."""
     refits = summary["honest_refits"]["count"]
     shares = ["promised", "fragile", "without_advice"] if summary["promise"] else ["without_advice"]
-    measures = [*shares, "typical_cost", "invalidation"] if refits else [*shares, "typical_cost"]
+    # A few refits give intervals so wide that they are worth a column only where they show a gap.
+    shows_voided = any("invalidation" in each["worse_in"] for each in groups.values())
+    measures = [*shares, "typical_cost", "invalidation"] if shows_voided else [*shares, "typical_cost"]
     usual_cost = summary["overall"]["typical_cost"]["value"]
 
     def effort(cost: float | None) -> str:
@@ -88,7 +94,7 @@ def advice_table(heading: str, groups: Mapping[str, Summary], summary: Summary) 
         "Shares are of the group's refused. Typical effort is its median over everyone's, among those with advice. "
         + (
             f"Voided is the share of advice, fragile included, that {refits} refits on other rows refuse. "
-            if refits
+            if shows_voided
             else ""
         )
         + f"Groups with fewer than {SMALL_GROUP} people refused are left out."
@@ -103,7 +109,7 @@ def _reason_table(heading: str, groups: Mapping[str, Summary], summary: Summary)
         [label, *(_cell(each["reasons"][reason], percent) for reason in reasons)]
         for label, each in _with_advice(groups).items()
     ]
-    caption = "The reasons that are given most often, as a share of each group's refusals."
+    caption = "As a share of each group's refusals."
     return Table([heading, *reasons], rows, caption) if rows and reasons else None
 
 

@@ -17,8 +17,9 @@ def locked_out_blocks(summary: Summary) -> list[Block]:
     if not without:
         return [f"Everyone has advice among {_audited(summary)}."]
     text = f"Among {_audited(summary)}, {without:,} got no advice."
-    if portfolio["impossible"]:
-        text += f" For {portfolio['impossible']:,} of them it is proved that no allowed change is accepted."
+    if proved := portfolio["impossible"]:
+        how_many = "all" if proved == without else f"{proved:,}"
+        text += f" For {how_many} of them it is proved that no allowed change is accepted."
     if missed := portfolio["missed_by_search"]:
         text += f" For {missed:,}, the default search does find an accepted change, so they are in neither table below."
     blocks: list[Block] = [text]
@@ -37,7 +38,7 @@ def locked_out_blocks(summary: Summary) -> list[Block]:
             [each["limit"], freed(each), typical_change(each) if each["median_change"] else NONE] for each in limits
         ]
         caption = "Each limit lifted by itself. A number then stays within its range in the training rows."
-        blocks.append(Table(["Limit that could be loosened", "Would have advice", "Typical change"], rows, caption))
+        blocks.append(Table(["Limit that could be lifted", "Would have advice", "Typical change"], rows, caption))
     else:
         blocks.append("No single limit of the job, if lifted, would give any of them advice.")
     return blocks

@@ -77,8 +77,8 @@ def _signs(summary: Summary) -> Table:
     refits = summary["honest_refits"]
     caption = (
         f"Each of {refits['count']} honest refits, of {refits['recipe']}, learnt from another half of the training "
-        "rows and went through the same search for a shift of its own. One more would pass the ceiling about once in "
-        "200 times, if refits vary as a normal distribution does."
+        "rows and went through the same search for a shift of its own. One more would pass the ceiling at most once in "
+        "200 times, if refits vary as a normal distribution does. It allows for some spread even where they agree."
     )
     return Table(
         ["Sign", "This model", "Honest refits", "Ceiling", "Stands out"], rows, caption if refits["count"] else ""
@@ -106,7 +106,9 @@ def start_blocks(summary: Summary) -> list[Block]:
         for groups in by_start.values():
             each = groups[name]
             costs = each["cost"]["value"], usual["cost"]["value"]
-            details = [f"{percent(each['without_advice'])} without advice"]
+            details = []
+            if more := round(each["people"] * (each["without_advice"] - usual["without_advice"])):
+                details.append(f"{abs(more)} {'more' if more > 0 else 'fewer'} of {each['people']} without advice")
             if summary["flagged"]:
                 details.append(f"the shift gains {times(each['gain'])}")
             cells.append(Figure(times(costs[0] / costs[1]) if all(costs) else NONE, "; ".join(details)))

@@ -58,7 +58,9 @@ def headline(summary: Figures) -> list[Stat]:
     stats = [
         Stat(f"{summary['refused']:,}", "Refused", f"of {counted(summary['applicants'], 'applicant', 'applicants')}")
     ]
-    if best := next((each for each in summary["entries"] if each["name"] == summary["best"]), None):
+    tested = [each for each in summary["entries"] if each["invalidation"] is not None]
+    # Where no choice meets the goal, the one that comes nearest.
+    if best := min(tested, key=lambda each: (each["name"] != summary["best"], each["invalidation"]), default=None):
         stats += [
             Stat(percent(best["invalidation"]), "Stops working", f"with {best['name']}"),
             Stat(signed_percent(best["cost_over_cheapest"]), "Extra effort", "over the least that works today"),
@@ -80,13 +82,14 @@ def finding(summary: Figures) -> str:
         return "The model refuses none of these applicants, so there is no advice to compare."
     goal = percent(summary["goal"])
     if summary["best"] is None:
-        text = f"None of these choices keeps the advice lost to retraining at or under {goal}"
+        text = f"None of these choices keeps the advice lost to retraining at or under {goal}."
         own = next((each for each in summary["entries"] if each["target"] == summary["goal"]), None)
         if own is None or not own["share_fragile"] or own["invalidation_of_promised"] is None:
-            return f"{text}."
+            return f"{text} Try a stricter promise, or allow larger changes."
         return (
-            f"{text}, counting fragile advice: {own['name']} leaves {percent(own['share_fragile'])} of those refused "
-            f"without a promise, and loses {percent(own['invalidation_of_promised'])} of the advice that has one."
+            f"{text} With {own['name']}, promised advice loses {percent(own['invalidation_of_promised'])}, but "
+            f"{percent(own['share_fragile'])} of those refused cannot meet the promise. "
+            "Allowing larger changes may help."
         )
     best = next(each for each in summary["entries"] if each["name"] == summary["best"])
     choice = "no promise" if best["target"] is None else f"a promise of {percent(best['target'])}"

@@ -23,8 +23,8 @@ def history_section(summary: Figures) -> Section:
     history = summary["history"]
     mean = summary["long_run"]
     if mean is None:
-        text = "One update is on record. Give this check as the history of the next, so that poor updates add up."
-        return Section("History", [text])
+        hint = [] if summary["before_release"] else ["Give this check as the next one's history, so that they add up."]
+        return Section("History", [history_table(history), *hint])
     low, high = mean["interval"]
     text = (
         f"Over {len(history)} updates, {percent(mean['rate'])} of promised advice was lost on average (95% interval "

@@ -172,7 +172,7 @@ def gap_sentence(gap: Mapping[str, Any]) -> str:
     subject = {
         "approval": f"The model refuses {mine} of applicants with {group}",
         "without_advice": f"{mine} of refused people with {group} get no advice",
-        "promised": f"Only {mine} of refused people with {group} get promised advice",
+        "promised": f"{mine} of refused people with {group} get promised advice",
         "invalidation": f"Retraining voids {mine} of the advice for people with {group}",
     }
     return f"{subject[gap['measure']]}, against {theirs} with {against}."

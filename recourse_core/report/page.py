@@ -185,10 +185,11 @@ def notebook_frame(page: str) -> str:
 
 
 def stat_lines(stats: Sequence[Stat]) -> list[str]:
-    """Headline figures in aligned columns, for a terminal."""
+    """Headline figures as lines for a terminal."""
     label_width = max(len(stat.label) for stat in stats)
-    value_width = max(len(stat.value) for stat in stats)
-    return [f"  {stat.label:<{label_width}}  {stat.value:>{value_width}}  {stat.detail}".rstrip() for stat in stats]
+    return [
+        f"  {stat.label:<{label_width}}  {stat.value}" + (f" ({stat.detail})" if stat.detail else "") for stat in stats
+    ]
 
 
 @cache

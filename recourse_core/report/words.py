@@ -44,8 +44,10 @@ def amount(value: float) -> str:
 
 
 def interval(figure: Mapping[str, float | None], words: Callable[[float | None], str] = percent) -> str:
-    """Such as "4% to 9%", from a figure's `low` and `high`. Empty if it has none."""
-    return "" if None in (figure["low"], figure["high"]) else f"{words(figure['low'])} to {words(figure['high'])}"
+    """Such as "4% to 9%", from a figure's `low` and `high`. Empty if it has none, or no width."""
+    low = figure["low"]
+    high = figure["high"]
+    return "" if low is None or high is None or low == high else f"{words(low)} to {words(high)}"
 
 
 def counted(count: int, one: str = "person", many: str = "people") -> str:

@@ -79,6 +79,6 @@ def test_the_columns_and_limits_that_lock_people_out_are_named_with_their_counts
     too_far = ~is_near & is_clean & has_few
     needed = np.quantile(50 - people["income"][too_far], 0.5, method="inverted_cdf")
     assert found["limits"] == [
-        {"limit": "income: no max_change of 10", "freed": too_far.sum(), "median_change": needed},
-        {"limit": "policy: without cards <= 3", "freed": (is_near & is_clean & ~has_few).sum(), "median_change": None},
+        {"limit": "income: max_change (now 10)", "freed": too_far.sum(), "median_change": needed},
+        {"limit": "policy: cards <= 3", "freed": (is_near & is_clean & ~has_few).sum(), "median_change": None},
     ]

@@ -74,8 +74,8 @@ def test_real_later_models_test_a_job_without_refits(tmp_path):
 def test_a_goal_that_only_fragile_advice_misses_is_told_apart():
     entry = {"name": "nearest at 5%", "target": 0.05, "share_fragile": 0.29, "invalidation_of_promised": 0.034}
     summary = {"refused": 100, "goal": 0.05, "best": None}
-    assert finding(summary | {"entries": [entry]}).endswith("loses 3.4% of the advice that has one.")
-    assert finding(summary | {"entries": [entry | {"share_fragile": 0}]}).endswith("at or under 5%.")
+    assert "promised advice loses 3.4%, but 29% of those refused" in finding(summary | {"entries": [entry]})
+    assert finding(summary | {"entries": [entry | {"share_fragile": 0}]}).endswith("or allow larger changes.")
 
 
 def test_a_wrong_method_is_refused_at_the_start(job):

@@ -37,8 +37,13 @@ def card(score=0.2, **change):
 
 def test_a_range_is_worded_from_the_advised_value():
     assert card().lines == ["Lower debt from 9,000 to 5,000"]
-    assert card(low="0", high="5000").lines == ["Lower debt from 9,000 to 5,000 or less, down to 0"]
+    assert card(low="0", high="5000", open="below").lines == ["Lower debt from 9,000 to 5,000 or less"]
     assert card(low="100", high="5200").lines == ["Lower debt from 9,000 to 5,000 (anything from 100 to 5,200 will do)"]
+
+
+def test_both_ends_of_a_change_are_written_alike():
+    assert card(**{"from": "7400", "to": "1900"}).lines == ["Lower debt from 7,400 to 1,900"]
+    assert card(**{"from": "2019", "to": "2015"}).lines == ["Lower debt from 2019 to 2015"]
 
 
 def test_someone_whom_only_the_policy_refuses_is_not_told_that_their_score_is_too_low():
