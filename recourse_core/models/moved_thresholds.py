@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from recourse_core.models.features import FeatureMap
+from recourse_core.models.features import CannotConvert, FeatureMap
 from recourse_core.models.forest import Forest
-from recourse_core.models.structure import Stage
+from recourse_core.models.structure import Shape, Stage
 from recourse_core.models.tree_building import Branch, Grower, by_bin, flattened, with_missing
 from recourse_core.models.trees import Split, Trees
 
@@ -52,6 +52,8 @@ def _tests_on_curves(splits: dict[int, set[Split]], stage: Stage, features: Feat
         for feature, amount in enumerate(stage.amounts)
         if amount is not None and amount.column is not None and not amount.is_linear
     }
+    if any(amount and amount.shape > Shape.MONOTONE for at, amount in enumerate(stage.amounts) if at in splits):
+        raise CannotConvert("its trees split a feature that both rises and falls, such as a spline")
     # A feature such as the logarithm of a negative number is NaN, and goes where each split sends a missing value.
     for missing_left in (False, True):
         asked = {

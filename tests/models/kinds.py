@@ -184,6 +184,10 @@ CLASSIFIERS = {
     "CatBoost's categories": ("Forest", lambda: catboost(cat_features=CATEGORIES, max_ctr_complexity=3)),
     "CatBoost's one-hot": ("Forest", lambda: catboost(cat_features=CATEGORIES, one_hot_max_size=3, nan_mode="Max")),
     "CatBoost's leafwise trees": ("Forest", lambda: scaled(catboost(grow_policy="Lossguide"))),
+    "a histogram booster's categories": (
+        "Forest",
+        lambda: ensemble.HistGradientBoostingClassifier(max_iter=8, max_depth=3, categorical_features=CATEGORIES),
+    ),
     "trees after a logarithm": (
         "Forest",
         lambda: make_pipeline(columns(FunctionTransformer(np.log1p), impute=False), lightgbm()),

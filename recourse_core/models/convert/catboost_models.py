@@ -63,7 +63,7 @@ class _Levels:
     """The levels of each of CatBoost's categories. Code 0 stands for those that it was never given here."""
 
     def __init__(self, positions: Sequence[int]) -> None:
-        self.codes: dict[int, dict[str, int]] = {position: {UNSEEN_LEVEL: 0} for position in positions}
+        self.codes: dict[int, dict[Any, int]] = {position: {UNSEEN_LEVEL: 0} for position in positions}
         self.is_closed = False
 
     def coded(self, table: Any) -> Floats:
@@ -78,8 +78,8 @@ class _Levels:
                 raise ValueError("CatBoost takes only text and whole numbers as levels")
             if not self.is_closed:
                 for cell in cells:
-                    codes.setdefault(str(cell), len(codes))
-            matrix[:, position] = [codes.get(str(cell), 0) for cell in cells]
+                    codes.setdefault(cell, len(codes))
+            matrix[:, position] = [codes.get(cell, 0) for cell in cells]
         return matrix
 
 

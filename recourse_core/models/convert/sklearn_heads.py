@@ -7,11 +7,10 @@ from sklearn.neural_network import MLPClassifier, MLPRegressor
 
 from recourse_core.models.adapter import Head, Part
 from recourse_core.models.convert.sklearn_trees import HISTOGRAM_BOOSTERS, sklearn_trees
-from recourse_core.models.convert.steps import stage_after
 from recourse_core.models.features import CannotConvert, as_matrix
 from recourse_core.models.links import IDENTITY_LINK, LOG_LINK, LOGISTIC_LINK, Link
 from recourse_core.models.network import Dense
-from recourse_core.models.structure import Stage
+from recourse_core.models.structure import Effect, Stage
 from recourse_core.models.wrappers import LINEAR, TREES, is_one_of
 
 _REGRESSORS = {
@@ -25,9 +24,19 @@ _REGRESSORS = {
 
 def sklearn_part(last: Any, table: Stage) -> Part:
     if isinstance(last, HISTOGRAM_BOOSTERS) and last._preprocessor is not None:
-        table = stage_after(last._preprocessor, table)  # which encodes its categories
+        table = _with_categories_first(last, table)
     doubt = None if _is_known(last) else f"its last step, {type(last).__name__}, is not a known model"
     return Part(table, _heads(last), _link(last), doubt=doubt)
+
+
+def _with_categories_first(booster: Any, table: Stage) -> Stage:
+    """A histogram booster encodes its categories, and moves them in front of its numbers."""
+    transform = booster._preprocessor.transform
+    categories = np.flatnonzero(booster.is_categorical_)
+    if not table.doubt and any(table.amounts[at] for at in categories):
+        return table.then(transform).doubted(f"its {type(booster).__name__} takes a number as if it were a category")
+    numbers = [Effect.copy_of(at) for at in np.flatnonzero(~booster.is_categorical_)]
+    return table.after(transform, [Effect(None)] * len(categories) + numbers, type(booster).__name__)
 
 
 def _heads(last: Any) -> list[Head]:

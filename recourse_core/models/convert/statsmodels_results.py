@@ -42,8 +42,9 @@ class StatsmodelsAdapter(Adapter):
         self.recipe = model.model
         self.kind = type(self.recipe).__name__
         family = getattr(self.recipe, "family", None)
-        self.gives_amounts = self.kind not in ("Logit", "Probit", "MNLogit") and type(family).__name__ != "Binomial"
         self.link = _LINKS.get(type(family.link).__name__ if family and self.kind == "GLM" else self.kind)
+        is_binary = self.kind in ("Logit", "Probit") or type(family).__name__ == "Binomial"
+        self.gives_amounts = self.link is not None and not is_binary
         self.formula: str | None = getattr(self.recipe, "formula", None)
         self.design: Any = getattr(self.recipe.data, "model_spec", None) or getattr(
             self.recipe.data, "design_info", None
@@ -54,11 +55,14 @@ class StatsmodelsAdapter(Adapter):
             self.categories = frozenset(self._coded_columns())
         else:
             self.constant_at = self.recipe.data.const_idx
-            names = [name for at, name in enumerate(self.recipe.exog_names) if at != self.constant_at]
-            self.width = len(names)
-            self.columns = names if isinstance(self.recipe.data.orig_exog, pd.DataFrame) else None
+            self.width = len(model.params) - (self.constant_at is not None)
+            # Only a DataFrame gives names, and results that were saved without their data have lost them.
+            if isinstance(self.recipe.data.orig_exog, pd.DataFrame):
+                self.columns = [str(name) for at, name in enumerate(self.recipe.exog_names) if at != self.constant_at]
         # The results do not keep a penalty's strength, and an offset belongs to the rows that it was given for.
-        has_offset = any(np.any(getattr(self.recipe, name, 0)) for name in ("offset", "exposure"))
+        has_offset = any(bool(np.any(getattr(self.recipe, name, 0))) for name in ("offset", "exposure"))
+        if has_offset:
+            self.notes = ["The model was fitted with an offset or an exposure. People are scored without one."]
         is_penalised = type(model).__name__.startswith(("L1", "Regularized"))
         self.can_refit = self.link is not None and not has_offset and not is_penalised
 
@@ -80,7 +84,11 @@ class StatsmodelsAdapter(Adapter):
 
     def _with_constant(self, frame: pd.DataFrame) -> Floats:
         matrix = as_matrix(frame)
-        return matrix if self.constant_at is None else np.insert(matrix, self.constant_at, 1.0, axis=1)
+        if self.constant_at is None:
+            return matrix
+        # Results that were saved without their data no longer show the constant's value.
+        constant = 1.0 if self.recipe.exog is None else self.recipe.exog[0, self.constant_at]
+        return np.insert(matrix, self.constant_at, constant, axis=1)
 
     def parts(self, table: Stage) -> list[Part]:
         if self.link is None:
