@@ -21,6 +21,11 @@ from tests.support import oracle, zoo
 pytestmark = pytest.mark.filterwarnings("ignore")
 
 ACTIONS = {"income": {"direction": "up", "step": 3}, "hours": {"step": 4}}
+# Networks, and several heads that are each additive.
+WITHOUT_EXACT_ENGINE = (
+    *("a network after a power", "a network after bins"),
+    *("calibrated folds of bins", "logistic bands", "an EBM's bands"),
+)
 
 
 def prepared(kind, **keys):
@@ -78,7 +83,9 @@ def test_advice_costs_what_brute_force_finds(kind):
     assert np.isfinite(least).any()
     is_network = KINDS[kind][0] == "CurvedNetwork"
     np.testing.assert_allclose(advice["cost"].fillna(np.inf), least, rtol=0.1 if is_network else 1e-9)
-    assert is_network or (advice["proved"] | (advice["status"] == "impossible")).all()
+    has_exact_engine = adviser_of(kind).about()["engine"] in ("linear", "additive", "trees")
+    assert has_exact_engine or kind in WITHOUT_EXACT_ENGINE
+    assert not has_exact_engine or (advice["proved"] | (advice["status"] == "impossible")).all()
 
 
 def refit_of(kind, rows):
