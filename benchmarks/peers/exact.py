@@ -4,8 +4,8 @@
     RECOURSE_DATA=DIR python -m benchmarks.peers.exact taiwan:scorecard     TABLE:MODEL
 
 Both sides get the same model, the same refused people and one core, and every column may change. Times are CPU
-seconds, without either side's preparation. Ours is the whole of `Adviser.advise` on 2,000 people, and the peer gets the
-first few of them. Costs are compared where the peer proved its answer the cheapest, and in the peer's own measure.
+seconds, without either side's preparation. Ours is the whole of `Adviser.advise` on 2,000 people, and then the search
+alone. The peer gets the first few of them, and 10 seconds for each. Costs are compared in the peer's own measure.
 
 OCEAN needs Python 3.12. It is installed under .peers/ on first use.
 """
@@ -17,7 +17,7 @@ import subprocess
 import tempfile
 import time
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -32,6 +32,8 @@ from xgboost import XGBClassifier
 from benchmarks.credit_tables import TABLES
 from benchmarks.peers.environments import python_for
 from recourse_core import prepare
+from recourse_core.data.rows import encode
+from recourse_core.search.driver import Driver
 
 TRAINING_ROWS = 8_000
 OUR_PEOPLE = 2_000
@@ -49,6 +51,8 @@ class Side:
     """NaN where the model refuses the answer."""
     is_proved: np.ndarray
     seconds: float
+    search_seconds: float = np.nan
+    """Ours without the reasons, the ranges, the real model's check and the tables, none of which a peer gives."""
 
     @property
     def rate(self) -> float:
@@ -74,8 +78,14 @@ def our_side(model: Any, train: pd.DataFrame, labels: pd.Series, people: pd.Data
     start = time.process_time()
     result = adviser.advise(people)
     seconds = time.process_time() - start
+    problem = adviser.problem
+    rows = encode(problem.schema, people)[0]
+    start = time.process_time()
+    Driver().search(problem.task(rows))
+    search_seconds = time.process_time() - start
     after = result.counterfactuals.set_index("row")[list(people)].combine_first(people)[list(people)]
-    return Side(costs_of(model, people, after), result.advice["proved"].fillna(False).to_numpy(bool), seconds)
+    is_proved = result.advice["proved"].fillna(False).to_numpy(bool)
+    return Side(costs_of(model, people, after), is_proved, seconds, search_seconds)
 
 
 def against_ocean(name: str, rows: pd.DataFrame, labels: pd.Series, options: argparse.Namespace) -> tuple[Side, Side]:
@@ -134,7 +144,7 @@ def against_optbinning(rows: pd.DataFrame, labels: pd.Series, options: argparse.
     theirs = Side(costs_of(same_card, places(few), places(pd.concat(points))), np.array(is_proved), sum(seconds))
     in_its_measure = our_side(same_card, train, labels, places(people), direction="up")
     timed = our_side(card, rows, labels, people)
-    return Side(in_its_measure.costs, timed.is_proved, timed.seconds), theirs
+    return replace(timed, costs=in_its_measure.costs), theirs
 
 
 def _optbinning_answer(explainer: Any, person: pd.DataFrame, time_limit: int) -> tuple[pd.DataFrame, bool, float]:
@@ -160,7 +170,8 @@ def line(case: str, peer: str, ours: Side, theirs: Side) -> str:
     ratio = f"{our_costs[is_valid].sum() / theirs.costs[is_valid].sum():.3f}" if is_valid.any() else ""
     cells = [case, f"{ours.rate:,.0f}", f"{np.isfinite(ours.costs).mean():.0%}", f"{ours.is_proved.mean():.0%}", peer]
     cells += [f"{theirs.rate:.3g}", f"{is_valid.sum()} of {len(is_valid)}", str(proved.sum())]
-    return f"| {' | '.join([*cells, f'{ours.rate / theirs.rate:,.0f}', ratio, excess])} |"
+    cells += [f"{len(ours.costs) / seconds / theirs.rate:,.0f}" for seconds in (ours.seconds, ours.search_seconds)]
+    return f"| {' | '.join([*cells, ratio, excess])} |"
 
 
 def main() -> None:
@@ -175,7 +186,7 @@ def main() -> None:
     warnings.simplefilter("ignore")
     os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
     headings = ["Case", "Rows a second", "Valid", "Proved", "Peer", "Its rows a second", "Its valid", "Its proved"]
-    headings += ["Our speed ÷", "Our cost ÷", "Our cost less its proved one, at most"]
+    headings += ["Our speed ÷", "Our search's speed ÷", "Our cost ÷", "Our cost less its proved one, at most"]
     print(f"| {' | '.join(headings)} |\n" + "| --- " * len(headings) + "|")
     for case in options.cases:
         table_name, _, model = case.partition(":")
