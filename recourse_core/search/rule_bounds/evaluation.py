@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from recourse_core.actions.rules import DUST
-from recourse_core.arrays import Floats
+from recourse_core.arrays import Floats, Ints
 from recourse_core.compiled import inlined, internal
 from recourse_core.search.rule_bounds import arithmetic
 from recourse_core.search.rule_bounds.arithmetic import Interval, condition, exactly, is_nan, negative, opposite, rising
@@ -40,15 +40,20 @@ class Verdict(NamedTuple):
 @inlined
 def turn_to(evaluator: Evaluator, person: int) -> None:
     """Works out what does not depend on the box. Call it before evaluating anything for that person."""
-    program = evaluator.program
-    _run(program.steps, program.tables, program.inputs[person], evaluator.low, evaluator.high, evaluator.results, True)
+    _run_list(evaluator, len(evaluator.low) + 1, evaluator.program.inputs[person])
 
 
 @inlined
 def evaluate(evaluator: Evaluator) -> Verdict:
     """Bounds every step over the evaluator's box. `follower_interval` then gives the followers."""
+    return evaluate_again(evaluator, len(evaluator.low))
+
+
+@inlined
+def evaluate_again(evaluator: Evaluator, column: int) -> Verdict:
+    """A quicker `evaluate`, for when only this column's side has changed since the last."""
     program = evaluator.program
-    _run(program.steps, program.tables, program.tables[:0], evaluator.low, evaluator.high, evaluator.results, False)
+    _run_list(evaluator, column, program.tables[:0])
     doubtful_step = -1
     for step in program.check_steps:
         check = evaluator.results[step]
@@ -69,13 +74,19 @@ def _result(results: Any, step: int) -> Interval:
     return Interval(results[step].low, results[step].high, results[step].may_be_nan)
 
 
+@inlined
+def _run_list(evaluator: Evaluator, run: int, inputs: Floats) -> None:
+    """Only the steps that depend on no column read `inputs`."""
+    program = evaluator.program
+    if program.first_run[run] < program.first_run[run + 1]:
+        chosen = program.runs[program.first_run[run] : program.first_run[run + 1]]
+        _run(program.steps, chosen, program.tables, inputs, evaluator.low, evaluator.high, evaluator.results)
+
+
 @internal
-def _run(steps: Any, tables: Floats, inputs: Floats, low: Floats, high: Floats, results: Any, fixed: bool) -> None:
-    """Runs either the fixed steps, which alone read `inputs`, or the others."""
-    for at in range(len(steps)):
+def _run(steps: Any, chosen: Ints, tables: Floats, inputs: Floats, low: Floats, high: Floats, results: Any) -> None:
+    for at in chosen:
         step = steps[at]
-        if step.is_fixed != fixed:
-            continue
         if step.op == Op.CHOSEN:
             column = int(step.number)
             found = Interval(low[column], high[column], low[column] != low[column])

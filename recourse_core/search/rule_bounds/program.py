@@ -75,7 +75,6 @@ STEP = np.dtype(
         ("number", np.float64),  # a constant, the index of an input or a changeable column, or a setting of the op
         ("table_start", np.int64),  # a lookup's entries or a column's codes, in `Program.tables`
         ("table_end", np.int64),
-        ("is_fixed", np.int64),  # whether it is the same at all of one person's points
     ]
 )
 
@@ -96,6 +95,9 @@ class Program(NamedTuple):
     """For each step, the changeable columns that it depends on."""
     columns_read: Ints
     """Those that any step does."""
+    first_run: Ints
+    runs: Ints
+    """Lists of steps, and where each starts: those that depend on each column in turn, on any, and on none."""
 
 
 def sides_of(action_set: ActionSet) -> Ints:
@@ -120,6 +122,7 @@ def compile_rules(row_bounds: RowBounds) -> Program:
     compiler.checks += [compiler.expression(rule.condition, compiler.after) for rule in action_set.policy_rules]
     positions = [action_set.schema.positions[follower.name] for follower in action_set.rules.followers]
     reads = np.array(compiler.reads, dtype=bool).reshape(len(compiler.steps), len(action_set.columns))
+    runs = [np.flatnonzero(each) for each in (*reads.T, reads.any(axis=1), ~reads.any(axis=1))]
     return Program(
         steps=np.array(compiler.steps, dtype=STEP),
         tables=np.array(compiler.tables, dtype=float),
@@ -129,6 +132,8 @@ def compile_rules(row_bounds: RowBounds) -> Program:
         check_steps=np.array(compiler.checks, dtype=np.int64),
         reads=reads,
         columns_read=np.flatnonzero(reads.any(axis=0)),
+        first_run=np.cumsum([0, *map(len, runs)]),
+        runs=np.concatenate(runs),
     )
 
 
@@ -158,7 +163,7 @@ class _Compiler:
             reads |= self.reads[operand]
         table_start = len(self.tables)
         self.tables.extend(table)
-        self.steps.append((op, *(*operands, 0, 0, 0)[:3], number, table_start, len(self.tables), not reads.any()))
+        self.steps.append((op, *(*operands, 0, 0, 0)[:3], number, table_start, len(self.tables)))
         self.reads.append(reads)
         return len(self.steps) - 1
 

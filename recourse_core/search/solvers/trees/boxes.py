@@ -41,7 +41,8 @@ class Allowance(NamedTuple):
 def whole_box(cost_table: CostTable, person: Person, followers: int) -> Records:
     """Every point that the person's limits allow."""
     box = np.zeros(len(person.factual) + followers, dtype=SIDE)
-    for column, side in enumerate(box):
+    for column in range(len(box)):
+        side = box[column]
         side.column = column
         side.levels = ANY_LEVEL
     for column, factual in enumerate(person.factual):

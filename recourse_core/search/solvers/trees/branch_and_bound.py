@@ -12,8 +12,8 @@ from typing import NamedTuple
 import numpy as np
 
 from recourse_core.actions.costs import CostTable
-from recourse_core.arrays import Bools, Floats, Ints
-from recourse_core.compiled import Record, Records, inlined, internal, kernel
+from recourse_core.arrays import Bools, Floats
+from recourse_core.compiled import Record, Records, inlined, internal, kernel, record
 from recourse_core.search.pooling import pooled
 from recourse_core.search.rule_bounds.evaluation import Evaluator, Verdict, turn_to
 from recourse_core.search.rule_bounds.program import Program
@@ -29,20 +29,18 @@ from recourse_core.search.solvers.trees.boxes import (
     whole_box,
 )
 from recourse_core.search.solvers.trees.ensemble import Ensemble
-from recourse_core.search.solvers.trees.leaves import LeafTable, reachable_leaves
+from recourse_core.search.solvers.trees.leaves import LeafTable, reachable_leaves, side_bit
 from recourse_core.search.solvers.trees.people import People, Person, person_at
 from recourse_core.search.solvers.trees.scan import ScanRoom, best_cut, scan
 
-# These bound the memory of one call: the cuts that lead to a box, and the room for the lists of leaves along that
-# path, as a multiple of the ensemble's leaves. Whoever needs more gets no proof.
+# The cuts that may lead to a box. It bounds the memory of one call, and whoever needs more gets no proof.
 MAX_CUTS = 400
-LIST_ROOM = 24
 # Work is counted in leaves looked at. A box counts as this many more, and as many more as its rules have steps, so that
 # boxes with few leaves are not free.
 BOX_WORK = 20
 
-# Half of a box that is yet to be searched. The leaves that were open in the whole box are `lists[first:end]`.
-_PENDING = np.dtype([("depth", np.int64), ("first", np.int64), ("end", np.int64)])
+# Half of a box that is yet to be searched. The whole box's open leaves are the table's from `first` to `end`.
+_PENDING = record(depth=np.int64, first=np.int64, end=np.int64)
 
 
 class Limits(NamedTuple):
@@ -65,8 +63,6 @@ class Workspace(NamedTuple):
 
     table: LeafTable
     rules: Evaluator
-    lists: Ints
-    """A stack: each box on the current path has its open leaves here, after its parent's."""
     pending: Records
     pending_sides: Records
     trail: Records
@@ -83,7 +79,6 @@ class Workspace(NamedTuple):
         return cls(
             table=table,
             rules=Evaluator.of(rules),
-            lists=np.empty(LIST_ROOM * len(table.leaves) + 4096, dtype=np.int32),
             pending=np.empty(MAX_CUTS + 3, dtype=_PENDING),
             pending_sides=np.empty(MAX_CUTS + 3, dtype=SIDE),
             trail=np.empty(MAX_CUTS + 1, dtype=SIDE),
@@ -108,7 +103,6 @@ def branch_and_bound(
             continue
         count = reachable_leaves(ensemble, cost_table, person, box, spare, room.table, room.fixed_totals[0])
         if count >= 0:
-            room.lists[:count] = np.arange(count)
             answers.proved[index] = _search(ensemble, cost_table, person, box, count, limits, room, answers, index)
 
 
@@ -124,9 +118,13 @@ def _search(
     answers: Answers,
     index: int,
 ) -> bool:
-    """Depth first, from the first `count` leaves of `room.lists`. Gives whether it ran to its end."""
+    """Depth first, from the first `count` leaves of the table. Gives whether it ran to its end."""
     width = len(person.factual)
     rule_steps = len(room.rules.program.steps)
+    follower_sides = 0
+    for follower in range(width, len(box)):
+        follower_sides |= side_bit(follower)
+    changed_sides = -1  # all of them
     first = 0
     end = count
     depth = 0
@@ -139,14 +137,14 @@ def _search(
         if verdict.may_hold and rule_steps:
             work += rule_steps
             verdict = apply_rules(room.rules, cost_table, person, box, spare)
-        if end + (end - first) > len(room.lists) or depth >= MAX_CUTS:
+        if end + (end - first) > len(room.table.leaves) or depth >= MAX_CUTS:
             is_complete = False
         elif verdict.may_hold:
             work += end - first + BOX_WORK
             fixed_totals = room.fixed_totals[depth + 1]
             for head in range(len(fixed_totals)):
                 fixed_totals[head] = room.fixed_totals[depth, head]
-            scanned = scan(room.table, room.lists, first, end, box, width, spare, fixed_totals, room.scan)
+            scanned = scan(room.table, first, end, box, width, changed_sides, spare, fixed_totals, room.scan)
             if pooled(ensemble.pooling, room.scan.at_most, room.terms) >= person.needed:
                 is_enough = pooled(ensemble.pooling, room.scan.at_nearest, room.terms) >= person.needed
                 cut = -1 if is_enough else best_cut(room.table.conditions, room.scan, scanned.chances)
@@ -168,6 +166,7 @@ def _search(
         depth = half.depth + 1
         first = half.first
         end = half.end
+        changed_sides = side_bit(room.pending_sides[waiting].column) | follower_sides
 
 
 @inlined

@@ -4,13 +4,13 @@ Splits cut a number into intervals, within which the ensemble is constant. A *ce
 category, and only its cheapest allowed value is worth moving to.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from recourse_core.actions.costs import CostTable
 from recourse_core.arrays import Floats, Ints
-from recourse_core.compiled import inlined, internal
+from recourse_core.compiled import Records, inlined, internal, record
 from recourse_core.models.forest import goes_left
 from recourse_core.search.rule_bounds.evaluation import Evaluator, evaluate, follower_interval
 from recourse_core.search.rule_bounds.program import Program
@@ -32,7 +32,7 @@ from recourse_core.search.solvers.trees.splits import (
 EXTRA_CELLS = 12
 
 # A subtree that is yet to be visited, for the cells from `first` to `last` of one column.
-_PENDING = np.dtype([("node", np.int64), ("first", np.int64), ("last", np.int64)])
+_PENDING = record(node=np.int64, first=np.int64, last=np.int64)
 
 
 class Grid(NamedTuple):
@@ -91,7 +91,7 @@ class SearchState(NamedTuple):
 
     rules: Evaluator
     """Its box is the current point."""
-    pending: Any
+    pending: Records
 
     @classmethod
     def on(cls, grid: Grid, rules: Program) -> "SearchState":
@@ -238,13 +238,13 @@ def _set_ways(grid: Grid, state: SearchState, side: int, value: float) -> None:
 
 @internal
 def look_within(state: SearchState, budget: float) -> None:
-    """Limits the view to the cells that cost less than `budget`."""
+    """Limits the view to the cells that cost less than `budget`, and the current ones."""
     for column, start in enumerate(state.start_cell):
         first = state.first_cell[column]
         last = state.first_cell[column + 1] - 1
-        while first < start and state.costs[first] >= budget:
+        while first < min(start, state.current_cell[column]) and state.costs[first] >= budget:
             first += 1
-        while last > start and state.costs[last] >= budget:
+        while last > max(start, state.current_cell[column]) and state.costs[last] >= budget:
             last -= 1
         state.first_in_view[column] = first
         state.last_in_view[column] = last

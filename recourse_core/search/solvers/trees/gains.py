@@ -7,7 +7,7 @@ import numpy as np
 from recourse_core.compiled import inlined, internal
 from recourse_core.models.forest import goes_left
 from recourse_core.search.pooling import head_term, pool_terms, pooled
-from recourse_core.search.rule_bounds.evaluation import evaluate, follower_interval
+from recourse_core.search.rule_bounds.evaluation import evaluate, evaluate_again, follower_interval
 from recourse_core.search.solvers.trees.cells import Grid, SearchState
 from recourse_core.search.solvers.trees.splits import LEFT, RIGHT, SPLIT
 
@@ -56,10 +56,11 @@ def _apply_rules(state: SearchState) -> None:
     for column in rules.program.columns_read:
         for cell in range(state.first_in_view[column], state.last_in_view[column] + 1):
             rules.low[column] = rules.high[column] = state.values[cell]
-            state.gains[cell] = 0 if evaluate(rules).doubtful_step < 0 else -np.inf
+            state.gains[cell] = 0 if evaluate_again(rules, column).doubtful_step < 0 else -np.inf
             for follower in range(len(state.follower_values)):
                 state.follower_values[follower, cell] = follower_interval(rules, follower).low
         rules.low[column] = rules.high[column] = state.values[state.current_cell[column]]
+        evaluate_again(rules, column)
 
 
 @inlined
@@ -126,7 +127,7 @@ def _way_of(grid: Grid, state: SearchState, split: int, column: int, first: int,
         last_left = state.last_left[split]
         return (LEFT, min(last_left, last)) if first <= last_left else (RIGHT, last)
     if side < width or not _follows(state, side, column):
-        return np.int64(state.way[split]), last
+        return int(state.way[split]), last
     # This takes the follower to be monotone in the column. Where it is not, the gains are only estimates, and the point
     # that they lead to is checked like any other.
     values = state.follower_values[side - width]

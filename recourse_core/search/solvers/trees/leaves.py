@@ -10,7 +10,7 @@ import numpy as np
 
 from recourse_core.actions.costs import CostTable
 from recourse_core.arrays import Floats
-from recourse_core.compiled import Record, Records, inlined, kernel
+from recourse_core.compiled import Record, Records, inlined, kernel, record
 from recourse_core.models.forest import Nodes, goes_left
 from recourse_core.search.solvers.trees.boxes import (
     ANY_LEVEL,
@@ -24,10 +24,12 @@ from recourse_core.search.solvers.trees.ensemble import Ensemble
 from recourse_core.search.solvers.trees.people import Person
 from recourse_core.search.solvers.trees.splits import LEFT, RIGHT, SPLIT, crossing_of
 
-# These bound the memory of one call. Whoever needs more gets no proof.
+# These bound the memory of one call: the reachable leaves, their conditions on average, the depth of a tree, and the
+# stack of open leaves as a multiple of all. Whoever needs more gets no proof.
 MAX_LEAVES = 400_000
 MEAN_CONDITIONS = 8
 MAX_DEPTH = 1024
+STACK_ROOM = 16
 
 LEAF = np.dtype(
     [
@@ -36,6 +38,10 @@ LEAF = np.dtype(
         ("first", np.int32),  # its conditions are `conditions[first:end]`
         ("end", np.int32),
         ("value", np.float64),
+        ("sides", np.int64),  # the `side_bit` of each of its conditions
+        ("cost", np.float64),  # these three are the way to it from the box that was last scanned
+        ("changes", np.int32),
+        ("unmet", np.int32),
     ],
     align=True,
 )
@@ -52,20 +58,30 @@ _SPLIT_SEEN = np.dtype(
     ]
 )
 # A child that the walk down a tree has yet to visit.
-_PENDING = np.dtype([("node", np.int64), ("depth", np.int64), ("cost", np.float64), ("changes", np.int64)])
+_PENDING = record(node=np.int64, depth=np.int64, cost=np.float64, changes=np.int64)
 
 
 class LeafTable(NamedTuple):
     """Room for one person's leaves, tree by tree. It is allocated once and filled again for each person."""
 
     leaves: Records
+    """A stack. The reachable leaves come first, and each box on the search's path lists its open ones after them."""
     conditions: Records
     """Sides: a point lands in a leaf if it lies within all of that leaf's."""
 
     @classmethod
     def for_ensemble(cls, nodes: Nodes, columns: int) -> "LeafTable":
         size = min(len(nodes.leaves), MAX_LEAVES) + 1
-        return cls(np.empty(size, LEAF), np.empty(size * min(columns, MEAN_CONDITIONS) + MAX_DEPTH, SIDE))
+        return cls(
+            np.empty(STACK_ROOM * (size + MAX_DEPTH), LEAF),
+            np.empty(size * min(columns, MEAN_CONDITIONS) + MAX_DEPTH, SIDE),
+        )
+
+
+@inlined
+def side_bit(side: int) -> int:
+    """A set of a box's sides is the bits of an int64. Those of a very wide box share bits, which only costs time."""
+    return 1 << (side % 63)
 
 
 @kernel
@@ -112,7 +128,7 @@ def reachable_leaves(
                 node = np.int64(branches[node, ways[split]])
 
             if node < 0:
-                if leaf_count == len(table.leaves) or condition_count + depth > len(table.conditions):
+                if leaf_count == MAX_LEAVES or condition_count + depth > len(table.conditions):
                     return -1
                 leaf = table.leaves[leaf_count]
                 leaf.tree = tree
@@ -120,6 +136,9 @@ def reachable_leaves(
                 leaf.value = nodes.leaves[~node]
                 leaf.first = condition_count
                 leaf.end = condition_count = _add_conditions(box, trail[:depth], table.conditions, condition_count)
+                leaf.sides = 0
+                for condition in table.conditions[leaf.first : leaf.end]:
+                    leaf.sides |= side_bit(condition.column)
                 leaf_count += 1
             elif max(waiting, depth) + 2 >= MAX_DEPTH:
                 return -1

@@ -114,6 +114,7 @@ def _climb(grid: Grid, state: SearchState, climb: _Climb, best: Ints) -> tuple[f
             for column, cell in enumerate(state.current_cell):
                 best[column] = finish.cell if column == finish.column else cell
                 cost += state.costs[best[column]]
+            look_within(state, np.nextafter(cost, np.inf))
         if step.column >= 0 and not is_shrinking:
             move(grid, state, step.column, step.cell)
         elif cost < np.inf and (finish.column >= 0 or not is_shrinking):

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recourse_core.arrays import Floats, Ints
+from recourse_core.arrays import Floats
 from recourse_core.compiled import Record, Records, inlined, record
 from recourse_core.search.solvers.trees.boxes import ANY_LEVEL, Allowance, has_level
 from recourse_core.search.solvers.trees.ensemble import Ensemble
@@ -46,19 +46,20 @@ class Scanned(NamedTuple):
 @inlined
 def scan(
     table: LeafTable,
-    lists: Ints,
     first: int,
     end: int,
     box: Records,
     width: int,
+    changed_sides: int,
     spare: Allowance,
     fixed_totals: Floats,
     room: ScanRoom,
 ) -> Scanned:
-    """Goes through the leaves in `lists[first:end]`, and lists after them those that are still open in this box.
+    """Goes through the leaves from `first` to `end`, and lists after them those that are still open in this box.
 
     A tree that has only one left drops out of the list, and is added to its head's entry of `fixed_totals`. `width` is
-    the number of changeable columns.
+    the number of changeable columns. `changed_sides` are those in which the box differs from the one that listed the
+    leaves: the way to any other leaf is as it was.
     """
     leaves = table.leaves
     for head, total in enumerate(fixed_totals):
@@ -68,23 +69,24 @@ def scan(
     chances = 0
     at = first
     while at < end:
-        tree = leaves[lists[at]].tree
-        head = leaves[lists[at]].head
+        tree = leaves[at].tree
+        head = leaves[at].head
         first_kept = kept
         current = -np.inf
         best = -np.inf
         best_unmet = -1
-        while at < end and leaves[lists[at]].tree == tree:
-            leaf = leaves[lists[at]]
-            needs, unmet = _way_to(leaf, table.conditions, box, width)
-            if needs.cost < spare.cost and needs.changes <= spare.changes:
-                lists[kept] = lists[at]
+        while at < end and leaves[at].tree == tree:
+            leaves[kept] = leaves[at]
+            leaf = leaves[kept]
+            if leaf.sides & changed_sides:
+                _find_way(leaf, table.conditions, box, width)
+            if leaf.cost < spare.cost and leaf.changes <= spare.changes:
                 kept += 1
-                if unmet < 0:
+                if leaf.unmet < 0:
                     current = leaf.value
                 if leaf.value > best:
                     best = leaf.value
-                    best_unmet = unmet
+                    best_unmet = leaf.unmet
             at += 1
         if kept - first_kept <= 1:
             kept = first_kept
@@ -130,9 +132,9 @@ def best_cut(conditions: Records, room: ScanRoom, count: int) -> int:
 
 
 @inlined
-def _way_to(leaf: Record, conditions: Records, box: Records, width: int) -> tuple[Allowance, int]:
-    """The least cost and changes that lead from the box's cheapest point to a leaf, and the costliest of the leaf's
-    conditions that this point does not meet, or -1."""
+def _find_way(leaf: Record, conditions: Records, box: Records, width: int) -> None:
+    """Notes in a leaf the least cost and changes that lead to it from the box's cheapest point, and the costliest of
+    its conditions that this point does not meet, or -1."""
     cost = 0.0
     changes = 0
     highest_cost = -1.0
@@ -141,7 +143,8 @@ def _way_to(leaf: Record, conditions: Records, box: Records, width: int) -> tupl
         condition = conditions[at]
         side = box[condition.column]
         if condition.low > side.high or condition.high < side.low:
-            return Allowance(np.inf, changes), unmet
+            cost = np.inf
+            break
         extra = condition.cost - side.cost
         is_unmet = not condition.low <= side.nearest <= condition.high
         if condition.levels != ANY_LEVEL:
@@ -153,4 +156,6 @@ def _way_to(leaf: Record, conditions: Records, box: Records, width: int) -> tupl
             if extra > highest_cost:
                 highest_cost = extra
                 unmet = at
-    return Allowance(cost, changes), unmet
+    leaf.cost = cost
+    leaf.changes = changes
+    leaf.unmet = unmet

@@ -19,7 +19,7 @@ from recourse_core.search.task import TIE, Proposal, SearchTask
 # The leaves that one person's branch and bound may look at. A few people would need far more, and this keeps them from
 # taking most of a run's time.
 MAX_WORK = 400_000
-# A larger ensemble gets more in proportion to its trees, since each box then has more leaves.
+# An ensemble with more trees than this gets more in proportion, since each box then has more leaves.
 USUAL_TREES = 250
 # With more columns than this a proof is seldom within reach, and trying hardly ever finds a cheaper point.
 PROVABLE_COLUMNS = 16
