@@ -20,7 +20,7 @@ from recourse_core.search.solvers.additive.state import Columns, Scratch
 # Listing this many values takes about as long as a few nodes, and a wider range is better split first.
 MAX_OPTIONS = 600
 # The combinations to try before going back to splitting, which narrows the lists.
-MAX_COMBINATIONS = 20_000
+MAX_COMBINATIONS = 4_000
 
 OPTION = record(value=float, gain=float, cost=float, loss=float, key=float)
 LIST = record(
@@ -28,6 +28,8 @@ LIST = record(
     first=int,  # its options
     end=int,
     chosen=int,
+    least_gain=float,  # what this list and the later ones can gain together
+    most_gain=float,
     loss=float,  # these three are sums over the options chosen in the earlier lists
     gain=float,
     cost=float,
@@ -79,6 +81,13 @@ def try_combinations(columns: Columns, scratch: Scratch, room: Lists, worth: flo
             _complete(scratch, room)
         elif here.chosen < here.end and bound + here.loss + options[here.chosen].loss < progress.best_cost * (1 - gap):
             option = options[here.chosen]
+            lacking = progress.need - GAIN_ROUNDING - here.gain - option.gain
+            # Gain beyond the need is paid for too.
+            least_cost = bound + here.loss + option.loss + worth * max(lists[depth + 1].least_gain - lacking, 0.0)
+            if lacking > lists[depth + 1].most_gain or least_cost >= progress.best_cost * (1 - gap):
+                here.chosen += 1
+                tried += 1
+                continue
             depth += 1
             lists[depth].chosen = lists[depth].first
             lists[depth].loss = here.loss + option.loss
@@ -140,6 +149,13 @@ def _list_options(columns: Columns, variables: Records, room: Lists, worth: floa
         lists[place].variable = variable.index
         lists[place].first = first
         lists[place].end = end
+    least_gain = 0.0
+    most_gain = 0.0
+    for each in lists[::-1]:
+        least_gain += options[each.first].gain
+        most_gain += options[each.end - 1].gain
+        each.least_gain = least_gain
+        each.most_gain = most_gain
     for each in lists[:-1]:
         for option in options[each.first : each.end]:
             option.key = option.loss

@@ -32,9 +32,15 @@ VARIABLE = record(
     high=float,
     low_segment=int,
     high_segment=int,
+    # The part of that range where the best value can lie, at the prices that are still to be tried:
+    window_low=float,
+    window_high=float,
+    window_low_segment=int,
+    window_high_segment=int,
     # The latest prices, and the best move under them. `move` is NaN where none beats staying.
     price=float,
     move=float,
+    move_segment=int,
     move_gain=float,
     move_cost=float,
     move_profit=float,
@@ -98,12 +104,12 @@ def find_best_move(table: Segments, variable: Record, worth: float, stack: Ints)
     floor = 0.0 if may_stay(variable) else -np.inf
     # The last move is often still the best, and rules out most blocks.
     profit = worth * variable.move_gain - variable.price * (variable.move - variable.factual) - variable.move_cost
-    if variable.low <= variable.move <= variable.high and profit > floor:
+    if variable.window_low <= variable.move <= variable.window_high and profit > floor:
         variable.move_profit = profit
     else:
         variable.move = np.nan
         variable.move_profit = floor
-    if variable.low == variable.move == variable.high:
+    if variable.window_low == variable.move == variable.window_high:
         return
     for is_up in (True, False):
         low, high, first, last = _side(variable, is_up)
@@ -113,12 +119,12 @@ def find_best_move(table: Segments, variable: Record, worth: float, stack: Ints)
 
 @inlined
 def _side(variable: Record, is_up: bool) -> tuple[float, float, int, int]:
-    """The node's range of values above the person's own, or below it, and the first and last segment of that."""
+    """The window's values above the person's own, or below it, and the first and last segment of those."""
     if is_up:
-        first = max(variable.low_segment, variable.above_segment)
-        return max(variable.low, variable.above), variable.high, first, variable.high_segment
-    last = min(variable.high_segment, variable.below_segment)
-    return variable.low, min(variable.high, variable.below), variable.low_segment, last
+        first = max(variable.window_low_segment, variable.above_segment)
+        return max(variable.window_low, variable.above), variable.window_high, first, variable.window_high_segment
+    last = min(variable.window_high_segment, variable.below_segment)
+    return variable.window_low, min(variable.window_high, variable.below), variable.window_low_segment, last
 
 
 @inlined
@@ -193,6 +199,7 @@ def _keep_if_better(table: Segments, variable: Record, worth: float, segment: in
     profit = worth * gain - variable.price * (value - variable.factual) - cost
     if profit > variable.move_profit:
         variable.move = value
+        variable.move_segment = segment
         variable.move_gain = gain
         variable.move_cost = cost
         variable.move_profit = profit
@@ -309,3 +316,26 @@ def set_range(table: Segments, variable: Record, low: float, high: float) -> Non
         variable.high_segment = segment_of(table, variable.index, high)
     variable.low = low
     variable.high = high
+    open_window(variable)
+
+
+@inlined
+def open_window(variable: Record) -> None:
+    variable.window_low = variable.low
+    variable.window_high = variable.high
+    variable.window_low_segment = variable.low_segment
+    variable.window_high_segment = variable.high_segment
+
+
+@inlined
+def narrow_window(variable: Record, will_worth_rise: bool) -> None:
+    """Where gain is the only constraint, the best move never shortens as its worth rises, nor lengthens as it falls."""
+    if variable.levels or variable.low < variable.factual < variable.high or not variable.low < variable.high:
+        return
+    has_move = variable.move == variable.move
+    if will_worth_rise == (variable.high > variable.factual):
+        variable.window_low = variable.move if has_move else variable.factual
+        variable.window_low_segment = variable.move_segment if has_move else variable.window_low_segment
+    else:
+        variable.window_high = variable.move if has_move else variable.factual
+        variable.window_high_segment = variable.move_segment if has_move else variable.window_high_segment

@@ -17,6 +17,8 @@ from recourse_core.search.solvers.additive.pricing import (
     find_best_move,
     gain_and_cost,
     may_stay,
+    narrow_window,
+    open_window,
     outermost,
     set_range,
 )
@@ -24,8 +26,9 @@ from recourse_core.search.solvers.additive.rule_rows import change_in
 from recourse_core.search.solvers.additive.segments import segment_of
 from recourse_core.search.solvers.additive.state import Columns, Rows, Scratch
 
-# A gain may fall short of the need by this much, through rounding in its sum. It is a tenth of the last step's `TIE`.
-GAIN_ROUNDING = 1e-10
+# A gain may fall short of the need by this much, through rounding in its sum.
+# It must be tiny: on fine steps the search will use all of it, and the real model may then refuse.
+GAIN_ROUNDING = 1e-12
 # Every row is loosened by this share of its size, so that rounding never rules out a point that keeps it exactly.
 _ROW_ROUNDING = 1e-12
 # The bound can never pass the master problem's value. Where that is below the best cost the node will be split anyway,
@@ -49,6 +52,8 @@ def relax(
     bound = -np.inf
     latest = -np.inf
     value = np.inf
+    least_worth = 0.0
+    most_worth = np.inf
     for point in range(1, len(master.costs)):
         if not _choose_point(columns, rows, master, scratch, stack, point):
             return np.inf, np.inf
@@ -61,7 +66,18 @@ def relax(
         enough = max(min(_SHARE_OF_GAP * (progress.best_cost - value), _ROUGH * value), _CONVERGED * value)
         if bound >= progress.best_cost * (1 - gap) or (point > 1 and value - latest <= enough) or is_last:
             break
+        worth = master.duals[0]
         value = optimise(master, point + 1)
+        if len(rows.limits) == 1:
+            # The best worth is above one that gains too little, and below one that gains too much.
+            gains_too_little = master.excesses[point, 0] > 0
+            least_worth = worth if gains_too_little else least_worth
+            most_worth = most_worth if gains_too_little else worth
+            master.duals[0] = min(max(master.duals[0], least_worth), most_worth)
+            for variable in scratch.variables:
+                narrow_window(variable, gains_too_little)
+    for variable in scratch.variables:
+        open_window(variable)
     return bound, latest
 
 

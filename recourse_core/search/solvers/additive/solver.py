@@ -31,7 +31,7 @@ from recourse_core.search.solvers.additive.state import PROGRESS, Rows, Scratch
 from recourse_core.search.task import Proposal, SearchTask
 
 # Most people take a few nodes. This stops a rare search of near ties, or under a formula that bounds poorly.
-MAX_NODES = 5_000
+MAX_NODES = 2_000
 # A proof says that nothing is cheaper by more than this share. A move without steps could be refined for ever.
 PROOF_GAP = 1e-7
 # A search that goes this deep is halving the ranges of numbers without steps, to no end.
