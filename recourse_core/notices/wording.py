@@ -62,9 +62,12 @@ class Wording:
             if change["column"] in self.notices.columns and change["column"] not in self.groups
         ]
         is_promised = piece["status"] == "advised" and piece["invalidation_bound"] is not None
-        effects = [self._change(change) for change in shown if change["follows"]]
+        changes = [self._change(change) for change in shown if not change["follows"]]
+        # What follows from one value of a range would not be true of the others.
+        has_range = any(change.low is not None for change in changes)
+        effects = [] if has_range else [self._change(change) for change in shown if change["follows"]]
         return Option(
-            changes=[self._change(change) for change in shown if not change["follows"]],
+            changes=changes,
             effects=[effect for effect in effects if effect.before != effect.after],
             is_promised=is_promised,
             is_fragile=piece["status"] == "fragile",

@@ -7,7 +7,7 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
-from types import ModuleType
+from types import SimpleNamespace
 
 import joblib
 import pandas as pd
@@ -15,13 +15,9 @@ import pytest
 import typer
 import yaml
 
-from recourse_core.advice.plan import Evidence, plan_for
-from recourse_core.api import adviser_for
-from recourse_core.job import Settings
-from recourse_core.job.settings import OTHER_BOUNDS
-from recourse_core.models import adapter
+from recourse_core import advise
+from recourse_core.job import Job, Settings
 from recourse_core.runs import open_run
-from recourse_core.search.methods import METHODS
 from recourse_flows.flows.cli import application
 from tests.support import zoo
 
@@ -63,22 +59,25 @@ def test_the_actions_page_has_valid_keys():
     assert [each.cost for each in examples] == ["l1", "l1", "pfc"]
 
 
-def test_the_contributors_search_bound_and_adapter_work_together(monkeypatch):
-    for package, code in zip(
-        ("search", "papers.robust_recourse", "models"), blocks("docs/contributing.md", "python"), strict=True
-    ):
-        exec(code, vars(module := ModuleType(name := f"recourse_core.{package}.new")))
-        monkeypatch.setitem(sys.modules, name, module)
-    monkeypatch.setitem(METHODS, "up", "search.new:AllTheWayUp")
-    monkeypatch.setitem(OTHER_BOUNDS, "within-one", "new:WithinOne")
-    monkeypatch.setattr(adapter, "ADAPTERS", [("builtins", "new:Scorecard"), *adapter.ADAPTERS])
+def test_the_notices_page_has_valid_keys():
+    (block,) = blocks("docs/notices.md", "yaml")
+    assert Job(train="train.csv", **yaml.safe_load(block)).notices.columns["debt"].unit == "money"
+
+
+def test_the_contributors_solver_bound_and_converter_work_together():
+    page = {}
+    exec("\n".join(blocks("docs/contributing.md", "python")), page)
     train = zoo.population(300, 0)
-    card = {"weights": {"income": 0.1}, "bias": -6.05}
-    for method, income in (("up", 89), ("nearest", 71)):
-        settings = Settings(favourable=1, actions={"income": {}}, method=method)
-        adviser = adviser_for(plan_for(card, train, settings.model_copy(update={"bound": "within-one"}), Evidence()))
-        assert set(adviser.advise(train).counterfactuals["income"]) == {income}
-    assert adviser.about()["engine"] == "linear"
+    model = page["Weights"]({"weights": {"income": 0.1}, "bias": -6.05})
+    keys = {"train": train, "actions": {"income": {}}}
+    exact = advise(model, train, **keys, invalidation=None)
+    assert set(exact.counterfactuals["income"]) == {61}
+    assert exact.advice.query("status == 'advised'")["proved"].all()
+
+    stricter = SimpleNamespace(predict=lambda rows: (rows["income"] >= 70).to_numpy(int))
+    own = advise(model, train, **keys, method=page["OneColumn"](), bound=page["Challenger"](stricter))
+    assert len(own.counterfactuals) == len(exact.counterfactuals)
+    assert own.counterfactuals["income"].min() >= 70
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -117,4 +116,8 @@ def test_the_lenders_walk_through(recourse, tmp_path, monkeypatch):
         assert (after["age"] - before["age"]).equals(after["years_in_job"] - before["years_in_job"])
         assert (after["late_90"] <= after["late_30"]).all()
         assert after["savings"].isna().equals(before["savings"].isna())
+    letters = pd.read_csv("runs/letters/notices.csv")
+    refused = run.read_table("advice").query("status not in ('approved', 'invalid')")
+    assert letters["application"].tolist() == refused["application"].tolist()
+    assert letters["text"].str.contains("Lower your total debt from $", regex=False).any()
     assert open_run("runs/check").summary["invalidation_rate"] < 0.3
