@@ -13,7 +13,7 @@ from recourse_core.search.solvers.additive.branching import FOUND, OUT_OF_REACH,
 from recourse_core.search.solvers.additive.knapsack import Lines, Ranges, cheapest_gains
 from recourse_core.search.task import Proposal, SearchTask
 
-# Most people take a handful of nodes. This only stops a rare knapsack of near ties, after some milliseconds.
+# Most people take a handful of nodes. This only stops a rare knapsack of near ties.
 MAX_NODES = 20_000
 # A quick search is one of many for a person and needs no proof: it repairs the root's rounding, and does not branch to
 # save a share of the cost that nobody would notice.
