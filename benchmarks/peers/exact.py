@@ -7,6 +7,9 @@ Both sides get the same model, the same refused people and one core, and every c
 seconds, without either side's preparation. Ours is the whole of `Adviser.advise` on 2,000 people, and then the search
 alone. The peer gets the first few of them, and 10 seconds for each. Costs are compared in the peer's own measure.
 
+OCEAN moves one single-precision step past a split, and we keep a few, so our cost may exceed its optimum by about 1e-7.
+XGBoost splits at values that people have, so for some people that step is the whole cost.
+
 OCEAN needs Python 3.12. It is installed under .peers/ on first use.
 """
 
@@ -178,7 +181,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("cases", nargs="*", default=CASES, help=", ".join(CASES))
     parser.add_argument("--seconds", type=int, default=10, help="a peer's time limit for each person")
-    parser.add_argument("--ocean-people", type=int, default=4)
+    parser.add_argument("--ocean-people", type=int, default=10)
     parser.add_argument("--optbinning-people", type=int, default=20)
     parser.add_argument("--peers", type=Path, default=Path(".peers"), help="where the peers' environments are")
     parser.add_argument("--python312", default="python3.12", help="the Python that OCEAN's environment is made from")
