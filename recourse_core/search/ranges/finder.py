@@ -108,7 +108,7 @@ class _Search:
         self.boxes = np.full((len(points), 2, self.width + len(self.rules.follower_steps)), np.nan)
 
     def has_room(self, boxes: Floats) -> Bools:
-        return (boxes[:, LOW, : self.width] < boxes[:, HIGH, : self.width]).any(axis=1)
+        return np.asarray((boxes[:, LOW, : self.width] < boxes[:, HIGH, : self.width]).any(axis=1))
 
     def forbid_going_back(self, indices: Ints) -> None:
         """Advice with a promise is the cheapest that was found to keep it, so a smaller change would give it up."""
