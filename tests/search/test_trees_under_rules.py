@@ -102,3 +102,47 @@ def test_a_mean_of_calibrated_folds(kind, method):
     model.fit(TRAIN.drop(columns="paid"), TRAIN["paid"])
     keys = {"derived": DERIVED, "linked": [{"column": "grade", "moves": "age", "by": 3}]}
     assert_proved_least(model, GRID, with_followers, rules=keys)
+
+
+def test_the_likeliest_of_several_classes():
+    *steps, last = (step for _, step in zoo.pipeline("lightgbm", TRAIN).steps)
+    grades = np.where(TRAIN["paid"], np.where(TRAIN["age"] > 50, "A", "B"), np.where(TRAIN["debt"] > 4, "C", "D"))
+    train = TRAIN.drop(columns="paid")
+    model = make_pipeline(*steps, last).fit(train, grades)
+
+    def is_accepted(rows):
+        return np.isin(model.predict(rows[train.columns]), ["A", "B"])
+
+    keys = {"derived": DERIVED, "linked": [{"column": "grade", "moves": "age", "by": 3}]}
+    people = train[~is_accepted(train)].head(12)
+    adviser = prepare(model, train=train, favourable=["A", "B"], actions=GRID, rules=keys, invalidation=None)
+    advice = adviser.advise(people).advice
+    optima = [oracle.brute_force(is_accepted, train, row, GRID, rules=with_followers) for _, row in people.iterrows()]
+    np.testing.assert_allclose(advice["cost"].fillna(np.inf), optima, rtol=1e-9)
+    assert (advice["proved"] | (advice["status"] == "impossible")).all()
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("engine", ["gradient", "beam"])
+def test_inexact_solvers_start_from_the_change_that_a_policy_forces(engine):
+    model = zoo.pipeline("relu", TRAIN)
+    score = zoo.scoring(model)
+    actions = GRID | {"income": {"precision": 3, "min_change": 5, "max_change": 24}}
+    people = TRAIN[TRAIN["hours"].between(20, 29)].drop(columns="paid").head(16)
+    keys = {"actions": actions, "policy": ["hours >= 30"], "invalidation": None}
+    adviser = prepare(
+        model if engine == "gradient" else zoo.black_box(model), train=TRAIN, target="paid", favourable=1, **keys
+    )
+    assert adviser.about()["engine"] == engine
+    result = adviser.advise(people)
+    oracle.check_result(result, score, TRAIN, people, actions)
+    assert (result.counterfactuals["hours"] >= 30).all()
+    optima = np.array(
+        [
+            oracle.brute_force(score, TRAIN, row, actions, rules=lambda grid, _: grid.query("hours >= 30"))
+            for _, row in people.iterrows()
+        ]
+    )
+    costs = result.advice["cost"].to_numpy()
+    assert (np.isfinite(costs) == np.isfinite(optima)).all()
+    assert 1 - 1e-9 <= np.nanmean(costs / optima) <= 1.05
