@@ -133,7 +133,7 @@ def test_black_boxes_are_within_five_percent_of_brute_force(kind):
 
 
 @pytest.mark.parametrize(
-    ("kind", "engine", "slack"), [("logistic", "additive", 1e-7), ("relu", "beam", 0.05), ("xgboost", "beam", 0.05)]
+    ("kind", "engine", "slack"), [("logistic", "additive", 1e-7), ("relu", "beam", 0.05), ("xgboost", "trees", 1e-9)]
 )
 def test_links_and_inequalities_against_brute_force(kind, engine, slack):
     def rules(grid, person):
