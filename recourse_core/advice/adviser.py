@@ -138,7 +138,7 @@ class Adviser:
         return price_list(self.promise, self.problem.task(batch.rows.take(sample)))
 
     def save(self, place: str | Path, *, allow_pickle: bool = True) -> None:
-        """Writes all that `load_adviser` needs, which includes no row of `train`.
+        """Writes all that `load_adviser` needs, which includes no row of `train` unless the job is `plausible`.
 
         Args:
             place: A new or empty folder, or its fsspec URL. An adviser that was saved there before is replaced.

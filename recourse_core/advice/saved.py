@@ -1,4 +1,4 @@
-"""An adviser in a folder. It holds no row of `train`, and no pickle unless one of the user's objects needs that.
+"""An adviser in a folder. It holds no row of `train` but those for `plausible`, and pickle only as a last resort.
 
 adviser.json          the format, every other file's hash, and where each of the user's objects is. Written last.
 adviser.safetensors   all that is the product's own: settings, limits, converted models and the calibration

@@ -13,6 +13,7 @@ from recourse_core.promise.frontier import Frontier
 from recourse_core.promise.safety import RefitEnsemble
 from recourse_core.search.task import TIE, Problem
 
+# Of the limit that is stated for fragile advice under given models. It is the customary level.
 CONFIDENCE = 0.95
 
 
@@ -57,13 +58,19 @@ class Replayed:
     needed: float
     target: float
     fragile_chances: Floats
+    """For each of the bands that `BANDS` separates, the share of fragile advice that the replays lost."""
+    is_kept: bool = True
+    """False where no safety kept the target in the replays. Nothing passes then, however safe it looks."""
+    credit: float = 1.0
+    """How much of its safety counts when fragile advice is weighed against its cost."""
     floor = -np.inf
 
     def progress(self, frontier: Frontier) -> Floats:
-        return frontier.safeties[:, self.column] / self.needed
+        """0 where the next model is as likely to refuse a candidate as not, and 1 at the needed safety."""
+        return self.credit * frontier.safeties[:, self.column] / self.needed
 
     def passes(self, frontier: Frontier) -> Bools:
-        return self.progress(frontier) >= 1
+        return (self.progress(frontier) >= 1) & self.is_kept
 
     def chances(self, frontier: Frontier, chosen: Ints, is_met: Bools) -> Floats:
         bands = np.searchsorted(BANDS, self.progress(frontier)[chosen], side="right")
@@ -92,7 +99,7 @@ class Conformal:
 
     @property
     def spare(self) -> int:
-        """K + 1 - r."""
+        """K + 1 - r. Advice may be refused by one model fewer than this."""
         return math.floor(self.target * (self.count + 1) + 1e-9)
 
     @property
@@ -106,6 +113,7 @@ class Conformal:
         return surface.margins(frontier.indices[picks], frontier.candidates.points[picks]) < self.margin - TIE
 
     def passes(self, frontier: Frontier) -> Bools:
+        # For each person and model, find the place from which that model accepts all their candidates.
         places = np.arange(len(frontier.indices))
         picks, models = np.nonzero(self._refuses(frontier, places))
         needs = np.zeros((len(frontier.task), self.count), dtype=np.int64)

@@ -57,7 +57,7 @@ class Losses:
         return [[record.advice_at(level) for record in self.records] for level in LEVELS]
 
     @cached_property
-    def _delivered_share(self) -> float:
+    def delivered_share(self) -> float:
         """How much of a rise in safety shows in the next model's margin. The rest is what today's rows overrate."""
         safety = np.concatenate([record.safety for record in self.records])
         outcome = np.concatenate([record.outcome for record in self.records])
@@ -76,7 +76,7 @@ class Losses:
         basis = 0
         for level, picks in enumerate(self.advice):
             basis = level if sum(map(len, picks)) * target >= LEAST_LOSSES else basis
-            boost = self._delivered_share * (LEVELS[level] - LEVELS[basis])
+            boost = self.delivered_share * (LEVELS[level] - LEVELS[basis])
             rates.append(corrected_rate(*self._counts(self.advice[basis], boost)))
         return rates
 

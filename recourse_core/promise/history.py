@@ -10,6 +10,7 @@ from recourse_core.errors import InputError
 from recourse_core.promise.refits import MIN_ROWS, Labelled
 from recourse_core.promise.splits import Pool, Update
 
+# The latest rows stand for the next model's. A third leaves room to backtest a window of that size on the rest.
 LATEST_SHARE = 1 / 3
 # The shares of the rows that are known at each replayed moment. Each leaves room for a window before and after it.
 MOMENTS = np.linspace(LATEST_SHARE, 1 - LATEST_SHARE / 2, 8)

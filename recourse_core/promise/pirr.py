@@ -1,4 +1,7 @@
-"""PiRR: the cheapest advice whose bound meets the target, over any base search and any bounds."""
+"""Choosing each person's advice: the cheapest candidate that meets every bound.
+
+This is the scheme that the papers call PiRR, over any search and any bounds.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -21,6 +24,8 @@ SAME_SAFETY = 1e-3
 
 @dataclass(frozen=True)
 class Pirr:
+    """A search for candidates, and the bounds that choose among them."""
+
     bounds: Sequence[Bound]
     search: FrontierSearch
 

@@ -9,6 +9,7 @@ from recourse_core.job.settings import refits_needed
 from recourse_core.promise.promise import Promise
 from recourse_core.search.task import SearchTask
 
+# The promises that a lender is likely to weigh, from strict to loose.
 TARGETS = (0.01, 0.05, 0.1, 0.2)
 
 

@@ -160,9 +160,18 @@ class Promise:
 
     def _replayed_bound(self, column: int, target: float) -> Replayed:
         source = self.replayed[column]
-        needed = source.losses.needed(target) or FALLBACK_SAFETY
-        chances = source.losses.fragile_chances(needed, self.typical_cost)
-        return Replayed(source.covers, column, needed / self._scales[column], target, chances)
+        shown = source.losses.needed(target)
+        needed = shown or FALLBACK_SAFETY
+        return Replayed(
+            covers=source.covers,
+            column=column,
+            needed=needed / self._scales[column],
+            target=target,
+            fragile_chances=source.losses.fragile_chances(needed, self.typical_cost),
+            is_kept=shown is not None,
+            # Where safety could not be trusted, nobody should pay for more of it than the replays saw delivered.
+            credit=source.losses.delivered_share if shown is None else 1.0,
+        )
 
 
 def _levels_around(safety: float) -> Floats:

@@ -31,6 +31,7 @@ class Record:
     rows: Ints
     """Each person's row in the source's pool."""
     indices: Ints
+    """Whose each candidate is. It and the fields below have an entry for each, person by person and by rising cost."""
     costs: Floats
     safety: Floats
     outcome: Floats
@@ -43,6 +44,7 @@ class Record:
 
 
 def run_replay(sources: Sources, driver: Driver, replay: Replay, refits: Refits, scales: Scales) -> Record:
+    """Finds candidates at every level of safety, as real advice would be found, and notes what the next model says."""
     source = next(each for each in sources.replayed if each.name == replay.source)
     scale = scales.sources[source.name]
     forecast = Forecast(
@@ -63,6 +65,7 @@ def run_replay(sources: Sources, driver: Driver, replay: Replay, refits: Refits,
 
 
 def _refused(model: Refit, rows: Rows, people: Ints, count: int) -> Ints:
+    """The first `count` of `people` whom the model refuses."""
     refused = people[:0]
     for start in range(0, len(people), SCREENED_ROWS):
         part = people[start : start + SCREENED_ROWS]
@@ -82,7 +85,7 @@ def _record(search: FrontierSearch, task: SearchTask, rows: Ints, following: Ref
     if not len(people):
         return Record(rows, people, *np.empty((3, 0)))
     frontier = search.run(task.take(people), cheapest)
-    judge = RefitEnsemble([following]).around(frontier.task, search.forecasts[0].limit)
-    margins = judge.margins(frontier.indices, frontier.candidates.points)[:, 0]
+    next_model = RefitEnsemble([following]).around(frontier.task, search.forecasts[0].limit)
+    margins = next_model.margins(frontier.indices, frontier.candidates.points)[:, 0]
     outcome = (margins + TIE) / frontier.spreads[:, 0]
     return Record(rows, people[frontier.indices], frontier.candidates.costs, frontier.safeties[:, 0], outcome)

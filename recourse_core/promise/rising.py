@@ -5,21 +5,26 @@ from collections.abc import Sequence
 import numpy as np
 
 from recourse_core.arrays import Floats, Ints
-from recourse_core.promise.safety import ForecastSurface, Outlook
+from recourse_core.promise.safety import DECIMALS, ForecastSurface, Outlook
 from recourse_core.search.driver import Driver
 from recourse_core.search.last_step import Candidates
-from recourse_core.search.task import SearchTask
+from recourse_core.search.task import TIE, SearchTask
 
+# Two searches for each of the replays' 13 levels of safety, and two to spare.
 MAX_SEARCHES = 28
-# Searches spent on closing in on the highest score that someone can reach.
+# Searches spent on closing in on the highest score that someone can reach. Each halves the gap.
 TOP_HALVINGS = 3
-# Without a forecast, each search asks for this share more margin than the last found, within these limits.
+# Without a forecast, each search asks for this share more margin than the last found, so that costs rise in even
+# proportions. It asks for at least `LEAST_RISE`, and stops at `TOP_MARGIN`, where a score is 1 to five decimals.
 GROWTH = 0.2
 LEAST_RISE = 0.03
 TOP_MARGIN = 12.0
-# With one, it asks for what the next level of safety lacks, within these limits.
+# With a forecast, it aims this much past the next level of safety, since refits gain less than today's model does.
 LEAST_GAIN = 0.1
+# One search asks for at most this many log-odds more, so that it does not leap over every cheaper candidate.
 MOST_RISE = 4.0
+# Strides double while safety hardly answers. Past this multiple, a higher score is taken to be of no use.
+LONGEST_STRIDE = 16
 
 
 class ScoreGoal:
@@ -46,18 +51,19 @@ class SafetyGoal:
         self.surfaces = surfaces
         self.levels = levels
         self.best = np.full(len(task), -np.inf)
-        self.haste = np.ones(len(task))
+        self.strides = np.ones(len(task))
 
     def rise(self, indices: Ints, found: Candidates) -> Floats:
+        """The log-odds that the next level of safety lacks. 0 past the last level."""
         means, spreads = Outlook.at(self.surfaces, indices, found.points)
         safety = (means / spreads).min(axis=1)
         # Where the refits hardly answer to a higher score, take longer strides.
-        self.haste[indices] = np.where(safety < self.best[indices] + LEAST_GAIN / 2, 2 * self.haste[indices], 1)
+        self.strides[indices] = np.where(safety < self.best[indices] + LEAST_GAIN / 2, 2 * self.strides[indices], 1)
         self.best[indices] = np.maximum(self.best[indices], safety)
         level = np.searchsorted(self.levels, self.best[indices], side="right")
         goals = self.levels[np.minimum(level, len(self.levels) - 1)] + LEAST_GAIN
-        rise = np.minimum((goals[:, None] * spreads - means).max(axis=1) * self.haste[indices], MOST_RISE)
-        return np.round(rise, 9) * (level < len(self.levels)) * (self.haste[indices] <= 16)
+        rise = np.minimum((goals[:, None] * spreads - means).max(axis=1) * self.strides[indices], MOST_RISE)
+        return np.round(rise, DECIMALS) * (level < len(self.levels)) * (self.strides[indices] <= LONGEST_STRIDE)
 
 
 def rising_candidates(
@@ -78,7 +84,8 @@ def rising_candidates(
         indices = indices[((rise > 0) & (halvings <= TOP_HALVINGS))[indices]]
         if not len(indices):
             break
-        step = task.take(indices).aiming(np.round(targets[indices], 9) + 2e-9)
+        # A search may miss its target by `TIE`, and rounding may take as much again.
+        step = task.take(indices).aiming(np.round(targets[indices], DECIMALS) + 2 * TIE)
         found = driver.search(step)
         out_of_reach[indices[~found.found]] = targets[indices[~found.found]]
         risen = indices[found.found]

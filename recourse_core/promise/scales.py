@@ -16,9 +16,11 @@ from recourse_core.promise.splits import FitKey
 
 Refits = Mapping[FitKey, Refit]
 
+# Every refit scores twice this many rows. Only averages over them are used.
 PROBE_ROWS = 200
 # Log-odds past this are scores of exactly 0 or 1.
 CERTAIN = 30.0
+# Margins are never cut off below this, which is a score of 95% at a threshold of 50%.
 LEAST_LIMIT = 3.0
 # Where most rows get the same score from every refit, the usual deviation is this share of the overall one.
 LEAST_DEVIATION = 0.3
@@ -47,6 +49,7 @@ class Scale:
     replay_spread: float
     """A replay's error there, in forecasting the next model's margin."""
     limit: float
+    """Margins are cut off here. See `Forecast.limit`."""
     size_factor: float
     """The spread on all the rows, as a share of that on a replay's rows."""
 
@@ -98,6 +101,7 @@ class _Probe:
         return np.nan_to_num(logits_of(refit.scorer, self.rows) - refit.threshold, nan=UNSCORED)
 
     def limit(self, keys: Sequence[FitKey]) -> float:
+        """Where to cut margins off: at the size that 99% of these refits' ordinary margins stay within."""
         sizes = np.abs([self.known[key] for key in keys])
         return max(LEAST_LIMIT, float(np.quantile(np.where(sizes < CERTAIN, sizes, 0), 0.99)))
 
@@ -134,6 +138,7 @@ def _scale(source: Source, probe: _Probe) -> Scale:
     limit = probe.limit(source.halves)
 
     def deviations(groups: Sequence[Sequence[FitKey]]) -> Floats:
+        """At each row, the standard deviation within a group of refits, averaged over the groups."""
         return np.sqrt(np.mean([probe.margins(keys, limit).var(axis=0, ddof=1) for keys in groups], axis=0))
 
     def usual(values: Floats) -> float:

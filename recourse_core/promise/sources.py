@@ -22,7 +22,11 @@ from recourse_core.search.task import Problem
 # A linear model's advice fails for everyone at once, so it takes more replays. They are cheap, as it needs no bag.
 LINEAR_REPLAYS = 60
 OTHER_REPLAYS = 28
+# Any other model's forecast averages it with this many refits on halves of the rows, which are called its bag. Every
+# candidate is scored by each of them, so the bag is small.
 BAG_SIZE = 4
+# A linear model's spread comes from one refit for every two replays, within these limits. A variance from fewer than
+# 8 is mostly noise, and one from 30 is within about a quarter.
 MOST_SPREAD_FITS = 30
 LEAST_SPREAD_FITS = 8
 # Pairs of fits, at each of two sizes, from which to measure how the spread shrinks with more rows.
@@ -32,6 +36,7 @@ WHOLE_TABLE_SEEDS = 8
 # Built-in models that train as a stack come in batches of this many, and all others in small ones that spread well.
 STACKED_BATCH = 36
 SINGLE_BATCH = 8
+# Each slice is a refit that scores every candidate, and a column with more values is more likely an id than a region.
 MAX_SLICES = 200
 # Refits on fewer rows than this share their sample's accidents, and their promise was seen to fail.
 EVENTS_A_COLUMN = 2

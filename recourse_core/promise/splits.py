@@ -117,6 +117,7 @@ class Pool:
         if not self.replays_halves:
             return [FitKey(self.name, "bag", replay * self.bag_size + member) for member in range(self.bag_size)]
         partition, half = divmod(replay, len(HALVES))
+        # The ways to split this half's four blocks in two.
         a, b, c, d = HALVES[half]
         pairs = [(a, b), (c, d), (a, c), (b, d), (a, d), (b, c)][: self.bag_size]
         return [FitKey(self.name, "bag", partition * len(PAIRS) + PAIRS.index(pair)) for pair in pairs]

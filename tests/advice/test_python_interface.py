@@ -1,7 +1,10 @@
 """`advise` and `prepare`: their parameters, the tables that they take, and the result."""
 
 import inspect
+import pickle
 import re
+import runpy
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -120,3 +123,18 @@ def test_changes_are_written_as_a_person_would():
     assert changes["to"][changes["follows"]].str.len().max() <= len("0.12345")
     np.testing.assert_allclose(changes["to"].astype(float), result.changes["after"], atol=1e-4)
     assert changes["to"][~changes["follows"]].astype(float).tolist() == result.counterfactuals["debt"].tolist()
+
+
+def test_the_reference_is_current():
+    root = Path(__file__).parents[2]
+    written = runpy.run_path(str(root / "scripts/python_reference.py"))["page"]()
+    assert written == (root / "docs/python-reference.md").read_text()
+
+
+def test_a_result_is_of_the_table_as_it_was_given_and_can_be_pickled_without_its_model():
+    people = PEOPLE.copy()
+    result = advise(zoo.black_box(MODEL), people, **JOB, groups=["grade"])
+    people.loc[:, ["age", "grade"]] = 0, "none"
+    copied = pickle.loads(pickle.dumps(result))
+    assert copied.groups["grade"].equals(PEOPLE["grade"]) and copied.applicants["age"].min() >= 18
+    assert copied.summary == result.summary

@@ -30,7 +30,7 @@ def test_thirty_columns_that_compete():
 
 
 def test_boosted_trees_and_what_fragile_people_are_told():
-    figures = simulated(boosted, 10, rows=3000, width=6, changeable=3)
+    figures = simulated(boosted, 18, rows=3000, width=6, changeable=3)
     assert_near_target(figures, 0.05, 0.009)
     sums = figures.sum()
     assert sums["advised"] > sums["refused"] / 2 and sums["fragile"] > 30
