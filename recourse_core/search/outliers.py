@@ -20,9 +20,10 @@ from recourse_core.search.task import Problem
 # The audit's settings: the factor with 1 to 10 neighbours, among up to 2,000 rows.
 NEIGHBOURS = 10
 MOST_ROWS = 2_000
-# The audit calls the highest tenth of the factors outliers. A search seeks out the accidents of its rows, though: with
-# that limit, up to 20% of advice was outlying among other accepted rows. With this one it was 7 to 9%.
-CONTAMINATION = 0.3
+# The shares of the accepted rows that count as outliers, under the strict limit and then the audit's own. A search
+# seeks out the accidents of its rows: under the audit's limit alone, 15 to 20% of advice was outlying among other
+# accepted rows, and under the strict one 7 to 9%. But the strict one leaves many people with no advice.
+CONTAMINATIONS = (0.3, 0.1)
 # With fewer accepted rows, every point's neighbours are a large part of them, and the factor says little.
 LEAST_ROWS = 3 * NEIGHBOURS
 # Keeps a density finite, as in scikit-learn.
@@ -42,7 +43,7 @@ class AcceptedRows:
     densities: Floats
     """In row k - 1, the density with k neighbours."""
     limits: Floats
-    """For each k, the factor above which a point is an outlier."""
+    """For each of `CONTAMINATIONS`, and each k, the factor above which a point is an outlier."""
 
     @classmethod
     def of(cls, problem: Problem) -> "AcceptedRows":
@@ -67,7 +68,7 @@ class AcceptedRows:
             points=values[distinct][:, problem.action_set.columns].T.copy(),
             radii=radii,
             densities=densities,
-            limits=np.quantile(_factors(radii, densities, nearest, distances), 1 - CONTAMINATION, axis=1),
+            limits=np.quantile(_factors(radii, densities, nearest, distances), 1 - np.array(CONTAMINATIONS), axis=1),
         )
 
     def as_learned(self) -> dict[str, NDArray[Any]]:
@@ -81,10 +82,10 @@ class AcceptedRows:
         """The `count` nearest rows to each point, and their distances. `indices` says whose each point is."""
         return _nearest(self.features, indices, features.astype(np.float32), min(count, self.features.shape[1]))
 
-    def are_inliers(self, indices: Ints, features: Floats) -> Bools:
-        """Whether each point is an outlier with none of the numbers of neighbours."""
+    def are_inliers(self, indices: Ints, features: Floats, limits: Floats) -> Bools:
+        """Whether each point is an outlier with none of the numbers of neighbours, by a row of `self.limits`."""
         factors = _factors(self.radii, self.densities, *self.nearest(indices, features, NEIGHBOURS))
-        return np.asarray((factors <= self.limits[:, None]).all(axis=0))
+        return np.asarray((factors <= limits[:, None]).all(axis=0))
 
 
 def _accepted_values(problem: Problem) -> Floats:

@@ -7,7 +7,8 @@ only takes points away. For anyone else:
 2. Try points on the way to each of those rows.
 3. Take the cheapest that is accepted and no outlier, and undo as much of it as can be.
 
-That proves nothing, so whoever is left has `not_found`, and never `impossible`.
+That is done under a strict limit first, and then under the audit's own for those who have nothing yet. It proves
+nothing, so whoever is left has `not_found`, and never `impossible`.
 """
 
 from collections.abc import Mapping
@@ -65,21 +66,25 @@ class Plausible(BaseSolver):
 
     def _solve(self, task: SearchTask) -> Proposal:
         first = settle(task, self.inner.solve(task))
-        proposal = Proposal(first.points, first.found, first.proved)
-        found = np.flatnonzero(first.found)
+        proposal = Proposal(first.points.copy(), first.found.copy(), first.proved.copy())
         accepted = AcceptedRows.from_learned(task.problem.learned)
-        outliers = found[~accepted.are_inliers(found, _features(task, found, first.points[found]))]
-        if len(outliers):
-            proposal.put(outliers, _Repair(task.take(outliers), accepted, first.points[outliers]).run(self.inner))
+        left = np.flatnonzero(first.found)
+        for limits in accepted.limits:
+            proposal.put(left, Proposal(first.points[left], first.found[left], first.proved[left]))
+            left = left[~accepted.are_inliers(left, _features(task, left, first.points[left]), limits)]
+            if len(left):
+                proposal.put(left, _Repair(task.take(left), accepted, limits, first.points[left]).run(self.inner))
+                left = left[~proposal.found[left]]
         return proposal
 
 
 class _Repair:
     """The search for people whose cheapest answers are outliers."""
 
-    def __init__(self, task: SearchTask, accepted: AcceptedRows, cheapest: Floats) -> None:
+    def __init__(self, task: SearchTask, accepted: AcceptedRows, limits: Floats, cheapest: Floats) -> None:
         self.task = task
         self.accepted = accepted
+        self.limits = limits
         self.cheapest = cheapest
         self.best = Incumbents(task)
 
@@ -146,7 +151,8 @@ class _Repair:
         if len(picks):
             logits, keeps_rules = self.task.logits(indices[picks], points[picks])
             picks = picks[keeps_rules & self.task.reaches(indices[picks], logits)]
-            is_inlier = self.accepted.are_inliers(indices[picks], _features(self.task, indices[picks], points[picks]))
+            features = _features(self.task, indices[picks], points[picks])
+            is_inlier = self.accepted.are_inliers(indices[picks], features, self.limits)
             self.best.record(indices[picks], points[picks], costs[picks], is_inlier)
 
 

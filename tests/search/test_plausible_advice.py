@@ -10,7 +10,7 @@ from sklearn.neighbors import LocalOutlierFactor
 
 from recourse_core import InputError, load_adviser, prepare
 from recourse_core.audit.realism import outlier_shares
-from recourse_core.search.outliers import CONTAMINATION, NEIGHBOURS, AcceptedRows
+from recourse_core.search.outliers import CONTAMINATIONS, NEIGHBOURS, AcceptedRows
 
 
 def population(count, seed):
@@ -22,6 +22,7 @@ def population(count, seed):
     return rows, random.logistic(size=count) < 2 * rows["income"] + rows["savings"] + rows["age"]
 
 
+STRICT, AUDITS = CONTAMINATIONS
 X, PAID = population(900, 0)
 PEOPLE = population(300, 1)[0]
 MODEL = LogisticRegression().fit(X, PAID)
@@ -35,13 +36,13 @@ def standardised(rows):
 
 
 @cache
-def detectors():
-    keys = {"novelty": True, "p": 1, "contamination": CONTAMINATION}
+def detectors(contamination):
+    keys = {"novelty": True, "p": 1, "contamination": contamination}
     return [LocalOutlierFactor(k, **keys).fit(standardised(ACCEPTED)) for k in range(1, NEIGHBOURS + 1)]
 
 
-def are_inliers(rows, slack=0.0):
-    return np.all([each.decision_function(standardised(rows)) >= -slack for each in detectors()], axis=0)
+def are_inliers(rows, contamination=AUDITS, slack=0.0):
+    return np.all([each.decision_function(standardised(rows)) >= -slack for each in detectors(contamination)], axis=0)
 
 
 @cache
@@ -52,7 +53,7 @@ def advised(plausible):
 def test_the_outlier_factor_is_scikit_learns():
     accepted = AcceptedRows.of(prepare(MODEL, **JOB).plan.problem)
     rows = population(600, 2)[0]
-    found = accepted.are_inliers(np.arange(600) // 3, standardised(rows))
+    found = accepted.are_inliers(np.arange(600) // 3, standardised(rows), accepted.limits[1])
     assert 0.1 < found.mean() < 0.9 and found.tolist() == are_inliers(rows).tolist()
 
 
@@ -75,7 +76,8 @@ def test_only_true_proofs_remain():
     is_moved = plausible["cost"] > plain["cost"] + 1e-9
     assert is_moved.sum() > 20 and not plausible["proved"][is_moved].any()
     after = advised(False).counterfactuals
-    assert np.flatnonzero(plausible["proved"]).tolist() == after["row"][are_inliers(after)].tolist() != []
+    proved = set(np.flatnonzero(plausible["proved"]))
+    assert set() < set(after["row"][are_inliers(after, STRICT)]) <= proved <= set(after["row"][are_inliers(after)])
     assert plausible["detail"][plausible["status"] == "not_found"].str.contains("plausible").all()
 
 
@@ -85,7 +87,7 @@ def test_it_costs_little_more_than_the_cheapest_plausible_point_of_a_grid():
     advice = advised(True).advice
     refused = np.flatnonzero(advice["status"] != "approved")[:30]
     grid = pd.DataFrame((PEOPLE.to_numpy()[refused, None] + moves).reshape(-1, 3), columns=X.columns)
-    is_valid = (MODEL.predict(grid) & are_inliers(grid)).reshape(len(refused), -1)
+    is_valid = (MODEL.predict(grid) & are_inliers(grid, STRICT)).reshape(len(refused), -1)
     least = np.where(is_valid, costs, np.inf).min(axis=1)
     found = advice["cost"].to_numpy()[refused]
     both = np.isfinite(least) & np.isfinite(found)
