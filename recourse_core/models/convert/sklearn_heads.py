@@ -32,10 +32,10 @@ def sklearn_part(last: Any, table: Stage) -> Part:
 def _with_categories_first(booster: Any, table: Stage) -> Stage:
     """A histogram booster encodes its categories, and moves them in front of its numbers."""
     transform = booster._preprocessor.transform
-    categories = np.flatnonzero(booster.is_categorical_)
+    categories = np.flatnonzero(booster.is_categorical_).tolist()
     if not table.doubt and any(table.amounts[at] for at in categories):
         return table.then(transform).doubted(f"its {type(booster).__name__} takes a number as if it were a category")
-    numbers = [Effect.copy_of(at) for at in np.flatnonzero(~booster.is_categorical_)]
+    numbers = [Effect.copy_of(at) for at in np.flatnonzero(~booster.is_categorical_).tolist()]
     return table.after(transform, [Effect(None)] * len(categories) + numbers, type(booster).__name__)
 
 
