@@ -16,9 +16,10 @@ from scipy.special import bdtrik, chdtrc
 from recourse_core.job.actions import Strict
 from recourse_core.monitor.spread import Spread
 
-# The part of `false_alarms` that goes to judging an update by itself. The rest is for a row of poor ones. At 0.8, real
-# retrainings used up the whole rate with this rule alone, since their losses have a longer tail than the model of them.
+# The part of `false_alarms` that goes to judging an update by itself, and to both rules. The rest is a reserve:
+# without it, simulated retrainings passed the stated rate, since a few dozen replays tell their spread only roughly.
 SINGLE_UPDATE_PART = 0.7
+SPENT_PART = 0.85
 # Earlier updates that are remembered: few enough that an old episode is forgotten within a year of monthly updates.
 UPDATES_TOGETHER = 10
 # The replays cannot tell rarer chances apart, and one disaster should not by itself condemn the updates after it.
@@ -98,7 +99,8 @@ def _against_replays(
     above_promise = math.floor(update.promised * update.advised + ROUNDING) + 1
     is_broken = update.lost >= alarm_at
     if above_promise <= update.lost < alarm_at:
-        is_broken = _chance_together(earlier) * (chance(above_promise) - spent) <= watch.false_alarms - spent
+        unspent = SPENT_PART * watch.false_alarms - spent
+        is_broken = _chance_together(earlier) * (chance(above_promise) - spent) <= unspent
     return Verdict(
         broken=is_broken,
         evidence=evidence,
