@@ -115,6 +115,8 @@ def start_blocks(summary: Summary) -> list[Block]:
         rows.append([name, *cells])
     method = summary["starts"]["method"]
     caption = f"The mean effort of the {method} search's advice, over that when it starts at the person."
+    if summary["flagged"]:
+        caption += " These are partly other people than in the test above, so the gain differs a little."
     if method != summary["method"]:
         caption += f" The search {summary['method']} has no starting point, so this short one is for comparison only."
     return [Table(["Group", *(STARTS[start] for start in by_start)], rows, caption)] if rows else []
