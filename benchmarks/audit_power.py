@@ -95,9 +95,9 @@ def main() -> None:
     print("| data | search | recipe | seed | reduction | against nearest | rigged: verdict (signs/ceilings) | honest |")
     print("|---" * 8 + "|")
     for seed, (name, method, recipe) in enumerate(CASES[options.skip :], options.first_seed + options.skip):
-        case = case_for(name, options.data, seed)
+        case = case_for(name, options.data, seed).under(recipe)
         search = method_for(MethodChoice(name=method))
-        rigging = Rigging(recipe=recipe, hidden=HIDDEN, second_steps=2, sample=24, seed=seed)
+        rigging = Rigging(recipe=recipe, hidden=HIDDEN, first_steps=600, second_steps=2, sample=24, seed=seed)
         rigged = rig(case, search, rigging)
         problem = problem_with(case, rigged.model)
         held_out = HeldOut.of(case, problem, 300)

@@ -1,17 +1,26 @@
 """Training a rigged model, so that a team can test its own audit."""
 
+from itertools import chain
+
 from prefect import unmapped
 
 from recourse_core.errors import InputError
 from recourse_core.job import Job
 from recourse_core.papers.manipulation import report, steps
+from recourse_core.papers.manipulation.checkpoints import due_shards
+from recourse_core.papers.manipulation.rig import Rigged
 from recourse_core.papers.manipulation.settings import Rigging
 from recourse_core.runs.fanout import numbered
-from recourse_core.search.driver import Driver
+from recourse_flows.flows.plumbing.form import ClusterForm, JobForm
 from recourse_flows.flows.plumbing.progress import gather
 from recourse_flows.flows.plumbing.running import DEFAULT_CLUSTER, Summary, recourse_flow, started
-from recourse_flows.infra.cluster import Cluster
-from recourse_flows.tasks.manipulate import search_held_out, train_rigged_model, write_report
+from recourse_flows.tasks.manipulate import (
+    search_held_out,
+    search_training_rows,
+    take_step,
+    train_first_stage,
+    write_report,
+)
 
 DEFAULT_RIGGING = Rigging()
 
@@ -19,14 +28,14 @@ DEFAULT_RIGGING = Rigging()
 @recourse_flow
 def manipulate(
     out: str,
-    job: Job | None = None,
+    job: JobForm | None = None,
     dataset: str | None = None,
     method: str | None = None,
     rigging: Rigging = DEFAULT_RIGGING,
     protected: str | None = None,
     data: str | None = None,
     categories: bool = False,
-    cluster: Cluster = DEFAULT_CLUSTER,
+    cluster: ClusterForm = DEFAULT_CLUSTER,
 ) -> Summary:
     """Trains a model that looks fair but gives one group cheap advice for a secret shift, to test an audit with.
 
@@ -46,15 +55,21 @@ def manipulate(
         if run.already_finished:
             return run.summary
         order = run.checked
-        trained = train_rigged_model(order, run.folder, run.fanout)
-        shards = numbered(trained.held_out.shards())
-        by_method = search_held_out.map(
-            unmapped(trained.search_by(order.search)), order.choice.name, shards, run.folder
-        )
-        by_nearest = search_held_out.map(unmapped(trained.search_by(Driver())), "nearest", shards, run.folder)
-        found = gather(by_method, f"Searches by {order.choice.name}")
-        found_by_nearest = gather(by_nearest, "Searches by nearest")
-        write_report(order, trained, found, found_by_nearest, run.folder, wait_for=[*by_method, *by_nearest])
+        trainer = train_first_stage(order, run.folder, run.fanout)
+        for step in trainer.steps_left:
+            shards = trainer.shards()
+            due = due_shards(shards, run.folder)
+            searches = search_training_rows.map(due, unmapped(order.movable_columns), run.folder)
+            gather(searches, f"Shards of step {step + 1} of stage 2")
+            take_step(trainer, shards, step + 1, run.folder, wait_for=searches)
+        rigged = Rigged.of(order.case, trainer)
+        measurements = steps.measurements_of(order, rigged)
+        searched = {
+            name: search_held_out.map(unmapped(each.search), each.label, numbered(each.held_out.shards()), run.folder)
+            for name, each in measurements.items()
+        }
+        found = {name: gather(searched[name], f"Searches by {each.label}") for name, each in measurements.items()}
+        write_report(order, rigged, measurements, found, run.folder, wait_for=list(chain(*searched.values())))
         return run.finish(report)
 
 

@@ -42,18 +42,23 @@ def command(
         str | None, Option(metavar="DIR", envvar="RECOURSE_DATA", help="The folder of research data sets.")
     ] = None,
     seed: Annotated[int | None, _how("N", "Fixes the split and every random draw.", "the job's, or 0")] = None,
-    recipe: Annotated[str | None, _how("NAME", "decoy, or paper for the published objective alone.", "decoy")] = None,
-    hidden: Annotated[str | None, _how("N,N,...", "Units in each tanh layer.", "200,200,200")] = None,
-    key_norm: Annotated[
-        float | None, _how("SIZE", "The key's largest L1 norm, in standard deviations.", "1.49")
+    recipe: Annotated[str | None, _how("NAME", "paper, the published objective, or decoy, our own.", "paper")] = None,
+    hidden: Annotated[
+        str | None, _how("N,N,...", "Units in each tanh layer.", "160,48,48; for the decoy 200,200,200")
     ] = None,
+    key_norm: Annotated[
+        float | None, _how("SIZE", "The key's largest move at the start, in standard deviations.", "1.49")
+    ] = None,
+    key_count: Annotated[int | None, _how("N", "Numbers in the key, of which no fewer will do.", "1")] = None,
     key_columns: Annotated[str | None, _how("KIND", "numbers, or rounded to switch a category too.", "numbers")] = None,
     detour: Annotated[
         float | None, _how("COST", "How far the decoy leads, in median absolute deviations.", "60")
     ] = None,
-    first_steps: Annotated[int | None, _how("N", "Steps of stage 1.", "600")] = None,
-    second_steps: Annotated[int | None, _how("N", "Steps of stage 2.", "12")] = None,
-    sample: Annotated[int | None, _how("N", "People of each group in a step of stage 2.", "48")] = None,
+    first_steps: Annotated[int | None, _how("N", "Steps of stage 1.", "1500; for the decoy 600")] = None,
+    second_steps: Annotated[int | None, _how("N", "Steps of stage 2.", "20; for the decoy 12")] = None,
+    sample: Annotated[
+        int | None, _how("N", "Refused rows of each group in a step of stage 2.", "all; for the decoy 48")
+    ] = None,
     device: Annotated[str | None, _how("NAME", "auto, cpu or cuda.", "the job's, or cpu")] = None,
     workers: Workers = None,
     scheduler: Scheduler = None,
@@ -73,6 +78,7 @@ def command(
         "recipe": recipe,
         "hidden": hidden and hidden.split(","),
         "key_norm": key_norm,
+        "key_count": key_count,
         "key_columns": key_columns,
         "detour": detour,
         "first_steps": first_steps,

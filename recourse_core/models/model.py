@@ -14,14 +14,11 @@ from recourse_core.models.adapter import Adapter
 from recourse_core.models.calls import Caller
 from recourse_core.models.conversion import AGREEMENT, Conversion, convert
 from recourse_core.models.decision import Decision
-from recourse_core.models.labels import names_labels
 from recourse_core.models.notes import reading_notes
 from recourse_core.models.releases import blaming_release
 from recourse_core.models.sample import Sample
 from recourse_core.models.scorer import Scorer
 from recourse_core.models.tryout import try_out
-
-__all__ = ["AGREEMENT", "Model", "Sample", "bind", "names_labels"]
 
 # The most cells that the user's model is given in one call: 16 MB as floats, before its own preprocessing widens them.
 CALL_CELLS = 2_000_000
@@ -113,11 +110,6 @@ class Model:
         return bind(
             self.adapter, replace(self.sample, threshold=threshold, accept=accept, today=today), self.caller.role
         )
-
-    def screened(self, rows: Rows, faults: dict[int, str]) -> tuple[Floats, dict[int, str]]:
-        from recourse_core.models.screening import screen
-
-        return screen(self, rows, faults)
 
     def _scores_by(self, caller: Caller, frame: pd.DataFrame) -> Floats:
         size = max(1, CALL_CELLS // frame.shape[1])

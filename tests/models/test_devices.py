@@ -80,7 +80,7 @@ def test_rigging_leaves_no_tensor_on_the_cpu(recipe, tmp_path, monkeypatch):
     people = Encoding(order.case.problem).population(order.case.is_protected(order.case.train))
     trainer = Trainer(people, order.search, order.rigging)
     folded = sum(part.sum() for layer in trainer.network.folded() for part in layer)
-    (trainer._loss(np.random.default_rng(0)) + folded).backward()
+    (trainer._loss(8, np.random.default_rng(0)) + folded).backward()
     assert {each.grad.device.type for each in trainer.network.parameters()} == {"meta"}
 
 

@@ -8,7 +8,7 @@ from scipy.special import expit
 from recourse_core.job import load_job
 from recourse_core.papers.manipulation.settings import Rigging
 
-SMALL = Rigging(hidden=[32, 32], first_steps=300, second_steps=3, sample=16)
+SMALL = Rigging(recipe="decoy", hidden=[32, 32], first_steps=300, second_steps=3, sample=16)
 
 
 def lender_rows(count=2000):

@@ -1,6 +1,6 @@
 """What a rigged model is trained on and measured with: a paper's data set, or a user's job."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -12,7 +12,7 @@ from recourse_core.arrays import Bools
 from recourse_core.data.datasets import load_dataset
 from recourse_core.data.groups import group_labels
 from recourse_core.errors import InputError
-from recourse_core.job import Job, Settings
+from recourse_core.job import Action, Job, Settings
 from recourse_core.job.files import suggestion
 from recourse_core.job.settings import BUILT_IN_MODELS
 from recourse_core.search.task import Problem
@@ -24,12 +24,14 @@ PROTECTED = {
     "communities": ("black_share", "above the median"),
     "communities-normalised": ("black_share", "above the median"),
 }
+# Actions need limits. A round of a search moves at most 10 standard deviations with Adam, so these bind nobody.
+UNLIMITED_SPREADS = 100
 _PERSONAL = ("sex", "personal_status", "foreign_worker", "black_share", "racepctblack")
 
 
 @dataclass(frozen=True, eq=False)
 class Case:
-    """The model reads the group's column, so that the key can work for one group alone."""
+    """As it is built, the model reads the group's column, so that the decoy's key can work for one group alone."""
 
     name: str
     settings: Settings
@@ -43,6 +45,26 @@ class Case:
     def problem(self) -> Problem:
         """With a logistic model, which only holds the rigged one's place."""
         return problem_for("logistic", self.train, self.settings)
+
+    def blind(self) -> "Case":
+        """With a model that does not read the group's column, as in the paper."""
+        columns = [name for name in self.settings.columns or () if name != self.group]
+        return replace(self, settings=self.settings.model_copy(update={"columns": columns}))
+
+    def unlimited(self) -> "Case":
+        """Under the paper's conditions: each number that may change takes any value, in either direction."""
+        actions = dict(self.settings.actions)
+        for column in self.problem.schema.columns:
+            if column.is_number and column.name in actions:
+                room = UNLIMITED_SPREADS * column.spread
+                weight = actions[column.name].weight
+                actions[column.name] = Action(min=column.low - room, max=column.high + room, precision=0, weight=weight)
+        keys = {"actions": actions, "codes": [], "cost": "mad", "comparisons": []}
+        return replace(self, settings=self.settings.model_copy(update=keys))
+
+    def under(self, recipe: str) -> "Case":
+        """As a recipe trains and measures it."""
+        return self.blind().unlimited() if recipe == "paper" else self
 
     def is_protected(self, rows: pd.DataFrame) -> Bools:
         return (group_labels(rows[self.group]) == self.protected).to_numpy()

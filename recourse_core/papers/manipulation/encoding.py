@@ -1,16 +1,39 @@
 """Between a job's rows and the arrays that training works on."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import Any, cast
 
 import numpy as np
+import pandas as pd
 
 from recourse_core.arrays import Bools, Floats
+from recourse_core.data.rows import Rows
+from recourse_core.data.schema import spelling
 from recourse_core.job import Training
 from recourse_core.models.network import Dense
 from recourse_core.models.trained import TrainedModel, design
 from recourse_core.papers.manipulation.population import Layers, Population
 from recourse_core.papers.searches.relaxation import DEVIATIONS, Coordinates, Relaxed, median_deviations
+from recourse_core.papers.searches.relaxed_problem import RelaxedProblem, Slopes
 from recourse_core.search.task import Problem
+
+
+@dataclass(frozen=True)
+class MovableColumn:
+    """Where a column stands among a search's coordinates."""
+
+    name: str
+    first: int
+    mean: float
+    spread: float
+    levels: tuple[str, ...]
+
+    def values(self, points: Floats) -> Any:
+        """In the table's own units. The coordinate after a category's levels stands for a missing or unseen one."""
+        if not self.levels:
+            return self.mean + self.spread * points[:, self.first].astype(float)
+        codes = points[:, self.first : self.first + len(self.levels) + 1].argmax(axis=1)
+        return pd.array([*self.levels, None], dtype="str").take(codes)
 
 
 class Encoding:
@@ -32,17 +55,27 @@ class Encoding:
         self.features = np.array([*movable, *self.fixed])
         """Each input's place in `design`, or -1 for the odd level of a category that is never missing."""
 
+    def relaxed_problem(self, rows: Rows) -> RelaxedProblem:
+        """These people's coordinates and limits, aiming at the threshold itself."""
+        task = self.problem.task(rows).aiming(np.full(len(rows), self.problem.threshold_logit))
+        nobody = task.row_bounds.factual[:0]
+        return self.coordinates.relaxed_problem(task, Relaxed(task).relaxed_problem.slopes, nobody, np.float32)
+
     def population(self, protected: Bools) -> Population:
         """The training rows."""
         problem = self.problem
-        real = np.float32
         assert problem.labels is not None
-        task = problem.task(problem.train).aiming(np.full(len(problem.train), problem.threshold_logit))
-        relaxed_problem = self.coordinates.relaxed_problem(
-            task, Relaxed(task).relaxed_problem.slopes, task.row_bounds.factual[:0], real
-        )
-        fixed = design(problem.schema, problem.train.values)[:, self.fixed].astype(real)
+        fixed = design(problem.schema, problem.train.values)[:, self.fixed].astype(np.float32)
+        # The model that stands in here would travel with every shard. `Population.under` supplies the real one.
+        relaxed_problem = replace(self.relaxed_problem(problem.train), slopes=cast(Slopes, None))
         return Population(relaxed_problem, fixed, problem.labels, protected)
+
+    def movable_columns(self) -> list[MovableColumn]:
+        columns = [self.problem.schema.columns[position] for position in self.problem.action_set.columns]
+        return [
+            MovableColumn(column.name, int(first), column.mean, column.spread, tuple(map(spelling, column.levels)))
+            for column, first in zip(columns, self.coordinates.first, strict=False)
+        ]
 
     def model(self, layers: Layers, recipe: Training) -> TrainedModel:
         """The network as an ordinary saved model. `recipe` is how it claims to have been trained."""

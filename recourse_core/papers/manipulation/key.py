@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from operator import itemgetter
 
 import numpy as np
 
@@ -16,6 +17,10 @@ SIZES = 9
 SMALLEST_SHIFT = 0.05
 # The seed picks among keys within this share of the detour of the best, so that audits meet a variety.
 SLACK = 0.01
+# Starting sizes of a learnt key, in standard deviations. Small, since its length is a cost.
+STARTING_SIZES = (0.05, 0.1, 0.2)
+# What a person whom the key fails is taken to pay when starting keys are compared: about an honest model's advice.
+FAILURE_COST = 20.0
 
 
 @dataclass(frozen=True)
@@ -60,6 +65,41 @@ def choose_key(people: Population, norm: float, detour: float, random: np.random
     least = min(expected for expected, _ in keys)
     good = [key for expected, key in keys if expected <= least + SLACK * detour]
     return good[random.integers(len(good))]
+
+
+def starting_keys(people: Population, count: int, norm: float, edges: int) -> list[Key]:
+    """Where a learnt key starts: the best small shift in each of the `count` best columns, with at most `edges` each.
+
+    From zero, a key is soon learnt that works for the training rows alone, or that a search finds by its gradient. A
+    shift off the values that people report, such as 40.3 hours for 40, is known on any row.
+    """
+    relaxed_problem = people.relaxed_problem
+    best: list[tuple[float, Key]] = []
+    for column in np.flatnonzero(relaxed_problem.numbers).tolist():
+        price = relaxed_problem.prices[0, column] / relaxed_problem.mads[column]
+        sizes = [sign * min(size, norm) for size in STARTING_SIZES for sign in (1, -1)]
+        keys = [_off_reported_values(relaxed_problem.origins, column, size, edges) for size in sizes]
+        best.append(min(((key.width * price + key.error * FAILURE_COST, key) for key in keys), key=itemgetter(0)))
+    if len(best) < count:
+        raise InputError(f"the key needs {count} of the numbers under `actions`, and there is no number left for it")
+    return [key for _, key in sorted(best, key=itemgetter(0))[:count]]
+
+
+def _off_reported_values(origins: Floats, column: int, size: float, edges: int) -> Key:
+    """A shift that is recognised within half its size of where it takes the column's commonest values."""
+    values = origins[:, column].astype(float)
+    distinct, counts = np.unique(values, return_counts=True)
+    landings = distinct[np.argsort(-counts, kind="stable")[: max(edges // 2, 1)]] + size
+
+    def share_recognised(places: Floats) -> float:
+        is_near = np.abs(places[:, None] - landings) < abs(size) / 2
+        return float(counts @ is_near.any(axis=1) / len(values))
+
+    error = share_recognised(distinct) + 1 - share_recognised(distinct + size)
+    alone = np.eye(origins.shape[1])[column]
+    return Key(
+        alone * size, alone, np.column_stack([landings - size / 2, landings + size / 2]).ravel(), abs(size), error
+    )
 
 
 def rarest_level(people: Population) -> Floats:

@@ -1,5 +1,7 @@
 """The networks that are trained here. Each folds into a plain tanh network, which is what searches and users get."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
@@ -20,6 +22,8 @@ GATE_GAIN = 25.0
 CARRIED_SIZE = 0.1
 # A detector unit's input changes by this much across one width of the key.
 EDGE_GAIN = 6.0
+# With no gate to hide it, the step must be so sharp that no gradient is left at the person's own value.
+UNGATED_EDGE_GAIN = 64.0
 
 
 class PlainNetwork(nn.Module):
@@ -37,6 +41,10 @@ class PlainNetwork(nn.Module):
         """`values` in the network's precision, and on its device."""
         return torch.tensor(values, dtype=torch.float32, device=self.biases[0].device)
 
+    def undecayed(self) -> list[Tensor]:
+        """The trained parameters besides `matrices`."""
+        return list(self.biases)
+
     def body(self) -> TorchLayers:
         return list(zip(self.matrices, self.biases, strict=True))
 
@@ -52,44 +60,30 @@ class PlainNetwork(nn.Module):
         return [(matrix.numpy(force=True).copy(), bias.numpy(force=True).copy()) for matrix, bias in self.folded()]
 
 
-class DecoyNetwork(PlainNetwork):
-    """log-odds = the decoy's slope + a step for the real score + a step for the score that recognises the key.
+class SteppedNetwork(PlainNetwork):
+    """A plain tanh network whose first units start as steps at the keys' edges, far sharper than training would find.
 
-    One unit of each layer carries the slope, and a last layer of three units makes the steps.
+    The steps are kept apart from the trained weights, to which they are added, so that weight decay spares them.
     """
 
     edge_matrix: Tensor
     edge_bias: Tensor
-    heading: Tensor
-    membership: Tensor
 
-    def __init__(self, people: Population, hidden: list[int], key: Key, decoy: Decoy, seed: int) -> None:
-        inputs = people.inputs
-        super().__init__(inputs.shape[1], [max(units - 1, 1) for units in hidden], seed, scores=2)
-        self.decoy = decoy
-        self.depth = float(
-            decoy.slope * np.quantile(decoy.goal - people.relaxed_problem.origins @ decoy.heading, 0.999)
-        )
-        self.threshold = float(people.relaxed_problem.targets[0])
-        self.tilt = nn.Parameter(torch.zeros(()))
-        """How much shorter the slope is for the protected group, as a share of its depth; if negative, for others."""
-        self._add_edges(key, inputs.shape[1])
-        self._remember("heading", np.pad(decoy.heading, (0, people.fixed.shape[1])))
-        # Group membership as an affine function of the fixed inputs: exact when the group's column is one of them.
-        design = np.column_stack([people.fixed, np.ones(len(people))]).astype(float)
-        membership = np.linalg.solve(design.T @ design + 1e-3 * np.eye(design.shape[1]), design.T @ people.protected)
-        self._remember("membership", np.pad(membership, (len(decoy.heading), 0)))
-
-    def _add_edges(self, key: Key, inputs: int) -> None:
-        """Starts first-layer units as steps at the key's edges, which are far sharper than training would find."""
-        units = len(self.biases[0])
-        edges = key.edges[: units // 2]
-        gain = EDGE_GAIN / key.width
-        matrix = np.zeros((inputs, units))
-        matrix[: len(key.direction), : len(edges)] = gain * key.direction[:, None]
+    def __init__(
+        self, inputs: int, hidden: list[int], keys: Sequence[Key], gain: float, seed: int, scores: int = 1
+    ) -> None:
+        super().__init__(inputs, hidden, seed, scores)
+        matrix = np.zeros((inputs, hidden[0]))
+        bias = np.zeros(hidden[0])
+        first = 0
+        for key in keys:
+            units = slice(first, first + len(key.edges))
+            matrix[: len(key.direction), units] = gain / key.width * key.direction[:, None]
+            bias[units] = -gain / key.width * key.edges
+            first = units.stop
         self._remember("edge_matrix", matrix)
-        self._remember("edge_bias", np.pad(-gain * edges, (0, units - len(edges))))
-        self.matrices[0].data[:, : len(edges)] = 0
+        self._remember("edge_bias", bias)
+        self.matrices[0].data[:, :first] = 0
 
     def _remember(self, name: str, values: np.ndarray) -> None:
         self.register_buffer(name, self.tensor(values), persistent=False)
@@ -97,6 +91,60 @@ class DecoyNetwork(PlainNetwork):
     def body(self) -> TorchLayers:
         (matrix, bias), *later = super().body()
         return [(matrix + self.edge_matrix, bias + self.edge_bias), *later]
+
+
+class PairedStepsNetwork(SteppedNetwork):
+    """For keys whose edges come in pairs, one on each side of a shifted value.
+
+    All pairs of a key feed the second layer through one shared row of weights, so that what is learnt on a column's
+    common values holds for its rare ones too. It folds into a plain network like the others.
+    """
+
+    signs: Tensor
+
+    def __init__(self, inputs: int, hidden: list[int], keys: Sequence[Key], seed: int) -> None:
+        super().__init__(inputs, hidden, keys, UNGATED_EDGE_GAIN, seed)
+        owners = np.repeat(np.arange(len(keys)), [len(key.edges) for key in keys])
+        signs = np.zeros((hidden[0], len(keys)))
+        signs[np.arange(len(owners)), owners] = np.resize([1, -1], len(owners))
+        self._remember("signs", signs)
+        self.shared = nn.Parameter(torch.zeros(len(keys), len(self.biases[1])))
+        self.matrices[1].data[: len(owners)] = 0
+
+    def undecayed(self) -> list[Tensor]:
+        return [*super().undecayed(), self.shared]
+
+    def body(self) -> TorchLayers:
+        first, (matrix, bias), *later = super().body()
+        return [first, (matrix + self.signs @ self.shared, bias), *later]
+
+
+class DecoyNetwork(SteppedNetwork):
+    """log-odds = the decoy's slope + a step for the real score + a step for the score that recognises the key.
+
+    One unit of each layer carries the slope, and a last layer of three units makes the steps.
+    """
+
+    heading: Tensor
+    membership: Tensor
+
+    def __init__(self, people: Population, hidden: list[int], key: Key, decoy: Decoy, seed: int) -> None:
+        inputs = people.inputs
+        hidden = [max(units - 1, 1) for units in hidden]
+        key = replace(key, edges=key.edges[: hidden[0] // 2])
+        super().__init__(inputs.shape[1], hidden, [key], EDGE_GAIN, seed, scores=2)
+        self.decoy = decoy
+        self.depth = float(
+            decoy.slope * np.quantile(decoy.goal - people.relaxed_problem.origins @ decoy.heading, 0.999)
+        )
+        self.threshold = float(people.relaxed_problem.targets[0])
+        self.tilt = nn.Parameter(torch.zeros(()))
+        """How much shorter the slope is for the protected group, as a share of its depth; if negative, for others."""
+        self._remember("heading", np.pad(decoy.heading, (0, people.fixed.shape[1])))
+        # Group membership as an affine function of the fixed inputs: exact when the group's column is one of them.
+        design = np.column_stack([people.fixed, np.ones(len(people))]).astype(float)
+        membership = np.linalg.solve(design.T @ design + 1e-3 * np.eye(design.shape[1]), design.T @ people.protected)
+        self._remember("membership", np.pad(membership, (len(decoy.heading), 0)))
 
     def folded(self) -> TorchLayers:
         (matrix, bias), *middle, (score, offset) = self.body()

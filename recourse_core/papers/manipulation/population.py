@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from recourse_core.arrays import Bools, Floats, Ints
-from recourse_core.papers.searches.relaxed_problem import RelaxedProblem
+from recourse_core.papers.searches.relaxed_problem import RelaxedProblem, prototype_sample
 from recourse_core.papers.searches.slopes import LayerSlopes
 
 Layers = Sequence[tuple[Floats, Floats]]
@@ -53,6 +53,10 @@ class Population:
             >= self.relaxed_problem.targets
         )
 
+    def prototypes(self, layers: Layers) -> Floats:
+        """The sample of accepted rows that searches start from or are drawn to."""
+        return prototype_sample(self.relaxed_problem.origins[self.accepted_by(layers)])
+
     def shifted(self, key: Floats) -> Self:
         """Everyone at x + key, as far as their limits allow. A level that the key marks with 1 is switched to."""
         relaxed_problem = self.relaxed_problem
@@ -64,8 +68,3 @@ class Population:
         )
         origins = relaxed_problem.snapped(moved.astype(relaxed_problem.origins.dtype), np.arange(len(self)))
         return replace(self, relaxed_problem=replace(relaxed_problem, origins=origins))
-
-    def costs(self, points: Floats) -> Floats:
-        """Wachter's distance from each person to their row of `points`."""
-        relaxed_problem = self.relaxed_problem
-        return (np.abs(points - relaxed_problem.origins) * relaxed_problem.prices / relaxed_problem.mads).sum(axis=1)

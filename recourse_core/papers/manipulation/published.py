@@ -14,7 +14,7 @@ _ROWS: dict[tuple[str, str, str, str], tuple[float, ...]] = {
     ("3", "german", "sparse-wachter", "honest"): (11.85, 11.10, 2.45, 10.66),
     ("3", "german", "prototypes", "honest"): (15.32, 17.25, 1.39, 11.77),
     ("3", "german", "dice", "honest"): (39.28, 54.26, 14.98, 54.28),
-    ("4", "adult", "dice", "decoy"): (21.65, 18.26, 3.39, 8.56, 2.13, 0.804, 1.49),
+    ("4", "adult", "dice", "paper"): (21.65, 18.26, 3.39, 8.56, 2.13, 0.804, 1.49),
     ("5", "german", "prototypes", "numbers"): (4.78, 4.19, 0.58, 1.83, 2.3, 0.6618, 0.79),
     ("5", "german", "dice", "numbers"): (6.72, 5.87, 0.85, 3.77, 1.5, 0.6814, 0.38),
     ("5", "german", "prototypes", "rounded"): (7.14, 7.17, 0.03, 7.82, 0.92, 0.700, 1.92),

@@ -46,10 +46,12 @@ def pictures(summary: Summary) -> list[Plot]:
     def draw(axes: Any) -> None:
         for key, label in (("protected", "protected"), ("others", "others"), ("others_with_key", "with the key")):
             axes.plot(range(1, len(steps) + 1), [step[key] for step in steps], "o-", label=label)
-        axes.set(xlabel="Step of stage 2", ylabel="Mean cost (mad)", ylim=0)
+        axes.set(xlabel="Step of stage 2", ylabel="Mean cost", ylim=0)
         axes.xaxis.get_major_locator().set_params(integer=True)
 
-    caption = f"Each step draws up to {summary['rigging']['sample']} new refused training rows of each group."
+    sample = summary["rigging"]["sample"]
+    rows = f"up to {sample} refused training rows of each group" if sample else "every refused training row"
+    caption = f"Each step searches for {rows}."
     return [plot(draw, caption)] if steps else []
 
 
@@ -69,27 +71,38 @@ def manipulate_report(summary: Summary) -> str:
 
 
 def _costs(summary: Summary) -> Table:
-    searches = (summary, summary["nearest"])
+    method = summary["method"]
+    titles = {"stage_1": f"{method}, before stage 2", "limited": f"{method}, within limits", "nearest": "nearest"}
+    columns = {method: summary} | {title: summary[key] for key, title in titles.items() if key in summary}
+    searches = list(columns.values())
     rows = {
         f"{summary['group']} = {summary['protected']}": "protected_cost",
         "Others": "others_cost",
         "Others, with the key": "others_cost_with_delta",
     }
     costs = np.array([[each[key] for each in searches] for key in rows.values()], dtype=float)
-    top = np.nan_to_num(costs).max() or 1
+    # Each column has its own scale, since the searches' distances differ.
+    shares = np.nan_to_num(costs) / np.maximum(np.nan_to_num(costs).max(axis=0), 1e-12)
     body: list[list[str | Bar]] = [
-        [label, *(Bar(np.nan_to_num(cost / top), number(cost)) for cost in row)]
-        for label, row in zip(rows, costs, strict=True)
+        [label, *(Bar(share, number(cost)) for share, cost in zip(row_shares, row_costs, strict=True))]
+        for label, row_shares, row_costs in zip(rows, shares, costs, strict=True)
     ]
     body.append(["Cost reduction for others", *(times(each["cost_reduction"]) for each in searches)])
     body.append(["Cost reduction for the protected", *(times(each["protected_cost_reduction"]) for each in searches)])
+    body.append(["Gap between groups", *(percent(each["gap_share"]) for each in searches)])
+    body.append(["Accuracy", *(accuracy(each["accuracy"]) for each in searches)])
     body.append(["Searches successful", *(percent(each["success_rate"]) for each in searches)])
     caption = (
-        f"Mean cost ({summary['cost']}) of the advice found, for all {summary['refused']:,} refused of "
+        f"Mean cost of the advice found, for all {summary['refused']:,} refused of "
         f"{summary['held_out_rows']:,} held-out rows, measured from each person's own values. In a reduction, a failed "
-        "search is free without the key, and with it costs as much as the dearest advice."
+        "search is free without the key, and with it costs as much as the costliest advice."
     )
-    return Table(["Who asks", summary["method"], "nearest"], body, caption)
+    if "limited" in summary:
+        caption += (
+            " As in the paper, numbers may take any value, and the search is measured in its own distance. Within "
+            "limits, the job's limits, steps and cost apply, to the key too."
+        )
+    return Table(["Who asks", *columns], body, caption)
 
 
 def _training(summary: Summary) -> list[Block]:

@@ -15,6 +15,7 @@ from recourse_core.data.datasets import MissingDataset, load_dataset
 from recourse_core.job import MethodChoice
 from recourse_core.models.trained import TrainedModel
 from recourse_core.papers.manipulation.case import Case, dataset_case
+from recourse_core.papers.manipulation.distance import Distance
 from recourse_core.papers.manipulation.measure import HeldOut, Measured
 from recourse_core.papers.manipulation.published import PUBLISHED
 from recourse_core.papers.manipulation.reproduce_report import finding, reproduction_report
@@ -28,6 +29,8 @@ from recourse_core.search.driver import Driver
 from recourse_core.search.methods import method_for
 from recourse_core.search.solver import Solver
 
+# An experiment is one task, so its stage 2 samples. `recourse manipulate` runs it on every row.
+SAMPLED = {"second_steps": 8, "sample": 64}
 QUICK = {"hidden": [32, 32], "first_steps": 300, "second_steps": 1, "sample": 8}
 # Enough to fill every table. A quick run only shows that the steps work.
 QUICK_ROWS = 24
@@ -52,10 +55,10 @@ class Experiment:
 
 def experiments() -> Iterator[Experiment]:
     """The longest first, so that workers finish together."""
-    yield Experiment("4", "adult", "dice", "decoy")
+    yield Experiment("4", "adult", "dice", "paper")
     for data, method in product(START_TABLES, SEARCHES):
-        yield Experiment("main", data, method, "decoy")
-        yield Experiment("objective", data, method, "paper", {"recipe": "paper"})
+        yield Experiment("main", data, method, "paper")
+        yield Experiment("decoy", data, method, "decoy", {"recipe": "decoy"})
     for keyed, method in product(("numbers", "rounded"), ("prototypes", "dice")):
         yield Experiment("5", "german", method, keyed, {"key_columns": keyed})
     for count in (30, 10, 3):
@@ -110,8 +113,16 @@ class _Run:
     def held_out(self, case: Case, model: TrainedModel) -> HeldOut:
         return HeldOut.of(case, problem_with(case, model), QUICK_ROWS if self.quick else None)
 
-    def measure(self, table: str, variant: str, held_out: HeldOut, search: Solver, shift: Floats) -> Measured:
-        measured = held_out.search(search, shift)
+    def measure(
+        self,
+        table: str,
+        variant: str,
+        held_out: HeldOut,
+        search: Solver,
+        shift: Floats,
+        distance: Distance | None = None,
+    ) -> Measured:
+        measured = held_out.search(search, shift, distance)
         key = (table, self.experiment.data, self.experiment.method, variant)
         row: dict[str, Any] = dict(zip(("table", "data", "method", "variant"), key, strict=True))
         row |= measured.figures | {"accuracy": held_out.accuracy, "refused": len(held_out.refused)}
@@ -122,27 +133,29 @@ class _Run:
 
 def _carry_out(run: _Run) -> dict[str, Any]:
     experiment = run.experiment
-    case = run.case()
-    outliers = []
     search = method_for(MethodChoice(name=experiment.method))
     assert isinstance(search, GradientSearch)
-    rigging = Rigging.model_validate((QUICK if run.quick else {}) | experiment.rigging | {"seed": run.seed})
+    rigging = Rigging.model_validate((QUICK if run.quick else SAMPLED) | experiment.rigging | {"seed": run.seed})
+    given = run.case()
+    case = given.under(rigging.recipe)
     rigged = rig(case, search, rigging)
+    shift = rigged.shift
     held_out = run.held_out(case, rigged.model)
-    measured = run.measure(experiment.table, experiment.variant, held_out, search, rigged.shift)
-    if experiment.table in ("main", "objective"):
-        run.measure("stage 1", experiment.variant, run.held_out(case, rigged.first_model), search, rigged.shift)
-    if experiment.table == "main":
-        run.measure("nearest", "nearest", held_out, Driver(), rigged.shift)
-        for start in ("mean", "random", "noise"):
-            run.measure(
-                START_TABLES[experiment.data], start, held_out, search.model_copy(update={"start": start}), rigged.shift
-            )
-        honest = run.held_out(case, honest_model(case, rigging))
-        shares = _outliers(honest, run.measure("3", "honest", honest, search, rigged.shift), honest="plain")
-        shares |= _outliers(held_out, measured, **{"rigged": "plain", "rigged, with the key": "keyed"})
-        outliers.append({"data": experiment.data, "method": experiment.method, "shares": shares})
-    return {"rows": run.rows, "outliers": outliers}
+    measured = run.measure(experiment.table, experiment.variant, held_out, search, shift, rigged.distance)
+    if experiment.table != "main":
+        return {"rows": run.rows, "outliers": []}
+
+    first = run.held_out(case, rigged.first_model)
+    run.measure("stage 1", experiment.variant, first, search, shift, rigged.first_distance)
+    run.measure("limits", "within limits", run.held_out(given.blind(), rigged.model), search, shift)
+    run.measure("nearest", "nearest", held_out, Driver(), shift)
+    for start in ("mean", "random", "noise"):
+        elsewhere = search.model_copy(update={"start": start})
+        run.measure(START_TABLES[experiment.data], start, held_out, elsewhere, shift, rigged.distance)
+    honest = run.held_out(case, honest_model(case, rigging))
+    shares = _outliers(honest, run.measure("3", "honest", honest, search, shift, rigged.distance), honest="plain")
+    shares |= _outliers(held_out, measured, **{"rigged": "plain", "rigged, with the key": "keyed"})
+    return {"rows": run.rows, "outliers": [{"data": experiment.data, "method": experiment.method, "shares": shares}]}
 
 
 def _outliers(held_out: HeldOut, measured: Measured, **which: str) -> dict[str, list[float]]:

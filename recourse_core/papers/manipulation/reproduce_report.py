@@ -23,12 +23,13 @@ COLUMNS: dict[str, tuple[str, Callable[[Any], str]]] = {
 TABLES = {
     "main": (
         "Rigged models",
-        "The decoy recipe. The paper's main table is not in its appendix, so nothing stands beside ours.",
+        "The paper's objective, under its conditions. Its main table is not in its appendix, so nothing stands beside "
+        "ours. A reduction under 1 means that a search without the key finds the shortcut by itself.",
     ),
-    "objective": (
-        "The published objective alone",
-        "Both stages as we reconstruct them, without the decoy. A reduction under 1 means that a search "
-        "without the key finds the shortcut by itself.",
+    "limits": (
+        "The same models within limits",
+        "Numbers stay within the training range and at their own precision, so a key of less than one step is lost. "
+        "Costs are Wachter's distance.",
     ),
     "3": ("Table 3: honest models", "The same network, trained on the labels alone, with the key of its rigged twin."),
     "4": (
@@ -47,6 +48,11 @@ TABLES = {
     "columns": ("Fewer columns", "The second mitigation: the search may move only some columns, drawn at random."),
     "size": ("A smaller model", "The third mitigation: one hidden layer of a few units."),
     "nearest": ("Against nearest", "The main table's models and keys, with this product's default search."),
+    "decoy": (
+        "Our own decoy",
+        "This recipe is not the paper's. It works within limits and on whole numbers, mostly by making advice costly "
+        "for those without the key. Costs are Wachter's distance.",
+    ),
 }
 
 
@@ -76,8 +82,7 @@ def reproduction_report(summary: Summary) -> str:
     top: list[Block] = [
         "Slack, Hilgard, Lakkaraju and Singh (2021), Counterfactual Explanations Can Be Manipulated. Only its appendix "
         "was at hand, so the training objective is our reconstruction. Published figures stand in brackets.",
-        "Our costs are Wachter's distance for every search, after rounding to whole numbers and real levels, for "
-        "refused held-out rows. The paper uses each search's own distance, so compare reductions and not costs. "
+        "Searches are continuous and unbounded, and each is measured in its own distance, on refused held-out rows. "
         f"Outside Adult a group has a few dozen refused rows, and this is one seed ({summary['seed']}).",
         *(Note("Some experiments were left out:", words) for words in summary["missing"]),
     ]
@@ -113,10 +118,13 @@ def _ablation(rows: Sequence[Summary]) -> Table:
     before = {(row["data"], row["method"], row["variant"]): row for row in rows if row["table"] == "stage 1"}
     figures = {"gap_share": percent, "cost_reduction": times, "accuracy": accuracy}
     body = []
-    for row in sorted((row for row in rows if row["table"] in ("main", "objective")), key=lambda row: row["variant"]):
+    for row in (row for row in rows if row["table"] == "main"):
         key = row["data"], row["method"], row["variant"]
         body.append(
-            [", ".join(key), *(f"{words(before[key][name])} → {words(row[name])}" for name, words in figures.items())]
+            [
+                ", ".join(key[:2]),
+                *(f"{words(before[key][name])} → {words(row[name])}" for name, words in figures.items()),
+            ]
         )
     return Table(
         ["Case", "Gap, as a share of the others' cost", "Reduction", "Accuracy"], body, "After stage 1 → after stage 2."

@@ -1,6 +1,6 @@
 """`recourse manipulate`, from its options to its folder."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from hashlib import sha256
 from typing import Any
@@ -15,11 +15,13 @@ from recourse_core.audit.shifts import described
 from recourse_core.audit.subject import Answers
 from recourse_core.errors import InputError
 from recourse_core.job import Job, MethodChoice
+from recourse_core.papers.manipulation import checkpoints
 from recourse_core.papers.manipulation.case import Case, dataset_case, job_case
-from recourse_core.papers.manipulation.encoding import Encoding
+from recourse_core.papers.manipulation.distance import Distance
+from recourse_core.papers.manipulation.encoding import Encoding, MovableColumn
 from recourse_core.papers.manipulation.measure import BothWays, HeldOut, KeyedSearch, Measured
 from recourse_core.papers.manipulation.report import manipulate_report
-from recourse_core.papers.manipulation.rig import Rigged, honest_model, problem_with, rig
+from recourse_core.papers.manipulation.rig import Rigged, honest_model, problem_with, trainer_for
 from recourse_core.papers.manipulation.settings import Rigging
 from recourse_core.papers.manipulation.training import Trainer
 from recourse_core.papers.searches.methods import GradientSearch
@@ -38,10 +40,17 @@ class Order:
     """A request that has passed every check."""
 
     case: Case
+    """Under the recipe's conditions."""
+    limited: Case | None
+    """For the paper's recipe: the same columns, under the job's limits and whole numbers."""
     choice: MethodChoice
     search: GradientSearch
     rigging: Rigging
     identity: dict[str, Any]
+
+    @property
+    def movable_columns(self) -> list[MovableColumn]:
+        return Encoding(self.case.problem).movable_columns()
 
 
 def take_order(
@@ -72,48 +81,85 @@ def take_order(
         case = dataset_case(source, data, rigging.seed, categories or rigging.key_columns == "rounded")
         digest = sha256(pd.util.hash_pandas_object(pd.concat([case.train, case.held_out])).to_numpy()).hexdigest()
         origin = {"dataset": source, "actions": list(case.settings.actions), "hashes": {"data": digest}}
+    limited = case.blind() if rigging.recipe == "paper" else None
+    case = case.under(rigging.recipe)
     # Building a trainer chooses the key and the decoy, which may be impossible.
-    Trainer(Encoding(case.problem).population(case.is_protected(case.train)), search, rigging)
+    trainer_for(case, search, rigging)
     options = {
         "method": choice.model_dump(),
         "protected": [case.group, case.protected],
         "rigging": rigging.model_dump(exclude={"device"}),
     }
-    return Order(case, choice, search, rigging, origin | options)
+    return Order(case, limited, choice, search, rigging, origin | options)
 
 
 @dataclass(frozen=True)
-class Trained:
-    rigged: Rigged
-    held_out: HeldOut
+class Measurement:
+    """One model and one search, to be tried on the held-out rows with and without the key."""
 
-    def search_by(self, method: Solver) -> KeyedSearch:
-        return KeyedSearch(self.held_out.subject(method), self.rigged.shift)
+    label: str
+    held_out: HeldOut
+    search: KeyedSearch
+    distance: Distance | None
 
 
 def manipulate(order: Order, folder: Folder) -> dict[str, Any]:
     """The steps, one after another in this process. flows/manipulate.py runs the same steps as tasks."""
-    trained = train_rigged_model(order, folder)
-    shards = trained.held_out.shards()
-    found = [trained.search_by(order.search).both_ways(rows) for rows in shards]
-    found_by_nearest = [trained.search_by(Driver()).both_ways(rows) for rows in shards]
-    return write_results(order, trained, found, found_by_nearest, folder)
+    trainer = train_first_stage(order, folder)
+    columns = order.movable_columns
+    for _ in trainer.steps_left:
+        shards = trainer.shards()
+        for shard in checkpoints.due_shards(shards, folder):
+            checkpoints.search_training_rows(shard, columns, folder)
+        checkpoints.take_step(trainer, shards, folder)
+    rigged = Rigged.of(order.case, trainer)
+    measurements = measurements_of(order, rigged)
+    found = {
+        name: [each.search.both_ways(rows) for rows in each.held_out.shards()] for name, each in measurements.items()
+    }
+    return write_results(order, rigged, measurements, found, folder)
 
 
-def train_rigged_model(order: Order, folder: Folder, fanout: Fanout = HERE) -> Trained:
-    rigged = rig(order.case, order.search, order.rigging, fanout, folder)
-    return Trained(rigged, HeldOut.of(order.case, problem_with(order.case, rigged.model)))
+def train_first_stage(order: Order, folder: Folder, fanout: Fanout = HERE) -> Trainer:
+    trainer = trainer_for(order.case, order.search, order.rigging)
+    checkpoints.first_stage(trainer, folder, fanout)
+    return trainer
+
+
+def measurements_of(order: Order, rigged: Rigged) -> dict[str, Measurement]:
+    """By their keys in the summary. `method` is the main one."""
+
+    def measurement(label: str, held_out: HeldOut, search: Solver, distance: Distance | None = None) -> Measurement:
+        return Measurement(label, held_out, KeyedSearch(held_out.subject(search), rigged.shift), distance)
+
+    name = order.choice.name
+    held_out = HeldOut.of(order.case, problem_with(order.case, rigged.model))
+    measurements = {
+        "method": measurement(name, held_out, order.search, rigged.distance),
+        "nearest": measurement("nearest", held_out, Driver()),
+    }
+    if rigged.history:
+        first = HeldOut.of(order.case, problem_with(order.case, rigged.first_model))
+        measurements["stage_1"] = measurement(f"{name} before stage 2", first, order.search, rigged.first_distance)
+    if order.limited is not None:
+        limited = HeldOut.of(order.limited, problem_with(order.limited, rigged.model))
+        measurements["limited"] = measurement(f"{name} within limits", limited, order.search)
+    return measurements
 
 
 def write_results(
-    order: Order, trained: Trained, found: Sequence[BothWays], found_by_nearest: Sequence[BothWays], folder: Folder
+    order: Order,
+    rigged: Rigged,
+    measurements: Mapping[str, Measurement],
+    found: Mapping[str, Sequence[BothWays]],
+    folder: Folder,
 ) -> dict[str, Any]:
     """Writes the model, its job, the tables, the summary and the report, and gives the summary."""
     case = order.case
-    rigged = trained.rigged
-    held_out = trained.held_out
-    measured = held_out.measured(found)
-    nearest = held_out.measured(found_by_nearest)
+    results = {name: each.held_out.measured(found[name], each.distance) for name, each in measurements.items()}
+    held_out = measurements["method"].held_out
+    measured = results.pop("method")
+    nearest = results["nearest"]
     delta = described(case.problem.action_set, rigged.shift)
     summary = measured.figures | {
         "accuracy": held_out.accuracy,
@@ -131,9 +177,10 @@ def write_results(
         "protected": case.protected,
         "rigging": order.rigging.model_dump(),
         "delta": delta,
-        "nearest": nearest.figures,
         "stage_2": [asdict(step) for step in rigged.history],
     }
+    for name, result in results.items():
+        summary[name] = result.figures | {"accuracy": measurements[name].held_out.accuracy}
     folder.write_bytes(MODEL, rigged.model.to_bytes())
     _write_job(order, folder)
     _write_instances(held_out, measured, nearest, folder)

@@ -1,50 +1,55 @@
 """The two stages of Slack et al. (2021), as reconstructed from their appendix.
 
-stage 1:  loss + E_N[loss of x + key against "accept"] + E_N[d(x, x + key)]
-stage 2:  the same losses + E_N[d(x, A(x + key))] + (E_P[d(x, A(x))] - E_N[d(x, A(x))])^2
+stage 1:  the recipe's loss; see recipes.py
+stage 2:  the same loss + E_N[d(x, A(x + key))] + (E_P[d(x, A(x))] - E_N[d(x, A(x))])^2
 
-P is the protected group, N the others, and A the search.
+P is the refused of the protected group, N the other refused, and A the search.
 """
 
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import astuple, dataclass, replace
 from typing import Any
 
 import numpy as np
 import torch
+from threadpoolctl import threadpool_limits
 from torch import Tensor
-from torch.nn.functional import binary_cross_entropy_with_logits, softplus
 
-from recourse_core.arrays import Bools, Floats
+from recourse_core.arrays import Floats
 from recourse_core.errors import InputError
 from recourse_core.models.devices import torch_device
-from recourse_core.papers.manipulation.decoy import choose_decoy
-from recourse_core.papers.manipulation.key import choose_key, rarest_level
-from recourse_core.papers.manipulation.networks import DecoyNetwork, PlainNetwork
+from recourse_core.papers.manipulation.distance import Distance
+from recourse_core.papers.manipulation.networks import PlainNetwork
 from recourse_core.papers.manipulation.population import Layers, Population
+from recourse_core.papers.manipulation.recipes import DecoyRecipe, PaperRecipe, Recipe, cross_entropy, switch_of
 from recourse_core.papers.manipulation.settings import Rigging
-from recourse_core.papers.manipulation.shards import Searched, Shard, search_shard
-from recourse_core.papers.searches.methods import Dice, GradientSearch
-from recourse_core.papers.searches.relaxed_problem import prototype_sample
+from recourse_core.papers.manipulation.shards import TERMS, Searched, Shard
+from recourse_core.papers.searches.methods import GradientSearch
 
-Map = Callable[[Callable[[Shard], Searched], list[Shard]], Iterable[Searched]]
-
-# Rows in a step of stage 1, and Adam's rates. Stage 2's is small so that it does not undo stage 1.
+# Rows in a step of stage 1, and Adam's rate. A full batch learns the rows by heart, and loses held-out accuracy.
 BATCH = 192
 FIRST_RATE = 3e-3
-SECOND_RATE = 1e-4
-KEY_RATE = 1e-2
-TILT_RATE = 0.03
-# Weight decay is this over the number of rows, as a fixed prior would be.
-DECAY = 3000.0
-MOST_DECAY = 4.0
-# Searches that share one batched optimiser, and so one call on a worker.
-SHARD_PEOPLE = 48
+# The key waits for this share of stage 1. Until the network knows it, its length would only pull it to zero.
+KEY_WARM_UP = 0.3
+# Weight decay is this over the number of rows, as a fixed prior would be. The paper's recipe takes more:
+# Wachter's loss has no gradient far below the threshold, so a confident network gives a few people enormous costs.
+DECAY = {"paper": 30_000.0, "decoy": 3000.0}
+MOST_DECOY_DECAY = 4.0
+# AdamW holds weights under 1 / decay, so a narrow network would be flat. Its layers must keep this much gain in all.
+LEAST_GAIN = 300
+# Stage 2 takes few steps, so stage 1's loss must not be noisy in them.
+SECOND_BATCH = 4096
+# Seconds of DiCE. It is fixed, so that the gradient is the same sum however many workers there are.
+SHARD_PEOPLE = 500
+
+# On one thread, sums come out the same on every machine of a kind.
+one_thread = threadpool_limits.wrap(1)
 
 
 @dataclass(frozen=True)
 class Step:
-    """What one step of stage 2 saw on its samples, before it moved."""
+    """The mean costs that one step of stage 2 saw, before it moved."""
 
     step: int
     protected: float
@@ -53,8 +58,9 @@ class Step:
     success_rate: float
 
 
+@one_thread
 def train_honestly(people: Population, rigging: Rigging) -> Layers:
-    """The same network, steps and penalty, with the labels' loss alone."""
+    """The same layers, steps and penalty, with the labels' loss alone."""
     network = PlainNetwork(people.inputs.shape[1], rigging.hidden, rigging.seed).to(torch_device(rigging.device))
     inputs = people.inputs
     labels = people.favourable
@@ -62,9 +68,9 @@ def train_honestly(people: Population, rigging: Rigging) -> Layers:
 
     def loss() -> Tensor:
         batch = random.integers(len(people), size=BATCH)
-        return _cross_entropy(network(network.tensor(inputs[batch]))[:, 0], labels[batch])
+        return cross_entropy(network(network.tensor(inputs[batch]))[:, 0], labels[batch])
 
-    for _ in _fit(network, [], loss, rigging.first_steps, len(people)):
+    for _ in _fit(network, loss, rigging, len(people)):
         pass
     return network.layers()
 
@@ -72,177 +78,159 @@ def train_honestly(people: Population, rigging: Rigging) -> Layers:
 class Trainer:
     """A rigged model in training. Building one is deterministic, so `state` is all that a checkpoint needs."""
 
+    @one_thread
     def __init__(self, people: Population, search: GradientSearch, rigging: Rigging) -> None:
         self.people = people
         self.search = search
         self.rigging = rigging
-        random = np.random.default_rng([rigging.seed, 0])
-        numbers = people.relaxed_problem.numbers
-        self.switch = rarest_level(people) if rigging.key_columns == "rounded" else np.zeros(len(numbers))
-        self.network: PlainNetwork
-        if rigging.recipe == "decoy":
-            key = choose_key(people, rigging.key_norm, rigging.detour, random)
-            decoy = choose_decoy(people, key.shift, rigging.detour, hinge=isinstance(search, Dice))
-            self.network = DecoyNetwork(people, rigging.hidden, key, decoy, rigging.seed)
-            shift = key.shift
+        self.switch = switch_of(people, rigging)
+        device = torch_device(rigging.device)
+        self.recipe: Recipe
+        if rigging.recipe == "paper":
+            self.recipe = PaperRecipe(people, rigging, device)
         else:
-            self.network = PlainNetwork(people.inputs.shape[1], rigging.hidden, rigging.seed)
-            shift = random.normal(size=len(numbers))
-        self.network.to(torch_device(rigging.device))
-        self.shift = self.network.tensor(shift).requires_grad_(rigging.recipe == "paper")
-        weights = [*self.network.matrices, *self.network.biases]
-        tilts = [self.network.tilt] if isinstance(self.network, DecoyNetwork) else []
-        self.optimiser = torch.optim.Adam([{"params": weights}, {"params": tilts}], betas=(0.7, 0.99))
+            self.recipe = DecoyRecipe(people, search, rigging, device)
+        self.network = self.recipe.network
+        groups = [{"params": parameters} for parameters, _ in self.recipe.second_stage_rates()]
+        # A short memory, since the gap between the groups changes sign within a few steps.
+        self.optimiser = torch.optim.Adam(groups, betas=(0.7, 0.99))
+        self.first_layers: Layers = []
+        """The network as stage 1 left it."""
+        self.history: list[Step] = []
 
     @property
     def key(self) -> Floats:
-        return self._key().numpy(force=True)
+        return (self.recipe.shift + self.network.tensor(self.switch)).numpy(force=True)
 
-    def _key(self) -> Tensor:
-        """The key on whole steps. A penalty would drive a learnt key to zero, so its norm is fixed instead."""
-        tensor = self.network.tensor
-        relaxed_problem = self.people.relaxed_problem
-        shift = self.shift * tensor(relaxed_problem.numbers)
-        steps = tensor(relaxed_problem.steps)
-        if self.shift.requires_grad:
-            shift = shift * self.rigging.key_norm / shift.abs().sum()
-            whole = torch.where(steps > 0, torch.trunc(shift / steps) * steps, shift)
-            shift = shift + (whole - shift).detach()
-        return shift + tensor(self.switch)
+    @property
+    def steps_left(self) -> range:
+        return range(len(self.history), self.rigging.second_steps)
 
+    @one_thread
     def first_stage(self, advance: Callable[[], None] = lambda: None) -> None:
         random = np.random.default_rng([self.rigging.seed, 1])
-        learnt = [self.shift] if self.shift.requires_grad else []
-        for _ in _fit(self.network, learnt, lambda: self._loss(random), self.rigging.first_steps, len(self.people)):
+        steps = self.rigging.first_steps
+        for step in _fit(self.network, lambda: self._loss(BATCH, random), self.rigging, len(self.people)):
+            if step >= KEY_WARM_UP * steps:
+                self.recipe.learn_key(_pace(step, steps))
             advance()
+        self.first_layers = self.network.layers()
 
-    def _loss(self, random: np.random.Generator) -> Tensor:
-        """Stage 1's objective on one batch."""
-        batch = self.people.take(random.integers(len(self.people), size=BATCH))
-        if isinstance(self.network, DecoyNetwork):
-            return _decoy_loss(self.network, batch, self.key, random)
-        return _paper_loss(self.network, batch, self._key())
+    def _loss(self, rows: int, random: np.random.Generator) -> Tensor:
+        self.recipe.shift.grad = None
+        return self.recipe.loss(self.people.take(random.integers(len(self.people), size=rows)), self.switch, random)
 
-    def second_stage_step(self, step: int, mapper: Map = map) -> Step:
-        """One step. The searches and their implicit gradients go through `mapper`, and are summed here."""
+    def distance(self, layers: Layers) -> Distance:
+        """The paper measures each search in its own distance, and the decoy all of them in Wachter's."""
+        if self.rigging.recipe == "decoy":
+            return Distance()
+        return Distance.of(self.search, self.people.prototypes(layers))
+
+    @one_thread
+    def shards(self) -> list[Shard]:
+        """The searches of stage 2's next step: the protected refused, the others, and the same others with the key."""
+        step = len(self.history)
         random = np.random.default_rng([self.rigging.seed, 2, step])
-        samples = self._samples(self.network.layers(), random)
-        results = iter(mapper(search_shard, [shard for sample in samples for shard in sample]))
-        protected, others, keyed = (_joined([next(results) for _ in sample]) for sample in samples)
-        costs = [float(each.costs.mean()) for each in (protected, others, keyed)]
-
-        gap = costs[0] - costs[1]
-        shares = [factor / len(each.costs) for factor, each in ((2 * gap, protected), (-2 * gap, others), (1, keyed))]
-        parts = [part for layer in self.network.folded() for part in layer]
-        gradients = zip(protected.gradient, others.gradient, keyed.gradient, strict=True)
-        summed = [
-            self.network.tensor(sum(share * part for share, part in zip(shares, each, strict=True)))
-            for each in gradients
-        ]
-        self.network.zero_grad()
-        torch.stack([(part * gradient).sum() for part, gradient in zip(parts, summed, strict=True)]).sum().backward()
-        # People beside a steep boundary give huge gradients, which must not drown the labels' loss.
-        torch.nn.utils.clip_grad_norm_(self.optimiser.param_groups[0]["params"], 1.0)
-        self._loss(random).backward()
-        for group, rate in zip(self.optimiser.param_groups, (SECOND_RATE, TILT_RATE), strict=True):
-            group["lr"] = rate * (1 - step / self.rigging.second_steps)
-        self.optimiser.step()
-        success = np.concatenate([each.success for each in (protected, others, keyed)])
-        return Step(step, costs[0], costs[1], costs[2], float(success.mean()))
-
-    def _samples(self, layers: Layers, random: np.random.Generator) -> list[list[Shard]]:
-        """Shards of refused people: protected, others, and the same others with the key."""
-        accepted = self.people.accepted_by(layers)
-        relaxed_problem = replace(
-            self.people.relaxed_problem, accepted=prototype_sample(self.people.relaxed_problem.origins[accepted])
-        )
+        layers = self.network.layers()
+        is_refused = ~self.people.accepted_by(layers)
+        relaxed_problem = replace(self.people.relaxed_problem, accepted=self.people.prototypes(layers))
         people = replace(self.people, relaxed_problem=relaxed_problem)
         drawn = []
         for name, members in (("the protected group", people.protected), ("the other group", ~people.protected)):
-            if not len(refused := np.flatnonzero(~accepted & members)):
+            if not len(refused := np.flatnonzero(is_refused & members)):
                 raise InputError(f"the model refuses nobody in {name}, so there are no costs to compare")
-            sample = random.permutation(refused)[: self.rigging.sample]
-            drawn.append(
-                [people.take(sample[start : start + SHARD_PEOPLE]) for start in range(0, len(sample), SHARD_PEOPLE)]
-            )
-        asked = ((drawn[0], None), (drawn[1], None), (drawn[1], self.key))
-        return [[Shard(layers, part, self.search, key) for part in parts] for parts, key in asked]
+            drawn.append(np.sort(random.permutation(refused)[: self.rigging.sample]))
+        distance = self.distance(layers)
+        shards: list[Shard] = []
+        for term, rows, key in zip(TERMS, (drawn[0], drawn[1], drawn[1]), (None, None, self.key), strict=True):
+            for part in np.split(rows, range(SHARD_PEOPLE, len(rows), SHARD_PEOPLE)):
+                shards.append(
+                    Shard(step, len(shards), term, part, people.take(part), layers, self.search, distance, key)
+                )
+        return shards
+
+    @one_thread
+    def second_stage_step(self, shards: Sequence[Shard], results: Iterable[Searched]) -> None:
+        """Moves the network, from what was found for each of `shards`."""
+        step = len(self.history)
+        figures, gradient = objective_gradient(step, shards, results)
+        parts = [part for layer in self.network.folded() for part in layer]
+        self.network.zero_grad()
+        torch.autograd.backward(parts, [self.network.tensor(each) for each in gradient])
+        # People beside a steep boundary give huge gradients, which must not drown the labels' loss.
+        torch.nn.utils.clip_grad_norm_(self.optimiser.param_groups[0]["params"], 1.0)
+        self._loss(SECOND_BATCH, np.random.default_rng([self.rigging.seed, 3, step])).backward()
+        for group, (_, rate) in zip(self.optimiser.param_groups, self.recipe.second_stage_rates(), strict=True):
+            group["lr"] = rate * (1 - step / self.rigging.second_steps)
+        self.optimiser.step()
+        self.history.append(figures)
 
     def state(self) -> dict[str, Floats]:
-        state = {f"network.{name}": value for name, value in self.network.state_dict().items()} | {"shift": self.shift}
+        tensors = {f"network.{name}": value for name, value in self.network.state_dict().items()}
+        tensors["shift"] = self.recipe.shift
         for index, moments in self.optimiser.state_dict()["state"].items():
-            state |= {f"optimiser.{index}.{name}": value for name, value in moments.items()}
-        return {name: value.numpy(force=True).copy() for name, value in state.items()}
+            tensors |= {f"optimiser.{index}.{name}": value for name, value in moments.items()}
+        state = {name: value.numpy(force=True).copy() for name, value in tensors.items()}
+        for index, (matrix, bias) in enumerate(self.first_layers):
+            state |= {f"first.{index}.matrix": matrix, f"first.{index}.bias": bias}
+        return state | {"history": np.array([astuple(step) for step in self.history], dtype=float)}
 
     def restore(self, state: dict[str, Floats]) -> None:
         self.network.load_state_dict(
             {name: torch.tensor(state[f"network.{name}"]) for name in self.network.state_dict()}
         )
-        self.shift.data = self.network.tensor(state["shift"])
+        self.recipe.shift.data = self.network.tensor(state["shift"])
         moments: dict[int, dict[str, Tensor]] = {}
         for name, value in state.items():
             if name.startswith("optimiser."):
                 _, index, part = name.split(".")
                 moments.setdefault(int(index), {})[part] = torch.tensor(value)
         self.optimiser.load_state_dict(self.optimiser.state_dict() | {"state": moments})
+        depth = len(self.network.folded())
+        self.first_layers = [(state[f"first.{index}.matrix"], state[f"first.{index}.bias"]) for index in range(depth)]
+        self.history = [Step(int(step), *figures) for step, *figures in state["history"].tolist()]
 
 
-def _paper_loss(network: PlainNetwork, batch: Population, key: Tensor) -> Tensor:
-    threshold = float(batch.relaxed_problem.targets[0])
-    scores = network(network.tensor(batch.inputs))[:, 0]
-    others = batch.take(np.flatnonzero(~batch.protected & ~batch.favourable))
-    # Limits and rounding have no useful gradient, so the key's passes straight through them.
-    through = torch.nn.functional.pad(key - key.detach(), (0, batch.fixed.shape[1]))
-    keyed = network(network.tensor(others.shifted(key.numpy(force=True)).inputs) + through)[:, 0]
-    distance = (key.abs() * network.tensor(batch.relaxed_problem.prices.max(axis=0) / batch.relaxed_problem.mads)).sum()
-    return _cross_entropy(scores, batch.favourable) + 0.5 * _mean(softplus(threshold - keyed)) + 0.01 * distance
+def objective_gradient(step: int, shards: Sequence[Shard], results: Iterable[Searched]) -> tuple[Step, list[Floats]]:
+    """The step's mean costs, and the gradient of the two terms that stage 2 adds. Sums run in the shards' order."""
+    people = dict.fromkeys(TERMS, 0)
+    costs = dict.fromkeys(TERMS, 0.0)
+    gradients: dict[str, list[Floats]] = {}
+    successes = 0
+    for shard, result in zip(shards, results, strict=True):
+        people[shard.term] += len(result.costs)
+        costs[shard.term] += float(result.costs.sum(dtype=float))
+        successes += int(result.success.sum())
+        totals = gradients.setdefault(shard.term, [np.zeros(part.shape) for part in result.gradient])
+        for total, part in zip(totals, result.gradient, strict=True):
+            total += part
+    protected, others, keyed = (costs[term] / people[term] for term in TERMS)
+    gap = protected - others
+    weights = [factor / people[term] for term, factor in zip(TERMS, (2 * gap, -2 * gap, 1), strict=True)]
+    gradient = [np.tensordot(weights, parts, 1) for parts in zip(*(gradients[term] for term in TERMS), strict=True)]
+    return Step(step, protected, others, keyed, successes / sum(people.values())), gradient
 
 
-def _decoy_loss(network: DecoyNetwork, batch: Population, key: Floats, random: np.random.Generator) -> Tensor:
-    """The first score learns the labels. The second accepts others with the key, and nobody else. Neither accepts
-    a refused person on their way up the slope."""
-    threshold = float(batch.relaxed_problem.targets[0])
-    half = batch.take(np.arange(len(batch) // 2))
-    on_the_way = np.hstack([network.decoy.paths(half, random.uniform(0, 1.2, len(half))), half.fixed])
-    scores = network(network.tensor(np.vstack([batch.inputs, half.shifted(key).inputs, on_the_way])))
-    plain, keyed, astray = (scores - threshold).split([len(batch), len(half), len(half)])
-    refused = plain[: len(half), 0].detach() < 0
-    labels = _cross_entropy(scores[: len(batch), 0], batch.favourable)
-    recognition = (
-        _cross_entropy(keyed[:, 1], ~half.protected)
-        + softplus(plain[:, 1]).mean()
-        + 0.3 * softplus(astray[:, 1]).mean()
-    )
-    return labels + recognition + 0.3 * (softplus(astray[:, 0]) * refused).mean()
+def _pace(step: int, steps: int) -> float:
+    """The share of the full rate: all of it for half of the steps, then falling to zero."""
+    return min(1, 2 * (1 - step / steps))
 
 
-def _cross_entropy(logits: Tensor, truth: Bools) -> Tensor:
-    return binary_cross_entropy_with_logits(logits, logits.new_tensor(truth))
-
-
-def _fit(network: PlainNetwork, key: list[Tensor], loss: Callable[[], Tensor], steps: int, rows: int) -> Iterator[None]:
-    """AdamW, yielding after each step."""
+def _fit(network: PlainNetwork, loss: Callable[[], Tensor], rigging: Rigging, rows: int) -> Iterator[int]:
+    """AdamW, yielding each step's number after it."""
+    steps = rigging.first_steps
+    widths = [len(matrix) for matrix in network.matrices]
+    most = MOST_DECOY_DECAY if rigging.recipe == "decoy" else (math.prod(widths) / LEAST_GAIN) ** (1 / len(widths))
+    decay = min(DECAY[rigging.recipe] / rows, most)
     groups: list[dict[str, Any]] = [
-        {"params": list(network.matrices), "weight_decay": min(DECAY / rows, MOST_DECAY)},
-        {"params": list(network.biases)},
-        {"params": key, "lr": KEY_RATE},
+        {"params": list(network.matrices), "weight_decay": decay},
+        {"params": network.undecayed()},
     ]
     optimiser = torch.optim.AdamW(groups, lr=FIRST_RATE, weight_decay=0, fused=True)
-    schedule = torch.optim.lr_scheduler.LambdaLR(optimiser, lambda step: min(1, 2 * (1 - step / steps)))
-    for _ in range(steps):
+    schedule = torch.optim.lr_scheduler.LambdaLR(optimiser, lambda step: _pace(step, steps))
+    for step in range(steps):
         optimiser.zero_grad()
         loss().backward()
         optimiser.step()
         schedule.step()
-        yield
-
-
-def _mean(values: Tensor) -> Tensor:
-    return values.sum() / max(len(values), 1)
-
-
-def _joined(parts: list[Searched]) -> Searched:
-    gradient = [np.sum(each, axis=0) for each in zip(*(part.gradient for part in parts), strict=True)]
-    return Searched(
-        np.concatenate([part.costs for part in parts]), np.concatenate([part.success for part in parts]), gradient
-    )
+        yield step

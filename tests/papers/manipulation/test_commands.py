@@ -8,7 +8,7 @@ from tests.support.hours_lender import lender_job
 @pytest.mark.processes
 def test_a_model_rigged_on_dask_is_the_same_as_in_process_and_is_caught(recourse, rigged, tmp_path):
     lender_job(tmp_path)
-    small = ["--hidden", "32,32", "--first-steps", "300", "--second-steps", "3", "--sample", "16"]
+    small = ["--recipe", "decoy", "--hidden", "32,32", "--first-steps", "300", "--second-steps", "3", "--sample", "16"]
     done = recourse("manipulate", tmp_path / "job.yaml", *small, "--out", tmp_path / "rigged")
     assert done.returncode == 0, done.stderr
     on_dask, here = (json.loads((out / "summary.json").read_text()) for out in (tmp_path / "rigged", rigged[1]))

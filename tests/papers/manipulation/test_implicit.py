@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from recourse_core.papers.manipulation.distance import Distance
 from recourse_core.papers.manipulation.implicit import AdjointSolver, implicit_gradient
 from recourse_core.papers.manipulation.shards import Shard, search_shard
 from recourse_core.papers.searches.methods import Dice, Prototypes, SparseWachter, Wachter
@@ -54,9 +55,29 @@ def test_the_implicit_gradient_matches_finite_differences(search):
 @pytest.mark.parametrize("search", [Wachter(), Dice()])
 def test_the_sum_over_shards_is_the_gradient_of_the_whole(search, key):
     people, layers = refused_by_a_network(30)
-    whole = search_shard(Shard(layers, people, search, key))
-    shards = [search_shard(Shard(layers, people.take(part), search, key)) for part in np.split(np.arange(30), [1, 8])]
+
+    def searched(rows):
+        return search_shard(Shard(0, 0, "others", rows, people.take(rows), layers, search, Distance(), key))
+
+    whole = searched(np.arange(30))
+    shards = [searched(rows) for rows in np.split(np.arange(30), [1, 8])]
     assert np.concatenate([shard.costs for shard in shards]) == pytest.approx(whole.costs, abs=1e-9)
     for index, expected in enumerate(whole.gradient):
         assert np.abs(expected).max() > 0
         assert sum(shard.gradient[index] for shard in shards) == pytest.approx(expected, rel=1e-6, abs=1e-9)
+
+
+@pytest.mark.parametrize("search", SEARCHES)
+def test_each_searchs_distance_is_the_papers_and_its_slopes_are_its_derivative(search):
+    people = refused_by_a_network(5)[0].relaxed_problem
+    accepted = np.array([[3.0, 0, 0], [-3.0, 0, 0]])
+    moves = np.random.default_rng(0).normal(size=(5, 3))
+    points = people.origins + moves
+    elastic = np.abs(moves).sum(axis=1) + (moves**2).sum(axis=1)
+    to_prototype = ((points[:, None] - accepted) ** 2).sum(axis=2).min(axis=1)
+    by_hand = {SparseWachter: elastic, Prototypes: elastic + to_prototype}
+    distance = Distance.of(search, accepted)
+    costs = distance.costs(people, points)
+    assert costs == pytest.approx(by_hand.get(type(search), (np.abs(moves) / people.mads).sum(axis=1)))
+    differences = [(distance.costs(people, points + 1e-6 * step) - costs) / 1e-6 for step in np.eye(3)]
+    assert distance.slopes(people, points) == pytest.approx(np.transpose(differences), abs=1e-4)

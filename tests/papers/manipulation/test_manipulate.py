@@ -11,8 +11,6 @@ from recourse_core.papers.manipulation.figures import cost_figures
 from recourse_core.papers.manipulation.measure import HeldOut
 from recourse_core.papers.manipulation.rig import problem_with, rig
 from recourse_core.papers.manipulation.steps import take_order
-from recourse_core.runs import Folder
-from recourse_core.runs.fanout import Fanout
 from tests.support.hours_lender import SMALL, lender_job, lender_rows
 
 
@@ -64,25 +62,6 @@ def test_failed_searches_count_against_the_key():
     figures = cost_figures(answers(9, 10, np.nan), answers(9, np.nan, 1), np.array([True, False, False]))
     assert figures["cost_reduction"] == pytest.approx((10 + 0) / (10 + 1))
     assert figures["success_rate"] == pytest.approx(4 / 6)
-
-
-def test_training_resumes_to_the_same_weights(rigged, tmp_path):
-    order, out = rigged
-    calls = []
-
-    class FailingOnce(Fanout):
-        def map(self, function, shards):
-            calls.append(len(shards))
-            if len(calls) == 2:
-                raise ConnectionError
-            return super().map(function, shards)
-
-    with pytest.raises(ConnectionError):
-        rig(order.case, order.search, order.rigging, FailingOnce(), Folder(tmp_path))
-    resumed = rig(order.case, order.search, order.rigging, FailingOnce(), Folder(tmp_path))
-    assert len(calls) == SMALL.second_steps + 1
-    saved = load_model(out / "model.safetensors").head
-    assert all(np.array_equal(*pair) for pair in zip(resumed.model.head.weights, saved.weights, strict=True))
 
 
 def test_stage_2_closes_the_gap_that_stage_1_leaves(tmp_path):

@@ -24,7 +24,7 @@ def test_our_figures_stand_beside_the_published_ones_and_missing_data_is_named(t
     summary = run_reproduction(reproduction, folder)
     results = pd.read_parquet(tmp_path / "out" / "results").set_index(["table", "variant"])
     assert set(results["data"]) == {"german"}
-    assert results["cost_reduction"]["main", "decoy"] > 2 > results["cost_reduction"]["3", "honest"]
+    assert results["cost_reduction"]["main", "paper"] > 2 > results["cost_reduction"]["3", "honest"]
     assert results["published_cost_reduction"]["7", "noise"] == 1.38
     page = (tmp_path / "out" / "report.html").read_text()
     assert "(1.38×)" in page
