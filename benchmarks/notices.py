@@ -75,7 +75,9 @@ def main() -> None:
             run = measure(RECOURSE, "notices", f"{folder}/run", "--out", f"{folder}/out", "--workers", options.workers)
             megabytes = Path(folder, "out/notices.csv").stat().st_size / 1e6
         peak = max(run.peak_mb.values())
-        print(f"{people:,} notices, with documents: {run.seconds:.0f} s, {megabytes:,.0f} MB of CSV, peak {peak:,.0f} MB")
+        print(
+            f"{people:,} notices, with documents: {run.seconds:.0f} s, {megabytes:,.0f} MB of CSV, peak {peak:,.0f} MB"
+        )
 
 
 if __name__ == "__main__":
