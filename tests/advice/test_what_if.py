@@ -9,6 +9,7 @@ from typer.testing import CliRunner
 
 from recourse_core import InputError, prepare
 from recourse_flows.flows.cli import application
+from tests.monitor.bank import Bank
 from tests.support import zoo
 
 TRAIN = zoo.population(800, 0)
@@ -123,3 +124,13 @@ def test_a_value_that_is_set_drags_its_followers_along(tmp_path):
     assert told.startswith("row 3: ") and float(told.split("score of ")[1].split("%")[0]) == pytest.approx(
         100 * score, abs=0.5
     )
+
+
+def test_the_commands_answer_from_a_run(tmp_path):
+    actions = {"income": {"step": 100}, "savings": {"step": 100, "weight": 2}}
+    folder = Bank(tmp_path).advise("today", actions=actions)
+    assert "Raise savings from 0 to 12,100" in run("whatif", folder, 10, "--fixed", "income")
+    assert "It keeps the promise" in run("check", folder, 10, "--set", "income=52100")
+    assert "It does not keep the promise" in run("check", folder, 10, "--set", "income=50100")
+    with pytest.raises(InputError, match="keeps only the rows of people with advice"):
+        run("whatif", folder, 30)

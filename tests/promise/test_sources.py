@@ -81,7 +81,8 @@ def test_tau_asks_for_threshold_plus_tau(kind):
     model = zoo.with_score(kind, LINE, {"x": 1}, 0)
     keys = {"train": LINE, "favourable": 1, "tau": 0.2, "threshold": 0.6}
     result = advise(model, PERSON, actions={"x": {}}, **keys)
-    assert result.counterfactuals["x"].item() == pytest.approx(logit(0.8), abs=1e-3)
+    # The column has two decimals.
+    assert result.counterfactuals["x"].item() == np.ceil(100 * logit(0.8)) / 100
     assert result.advice["advised_score"].item() >= 0.8
     assert result.advice[["status", "invalidation_bound"]].iloc[0].tolist() == ["advised", 0]
     assert advise(model, PERSON, actions={"x": {"max": 1}}, **keys).advice["status"].item() == "fragile"
