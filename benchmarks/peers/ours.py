@@ -29,7 +29,11 @@ class Side:
 def our_sides(case: Case, rows: pd.DataFrame, mode: str, repeats: int) -> list[Side]:
     """The first is the one that the peers are held against."""
     keys = {"train": case.train.assign(label=case.labels), "target": "label", "favourable": True}
-    keys["actions"] = {name: {} for name in case.movable}
+    # The peers do not round to a column's precision, so we only keep whole numbers whole.
+    numbers = case.train[list(case.movable)].select_dtypes("number")
+    precisions = {name: {"precision": int((values % 1 == 0).all())} for name, values in numbers.items()}
+    keys["actions"] = {name: precisions.get(name, {}) for name in case.movable}
+    keys["codes"] = []
 
     def timed(name: str, work: Callable[[], Any], finish: Callable[[Any], np.ndarray]) -> Side:
         Path("/proc/self/clear_refs").write_text("5")

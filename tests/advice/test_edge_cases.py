@@ -416,7 +416,8 @@ def test_24_weights_count(kind, weights, moved):
     train = table(a=(0, 10), b=(0, 10))
     model = zoo.with_score(kind, train, {"a": 1, "b": 1}, -9.5)
     result = cheapest(model, {"a": [2], "b": [2]}, train, {"a": {"weight": weights[0]}, "b": {"weight": weights[1]}})
-    assert result.advice["changes"][0] == [{"column": moved, "from": "2", "to": "8", "follows": False}]
+    (change,) = result.advice["changes"][0]
+    assert (change["column"], change["from"], change["to"], change["follows"]) == (moved, "2", "8", False)
 
 
 def test_25_too_few_refits_are_refused():

@@ -56,7 +56,8 @@ def test_the_python_page_runs():
 
 def test_the_actions_page_has_valid_keys():
     examples = [Settings(**yaml.safe_load(block)) for block in blocks("docs/actions.md", "yaml")]
-    assert [each.cost for each in examples] == ["l1", "l1", "pfc"]
+    assert {each.cost for each in examples} == {"l1", "pfc"}
+    assert any(each.policy for each in examples) and any(each.codes for each in examples)
 
 
 def test_the_notices_page_has_valid_keys():

@@ -57,14 +57,14 @@ def band_model(kind, bar):
 
 @pytest.mark.parametrize("kind", ["function", "subclass", "imputer", "xgboost's missing", "network"])
 def test_a_band_that_no_training_row_shows(kind):
-    keys = {"train": TENS, "target": None, "actions": {"x": {}}}
+    keys = {"train": TENS, "target": None, "actions": {"x": {"precision": 1}}}
     adviser = prepare(band_model(kind, 2_000), **KEYS | keys)
     assert adviser.problem.model.conversion.scorer is not None
     assert adviser.advise(PERSON).counterfactuals["x"].tolist() == [403]
     assert (
-        advised(band_model(kind, 2_000), PERSON + 10, **keys | {"actions": {"x": {"direction": "up"}}}).advice[
-            "status"
-        ][0]
+        advised(
+            band_model(kind, 2_000), PERSON + 10, **keys | {"actions": {"x": {"direction": "up", "precision": 1}}}
+        ).advice["status"][0]
         == "impossible"
     )
 

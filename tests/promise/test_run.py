@@ -108,8 +108,12 @@ def test_everyone_with_advice_has_the_cheapest_changes_too():
     promised = advise("logistic", population(200, 1), **keys).advice
     plain = advise("logistic", population(200, 1), invalidation=None, **keys).advice
     assert {"advised", "fragile"} <= set(promised["status"])
-    assert promised["cheapest_changes"].tolist() == plain["changes"].tolist() == plain["cheapest_changes"].tolist()
-    assert promised["changes"].tolist() != plain["changes"].tolist()
+
+    def asked(advice, column):
+        return [[(change["column"], change["from"], change["to"]) for change in row] for row in advice[column]]
+
+    assert asked(promised, "cheapest_changes") == asked(plain, "changes") == asked(plain, "cheapest_changes")
+    assert asked(promised, "changes") != asked(plain, "changes")
 
 
 def test_someone_just_short_of_a_promise_out_of_reach_is_not_asked_for_far_more():

@@ -44,7 +44,8 @@ def test_without_steps_many_changes_are_proved_least():
     bias = -train.to_numpy().mean(axis=0) @ WEIGHTS - 2
     model = zoo.with_score("linear", train, dict(zip(train, WEIGHTS, strict=True)), bias)
     people = train[train @ WEIGHTS + bias < -2][:6]
-    advice = advise(model, people, train=train, favourable=1, actions=ACTIONS, invalidation=None).advice
+    actions = {name: action | {"precision": 0} for name, action in ACTIONS.items()}
+    advice = advise(model, people, train=train, favourable=1, actions=actions, invalidation=None).advice
     assert advice["proved"].all()
     for cost, person in zip(advice["cost"], people.to_numpy(), strict=True):
         enough = LinearConstraint(WEIGHTS, -bias - person @ WEIGHTS)

@@ -156,7 +156,8 @@ class Trainer:
         figures, gradient = objective_gradient(step, shards, results)
         parts = [part for layer in self.network.folded() for part in layer]
         self.network.zero_grad()
-        torch.autograd.backward(parts, [self.network.tensor(each) for each in gradient])
+        products = [(part * self.network.tensor(each)).sum() for part, each in zip(parts, gradient, strict=True)]
+        torch.stack(products).sum().backward()
         # People beside a steep boundary give huge gradients, which must not drown the labels' loss.
         torch.nn.utils.clip_grad_norm_(self.optimiser.param_groups[0]["params"], 1.0)
         self._loss(SECOND_BATCH, np.random.default_rng([self.rigging.seed, 3, step])).backward()

@@ -26,8 +26,12 @@ _FIXED = ("WHITE", "MALE", "Recession")
 
 
 def free_numbers(data: Dataset) -> dict[str, Action]:
-    """The paper names no limits, so every number may move within its range, except race, sex and the economy."""
-    return {name: Action() for name in data.columns if is_numeric(data.rows[name]) and name not in _FIXED}
+    """The paper names no limits, so every number may move within its range, except race, sex and the economy.
+
+    Whole numbers stay whole, and the others take any value.
+    """
+    names = [name for name in data.columns if is_numeric(data.rows[name]) and name not in _FIXED]
+    return {name: Action(precision=int((data.rows[name].dropna() % 1 == 0).all())) for name in names}
 
 
 def simulated_comparisons(columns: list[str], seed: int) -> list[Comparison]:

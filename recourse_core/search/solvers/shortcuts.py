@@ -31,6 +31,8 @@ MULTIPLES = (1, -1, 2, -2, 3)
 # and whoever still pays `RESTART_RATIO` times the shift's cost is searched again from a few shifts away.
 LARGE_SAVING = 0.08
 FINE_MULTIPLES = np.arange(-16, 17)
+# A pocket's near edge lies somewhere between the shift and the next smaller of `SIZES`.
+SHRUNK_MULTIPLES = np.linspace(0.76, 0.98, 12)
 RESTART_MULTIPLES = (1, 2, 3)
 RESTART_RATIO = 10
 
@@ -63,7 +65,7 @@ def learn_shortcuts(problem: Problem, search: Search) -> dict[str, NDArray[Any]]
             break
         shortcuts.append(np.outer(MULTIPLES, shifts[best]))
         if savings[best] > LARGE_SAVING:
-            shortcuts.append(np.outer(FINE_MULTIPLES, shifts[best]))
+            shortcuts.append(np.outer([*FINE_MULTIPLES, *SHRUNK_MULTIPLES], shifts[best]))
             shortcuts.append(single_shifts(action_set, int(np.nanargmax(shifts[best]))))
             restarts.append(np.outer(RESTART_MULTIPLES, shifts[best]))
         costs = np.minimum(costs, shift_costs[best])

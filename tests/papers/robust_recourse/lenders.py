@@ -29,7 +29,7 @@ SPREADS = TRAIN[NAMES].std().to_numpy()
 PEOPLE = (lambda rows: rows[rows[NAMES] @ WEIGHTS + BIAS < -0.3])(table(40, seed=1)).reset_index(drop=True)
 OWN = PEOPLE[NAMES].to_numpy()
 OWN_LOGITS = OWN @ WEIGHTS + BIAS
-FREE = {"income": {"min": -500, "max": 500}, "savings": {"min": -100, "max": 100}}
+FREE = {"income": {"min": -500, "max": 500, "precision": 0}, "savings": {"min": -100, "max": 100, "precision": 0}}
 
 
 def linear(weights: Any = WEIGHTS, bias: float = BIAS) -> LogisticRegression:

@@ -43,7 +43,7 @@ def features(rows):
 
 @both_costs
 def test_ar_is_the_cheapest_point_of_its_grid(cost):
-    actions = {"income": {"min": 0, "max": 150}, "savings": {"min": -5, "max": 15}}
+    actions = {"income": {"min": 0, "max": 150, "precision": 0}, "savings": {"min": -5, "max": 15, "precision": 0}}
     costs = advised("ar", {"grid": 10}, actions=actions, **cost)[0]
     moves = np.array(list(product(range(-10, 11), repeat=2))) * [15, 2]
     for own, logit, found in zip(OWN, OWN_LOGITS, costs, strict=True):

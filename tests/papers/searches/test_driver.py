@@ -7,6 +7,7 @@ from scipy.optimize import brentq, minimize
 from scipy.special import expit
 from scipy.stats import kstest
 
+from recourse_core.papers.manipulation.distance import Distance
 from recourse_core.papers.searches.driver import starting_points
 from recourse_core.papers.searches.methods import Dice, Prototypes, SparseWachter, Wachter
 from recourse_core.papers.searches.relaxed_problem import uniform_draws
@@ -133,7 +134,8 @@ def test_early_stops_save_steps_and_keep_the_answer():
     people, layers = refused_by_a_network(40)
     early, full = (Wachter(tolerance=tolerance).search(people.under(layers)) for tolerance in (1, 0))
     assert early.steps.sum() < full.steps.sum() / 5
-    assert people.costs(early.points).mean() == pytest.approx(people.costs(full.points).mean(), rel=0.05)
+    costs = [Distance().costs(people.relaxed_problem, found.points).mean() for found in (early, full)]
+    assert costs[0] == pytest.approx(costs[1], rel=0.05)
 
 
 def test_the_starting_points_are_what_they_say():
