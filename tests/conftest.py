@@ -19,6 +19,27 @@ for _name in ("PREFECT_API_URL", "PREFECT_API_KEY", "RECOURSE_SCHEDULER", "RECOU
     os.environ.pop(_name, None)  # a developer's real servers are no place for tests
 
 
+# These files take a minute or more. Started last, one would leave the other worker idle.
+SLOW_FILES = (
+    "test_wheel.py",
+    "test_edge_cases.py",
+    "test_kinds.py",
+    "test_three_hosts.py",
+    "test_recovery.py",
+    "test_simulation.py",
+    "test_sources.py",
+    "test_invariants.py",
+    "test_serve.py",
+    "test_command.py",
+    "test_docs.py",
+)
+
+
+def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
+    places = {name: place for place, name in enumerate(SLOW_FILES)}
+    items.sort(key=lambda item: places.get(item.path.name, len(places)))
+
+
 @pytest.fixture(scope="session", autouse=True)
 def home(tmp_path_factory: pytest.TempPathFactory) -> Path:
     folder = tmp_path_factory.mktemp("home")

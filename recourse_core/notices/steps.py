@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import pyarrow as pa
@@ -90,7 +91,8 @@ def run_notices(mailing: Mailing, folder: Folder) -> dict[str, Any]:
 
 def _csv_rows(mailing: Mailing, batch: Batch, folder: Folder, counts: Counter[str]) -> Iterator[list[str | None]]:
     """A row for each refused person of the batch. Adds to `counts` as it goes."""
-    wording = mailing.wording
+    # A copy, since its caches cannot be pickled, and Dask passes the mailing on from one worker to the next.
+    wording = replace(mailing.wording)
     render = renderer(mailing.template)
     shared = mailing.shared_variables
     advice = read_part(mailing.run, batch.part, [mailing.id, "reasons", *_ADVICE_COLUMNS])

@@ -61,12 +61,8 @@ def test_a_band_that_no_training_row_shows(kind):
     adviser = prepare(band_model(kind, 2_000), **KEYS | keys)
     assert adviser.problem.model.conversion.scorer is not None
     assert adviser.advise(PERSON).counterfactuals["x"].tolist() == [403]
-    assert (
-        advised(
-            band_model(kind, 2_000), PERSON + 10, **keys | {"actions": {"x": {"direction": "up", "precision": 1}}}
-        ).advice["status"][0]
-        == "impossible"
-    )
+    only_up = keys | {"actions": {"x": {"direction": "up", "precision": 1}}}
+    assert advised(band_model(kind, 2_000), PERSON + 10, **only_up).advice["status"][0] == "impossible"
 
     result = advised(band_model(kind, 800), PERSON, **keys)
     assert result.counterfactuals["x"][0] == 403 or not result.advice["proved"][0]

@@ -1,6 +1,7 @@
 """Notices, from real runs of a scorecard whose advice can be worked out by hand."""
 
 import csv
+import pickle
 import re
 from decimal import Decimal
 from html import unescape
@@ -186,6 +187,7 @@ def test_a_second_attempt_does_only_the_missing_batches(run, job, tmp_path, monk
     folder = Folder(tmp_path / "resumed")
     steps.copy_recipients(prepared, folder)
     steps.write_notices(prepared, prepared.batches[2], folder)
+    prepared = pickle.loads(pickle.dumps(prepared))  # as when one worker hands it to another
     assert [batch.number for batch in steps.batches_due(prepared, folder)] == [0, 1, 3, 4]
     assert notices_of(run, job, tmp_path / "resumed")[0] == whole
 
