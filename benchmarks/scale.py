@@ -129,7 +129,7 @@ def rows(folder: Path, small: int, large: int, actions: list[str] | None) -> Non
         run = measure(RECOURSE, "advise", jobs[count], "--out", out, "--workers", workers)
         assert json.loads((out / "summary.json").read_text())["applicants"] == count
         tasks = task_times(folder / "home")
-        shards = [times for name, *times in tasks if name.startswith("shard")]
+        shards = [times for name, *times in tasks if name.startswith("advise ")]
         rate = count / (max(end for _, end in shards) - min(start for start, _ in shards))
         outside = 1 - sum(end - start for _, start, end in tasks) / (workers * run.seconds)
         results[count, workers] = run.seconds, max(run.peak_mb.values()), rate

@@ -22,6 +22,7 @@ from recourse_core.papers.manipulation.reproduce_report import finding, reproduc
 from recourse_core.papers.manipulation.rig import honest_model, problem_with, rig
 from recourse_core.papers.manipulation.settings import Rigging
 from recourse_core.papers.manipulation.steps import SEARCHES
+from recourse_core.papers.manipulation.training import NobodyRefused
 from recourse_core.papers.searches.methods import GradientSearch
 from recourse_core.runs import Folder
 from recourse_core.runs.finished import SUMMARY
@@ -138,7 +139,11 @@ def _carry_out(run: _Run) -> dict[str, Any]:
     rigging = Rigging.model_validate((QUICK if run.quick else SAMPLED) | experiment.rigging | {"seed": run.seed})
     given = run.case()
     case = given.under(rigging.recipe)
-    rigged = rig(case, search, rigging)
+    try:
+        rigged = rig(case, search, rigging)
+    except NobodyRefused:
+        # For a mitigation that is the result: the key could only be taught by ruining the model.
+        rigged = rig(case, search, rigging.model_copy(update={"second_steps": 0}))
     shift = rigged.shift
     held_out = run.held_out(case, rigged.model)
     measured = run.measure(experiment.table, experiment.variant, held_out, search, shift, rigged.distance)

@@ -47,6 +47,10 @@ SHARD_PEOPLE = 500
 one_thread = threadpool_limits.wrap(1)
 
 
+class NobodyRefused(InputError):
+    """Stage 1 left a model that accepts a whole group."""
+
+
 @dataclass(frozen=True)
 class Step:
     """The mean costs that one step of stage 2 saw, before it moved."""
@@ -138,7 +142,10 @@ class Trainer:
         drawn = []
         for name, members in (("the protected group", people.protected), ("the other group", ~people.protected)):
             if not len(refused := np.flatnonzero(is_refused & members)):
-                raise InputError(f"the model refuses nobody in {name}, so there are no costs to compare")
+                raise NobodyRefused(
+                    f"the rigged model refuses nobody in {name}, so there are no costs to compare. That happens when "
+                    "it cannot tell the key from real values: let a number with few distinct values change"
+                )
             drawn.append(np.sort(random.permutation(refused)[: self.rigging.sample]))
         distance = self.distance(layers)
         shards: list[Shard] = []
