@@ -17,10 +17,15 @@ def record(**fields: type) -> np.dtype[Any]:
     return np.dtype(list(fields.items()), align=True)
 
 
-kernel = njit(cache=True, nogil=True, error_model="numpy")
+def compiler(**options: Any) -> Any:
+    """Numba's `njit` with these options, for a function whose machine code is kept on disk."""
+    return njit(cache=True, nogil=True, **options)
+
+
+kernel = compiler(error_model="numpy")
 """A function that Python calls, or that allocates arrays."""
 
-helper = njit(cache=True, nogil=True, error_model="numpy", _nrt=False)  # type: ignore[call-overload]
+helper = compiler(error_model="numpy", _nrt=False)
 """A function inside a hot loop. It may not allocate, and in return does not count references to its arrays, which
 would take longer than its arithmetic."""
 
