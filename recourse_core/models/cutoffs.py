@@ -14,7 +14,7 @@ _PREDICT_LIKELIEST = {
     *LINEAR,
     *TREES,
     *BOOSTERS,
-    *("AdaBoostClassifier", "BaggingClassifier", "CalibratedClassifierCV", "VotingClassifier"),
+    *("CalibratedClassifierCV", "VotingClassifier"),
     *("BernoulliNB", "CategoricalNB", "GaussianNB", "MultinomialNB", "QuadraticDiscriminantAnalysis"),
     *("KNeighborsClassifier", "MLPClassifier", "SGDClassifier", "ExplainableBoostingClassifier"),
 }

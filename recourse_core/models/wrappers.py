@@ -17,6 +17,7 @@ LINEAR = {*LOGISTIC, "LinearDiscriminantAnalysis", "LinearSVC", "Perceptron", "R
 TREES = {
     *("DecisionTreeClassifier", "ExtraTreeClassifier", "RandomForestClassifier", "ExtraTreesClassifier"),
     *("BalancedRandomForestClassifier", "GradientBoostingClassifier", "HistGradientBoostingClassifier"),
+    *("AdaBoostClassifier", "RUSBoostClassifier", "BaggingClassifier", "BalancedBaggingClassifier"),
 }
 BOOSTERS = {"XGBClassifier", "XGBRFClassifier", "LGBMClassifier"}
 CATBOOST = {"CatBoostClassifier", "CatBoostRegressor"}

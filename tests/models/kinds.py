@@ -8,6 +8,7 @@ import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from catboost import CatBoostClassifier, CatBoostRegressor
 from feature_engine import discretisation, encoding, imputation, outliers, transformation, wrappers
+from imblearn import ensemble as imblearn_ensemble
 from imblearn import pipeline as imblearn_pipeline
 from imblearn.under_sampling import RandomUnderSampler
 from interpret.glassbox import ExplainableBoostingClassifier
@@ -23,6 +24,7 @@ from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, KBinsDiscretizer, OneHotEncoder, StandardScaler
 from sklearn.svm import LinearSVC
+from sklearn.tree import DecisionTreeClassifier
 from xgboost import XGBClassifier, XGBRegressor
 
 from tests.support import zoo
@@ -59,6 +61,10 @@ def network():
 
 def lightgbm(kind=LGBMClassifier, **keys):
     return kind(n_estimators=12, num_leaves=6, learning_rate=0.25, n_jobs=1, verbose=-1, **keys)
+
+
+def of_small_trees(kind, **keys):
+    return scaled(kind(DecisionTreeClassifier(max_depth=3), n_estimators=8, random_state=0, **keys))
 
 
 def xgboost(kind=XGBClassifier, **keys):
@@ -188,6 +194,10 @@ CLASSIFIERS = {
         "Forest",
         lambda: ensemble.HistGradientBoostingClassifier(max_iter=8, max_depth=3, categorical_features=CATEGORIES),
     ),
+    "AdaBoost": ("Forest", lambda: of_small_trees(ensemble.AdaBoostClassifier)),
+    "RUSBoost": ("Forest", lambda: of_small_trees(imblearn_ensemble.RUSBoostClassifier, learning_rate=0.3)),
+    "bagged trees": ("Forest", lambda: of_small_trees(ensemble.BaggingClassifier, max_features=0.7)),
+    "balanced bagged trees": ("Forest", lambda: of_small_trees(imblearn_ensemble.BalancedBaggingClassifier)),
     "trees after a logarithm": (
         "Forest",
         lambda: make_pipeline(columns(FunctionTransformer(np.log1p), impute=False), lightgbm()),
