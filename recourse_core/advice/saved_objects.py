@@ -151,6 +151,11 @@ class ObjectReader:
 
     def _object(self, saved: SavedObject) -> Any:
         if saved.key == "model" and self.model is not None:
+            if saved.state is not None and not saved.state.can_recognise:
+                raise InputError(
+                    "model: the saved model scores none of the made-up rows by which another could be shown to be "
+                    "the same, so load the adviser without `model`"
+                )
             return load_model(os.fspath(self.model)) if isinstance(self.model, str | os.PathLike) else self.model
         suffix = PurePosixPath(saved.file or self.referred_to[saved.key]["place"]).suffix
         if not self.may_run_code and suffix not in _SAFE_SUFFIXES:

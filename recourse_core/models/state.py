@@ -39,7 +39,10 @@ class ModelState:
     sample: Sample
     """Its rows are made up from the columns' ranges and levels."""
     scores: Floats
-    """The model's scores for those rows, by which it is recognised."""
+    """The model's scores for those rows, by which it is recognised.
+
+    A model that checks its columns against each other may score none of them. Only its file's hash then identifies it.
+    """
     cutoff: Cutoff | None
     """The model's own threshold, which can change while its scores do not."""
     decision: Decision | None
@@ -62,6 +65,11 @@ class ModelState:
             notes=model.notes,
         )
 
+    @property
+    def can_recognise(self) -> bool:
+        """Whether `confirm` can tell another model by its scores."""
+        return bool(np.isfinite(self.scores).any())
+
     def restore(self, user_model: Any, role: str = "model", device: str = "cpu") -> Model:
         """The bound model, around `user_model`. Raises InputError if that is not the model that was saved."""
         caller = Caller.of(adapt(user_model).on(device), self.sample, role)
@@ -73,6 +81,10 @@ class ModelState:
     def confirm(self, model: Model) -> None:
         """Raises InputError unless `model` scores and decides as it did when this state was taken."""
         role = model.caller.role
+        if self.sample.threshold is None and model.adapter.cutoff != self.cutoff:
+            raise ModelChanged(f"{role}: its own threshold is not what it was when the adviser was prepared")
+        if not self.can_recognise:
+            return
         is_scored = np.isfinite(self.scores)
         try:
             scores = model.caller.scores(self.decision, self.sample.rows.source[is_scored])
@@ -81,8 +93,6 @@ class ModelState:
         tolerance = (SCORE_TOLERANCE + self.margin * self.acceptance.is_amount) * self.acceptance.spread
         if not np.allclose(scores, self.scores[is_scored], rtol=0, atol=tolerance):
             raise ModelChanged(f"{role}: it gives other scores for the same rows than when the adviser was prepared")
-        if self.sample.threshold is None and model.adapter.cutoff != self.cutoff:
-            raise ModelChanged(f"{role}: its own threshold is not what it was when the adviser was prepared")
 
 
 def _made_up_sample(model: Model) -> tuple[Sample, Floats]:
@@ -109,8 +119,6 @@ def _made_up_sample(model: Model) -> tuple[Sample, Floats]:
         stand_ins = {name: real.rows.source[name].value_counts(dropna=False).index[0] for name in free}
         rows = _encoded(frame.assign(**stand_ins), real)
         scores = screen(model, rows, {})[0]
-    if np.isnan(scores).all():
-        raise InputError(f"{model.caller.role}: it scores none of the made-up rows by which a saved adviser knows it")
 
     like = real.probes.like.take([])  # an empty slice still holds the rows that it was cut from
     probes = replace(real.probes, reference=_encoded(reference.assign(**stand_ins), real), like=like)

@@ -158,3 +158,22 @@ def test_a_run_passes_what_only_pickle_can_hold_in_memory(tmp_path):
     assert_same(loaded.advise(PEOPLE), adviser("function").advise(PEOPLE))
     with pytest.raises(InputError, match="a run writes no pickle"):
         load_adviser(tmp_path)
+
+
+def test_a_model_that_checks_its_columns_against_each_other_is_saved(tmp_path):
+    def with_ratio(rows):
+        return rows[["income", "debt"]].assign(ratio=rows["debt"] / rows["income"])
+
+    def model(rows):
+        is_consistent = np.isclose(rows["ratio"], rows["debt"] / rows["income"], rtol=1e-6, atol=0)
+        return np.where(is_consistent, 1 / (1 + np.exp(20 * (rows["ratio"] - cut_off))), np.nan)
+
+    cut_off = with_ratio(TRAIN)["ratio"].median()
+    rules = {"derived": {"ratio": "debt / income"}}
+    adviser = prepare(model, train=with_ratio(TRAIN), actions=ACTIONS, rules=rules, invalidation=None)
+    adviser.save(tmp_path)
+    advice = load_adviser(tmp_path).advise(with_ratio(PEOPLE)).advice
+    assert (advice["status"] == "advised").any()
+    pd.testing.assert_frame_equal(advice, adviser.advise(with_ratio(PEOPLE)).advice)
+    with pytest.raises(InputError, match="scores none of the made-up rows"):
+        load_adviser(tmp_path, model=model)
