@@ -66,7 +66,8 @@ def finding(summary: Figures) -> str:
         if not status["approved"]:
             return f"The model could score none of the {counted(summary['applicants'], 'applicant', 'applicants')}."
         return f"The model accepts all {counted(status['approved'], 'applicant', 'applicants')} that it could score."
-    start = f"Of the {counted(refused)} that the model refuses,"
+    decider = "the model or the policy" if summary["job"].get("policy") else "the model"
+    start = f"Of the {counted(refused)} that {decider} refuses,"
     if not helped:
         return f"{start} none got advice."
     promise = summary["invalidation"]

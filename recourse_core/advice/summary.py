@@ -43,6 +43,7 @@ def summarise(tally: "Tally", about: Mapping[str, Any]) -> dict[str, Any]:
     groupings = [_grouping(name, groups) for name, groups in tally.groups.items()]
     summary["gaps"] = compare_groups(groupings, has_promise=about["invalidation"] is not None).gaps
     summary["job"] = {key: about[key] for key in ("id", "model", "engine", "method", "cost", "threshold", "notes")}
+    summary["job"]["policy"] = about.get("policy", [])
     summary["job"]["acceptance"] = asdict(acceptance_of(about))
     return summary
 
