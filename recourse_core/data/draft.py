@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,18 @@ from recourse_core.job.files import suggestion
 LEVELS_SHOWN = 20
 # In standard deviations. Without a least change, the cheapest advice may add "and raise your balance by 1".
 LEAST_CHANGE = 0.02
+_ACCEPT = "# accept: {at_least: 600}   # CHECK: the model gives amounts. Say which are accepted: at_least or at_most."
+
+
+@dataclass(frozen=True)
+class OwnModel:
+    """What a user's fitted model says of itself. It takes the place of guesses."""
+
+    place: str
+    columns: Sequence[str] | None
+    """The columns of the table that it reads. None if it does not name them."""
+    categories: Sequence[str] = ()
+    gives_amounts: bool = False
 
 
 class _OneLine(yaml.SafeDumper):
@@ -42,21 +55,33 @@ def _yaml(value: Any) -> str:
     return dumped.strip()[1:-1]
 
 
-def draft_job(table: pd.DataFrame, place: str, target: str, favourable: str | None, csv: Csv) -> str:
-    """The text of a job that trains on `table`, which was read from `place` with `csv`."""
+def draft_job(
+    table: pd.DataFrame,
+    place: str,
+    target: str,
+    favourable: str | None,
+    csv: Csv,
+    model: OwnModel | None = None,
+    applicants: str | None = None,
+) -> str:
+    """The text of a job on `table`, which was read from `place` with `csv`. Without `model`, the job trains one."""
     if target not in table:
         raise InputError(f"{place} has no column {target!r}{suggestion(target, table.columns)}")
     inputs = [name for name in table if name != target]
     ids = [name for name in inputs if guesses.is_id(name, table[name])]
     left_out = {name: why for name in inputs if (why := "an id" if name in ids else guesses.why_unusable(table[name]))}
     protected = [name for name in inputs if name not in left_out and guesses.is_protected(name, table[name])]
-    left_out |= dict.fromkeys(protected, "it may be a protected characteristic")
     groups = [name for name in protected if table[name].nunique() <= LEVELS_SHOWN]
-    usable = [name for name in inputs if name not in left_out]
-    labels = [name for name in usable if guesses.holds_labels(name, table[name])]
+    if model is None or model.columns is None:
+        left_out |= dict.fromkeys(protected, "it may be a protected characteristic")
+        usable = [name for name in inputs if name not in left_out]
+        labels = [name for name in usable if guesses.holds_labels(name, table[name])]
+    else:
+        usable = list(model.columns)
+        labels = [name for name in model.categories if is_numeric(table[name])]
     numbers = [name for name in usable if is_numeric(table[name]) and name not in labels]
     codes = {name: found for name in numbers if (found := guesses.likely_codes(table[name]))}
-    offered = [name for name in usable if not guesses.is_unchangeable(name)]
+    offered = [name for name in usable if not (guesses.is_unchangeable(name) or name in left_out or name in protected)]
     actions = {
         name: _number(table[name], codes.get(name, ())) if name in numbers else _levels(table[name]) for name in offered
     }
@@ -65,19 +90,19 @@ def draft_job(table: pd.DataFrame, place: str, target: str, favourable: str | No
     lines = [
         f"# A job for `recourse advise`, drafted from {len(table):,} rows. Paths are relative to this file.",
         f"train: {_yaml(place)}",
-        "# applicants: today.csv     # the people to advise; without it, a held-out fifth of `train`",
+        _applicants(applicants),
         "# recent: last_quarter.csv  # newer labelled rows; without them, the promise does not cover drift",
         *([f"csv: {_yaml(reading)}"] if reading else []),
         f"id: {_yaml(ids[0])}" if ids else "# id: applicant_id          # without it, the row number",
         f"target: {_yaml(target)}",
-        *_favourable(table[target], target, favourable),
+        *([_ACCEPT] if model and model.gives_amounts else _favourable(table[target], target, favourable)),
         "",
-        "model: logistic             # or mlp, boosted, or your own model file (then also give `applicants`)",
+        *(_trained_model(usable, left_out) if model is None else _own_model(model, protected)),
         "# threshold: 0.5            # accept from this P(favourable), in place of the model's own decision",
-        *_columns(usable, left_out),
         f"groups: {_yaml(groups)}  # columns to report by. CHECK that no protected column is left in the model.",
-        *_numbers_that_are_no_amounts(labels, codes),
+        *_numbers_that_are_no_amounts(labels if model is None or model.columns is None else [], codes),
         "invalidation: 0.05          # the promise; null asks for the cheapest advice",
+        "# retraining: {keep: 1, new: 0.25}  # if the next model keeps today's rows, saying so makes advice cheaper",
         "",
         "# Nothing may change until you uncomment it. Keep only what a person can really change, and give each a",
         "# `direction` (up or down) and a `max_change` where one applies. Ranked levels take `order`, not `values`.",
@@ -92,10 +117,28 @@ def draft_job(table: pd.DataFrame, place: str, target: str, favourable: str | No
     return "\n".join(lines) + "\n"
 
 
-def _columns(usable: Sequence[str], left_out: Mapping[str, str]) -> list[str]:
-    if not left_out:
-        return []
-    return [*(f"# Left out: {_yaml(name)} ({why})" for name, why in left_out.items()), f"columns: {_yaml(usable)}"]
+def _applicants(place: str | None) -> str:
+    if place is None:
+        return "# applicants: today.csv     # the people to advise; without it, a held-out fifth of `train`"
+    return f"applicants: {_yaml(place)}"
+
+
+def _trained_model(usable: Sequence[str], left_out: Mapping[str, str]) -> list[str]:
+    lines = ["model: logistic             # or mlp or boosted. For your own model, draft the job with --model."]
+    if left_out:
+        lines += [f"# Left out: {_yaml(name)} ({why})" for name, why in left_out.items()]
+        lines += [f"columns: {_yaml(usable)}"]
+    return lines
+
+
+def _own_model(model: OwnModel, protected: Sequence[str]) -> list[str]:
+    lines = [f"model: {_yaml(model.place)}"]
+    if model.columns is None:
+        check = "# CHECK: the model does not name its columns. Unless it reads all of them, list them in its order."
+        return [*lines, check, "# columns: []"]
+    if read := [name for name in protected if name in model.columns]:
+        lines += [f"# CHECK: the model reads {_yaml(read)}, which may be protected characteristics."]
+    return lines
 
 
 def _numbers_that_are_no_amounts(labels: Sequence[str], codes: Mapping[str, Sequence[int]]) -> list[str]:

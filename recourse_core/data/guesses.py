@@ -22,6 +22,7 @@ def _words(pattern: str) -> re.Pattern[str]:
 
 
 _ID = re.compile(r"(?i:(^|[\s_-])(id|key|ref|reference|number|no|nr)$|^id[\s_-])|[a-z]I[Dd]$")
+_PREFIXED_NUMBER = r"[A-Za-z]+[-_/]?\d[\d-]*"
 _DATE = r"\d{4}-\d\d-\d\d|\d\d?[./]\d\d?[./]\d{4}"
 _PROTECTED = _words(
     r"sex|gender|female|male|race\w*|racial|ethnic\w*|afam|african|black|white|hispanic|latino|asian|minority|caste"
@@ -58,9 +59,10 @@ def is_id(name: str, column: pd.Series) -> bool:
     if not column.is_unique or column.hasnans:
         return False
     # So many measurements so close together would repeat a value. Only a serial number does not.
+    is_serial = column.dtype.kind in "iu" and column.max() - column.min() < 4 * len(column)
+    is_prefixed_number = not is_numeric(column) and column.astype("str").str.fullmatch(_PREFIXED_NUMBER).all()
     is_long = len(column) >= LEAST_ROWS_FOR_A_SERIAL
-    is_serial = is_long and column.dtype.kind in "iu" and column.max() - column.min() < 4 * len(column)
-    return is_serial or bool(_ID.search(name))
+    return bool(is_long and (is_serial or is_prefixed_number)) or bool(_ID.search(name))
 
 
 def why_unusable(column: pd.Series) -> str | None:

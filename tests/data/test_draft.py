@@ -4,14 +4,21 @@ import os
 import re
 from pathlib import Path
 
+import joblib
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.compose import make_column_transformer
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from recourse_core import InputError, advise
 from recourse_core.data.draft import draft_job
 from recourse_core.data.tables import read_table
 from recourse_core.job import Csv, load_job
+from recourse_flows.flows.commands import init
+from tests.support import zoo
 
 ODD = "=a: [b]\nmodel: evil.py:run #"
 TABLE = pd.DataFrame(
@@ -139,3 +146,34 @@ def test_drafts_for_real_tables(tmp_path, file, target, wanted, protected, label
     assert (job.favourable, job.groups, job.categories) == (wanted, protected, labels)
     assert not set(protected) & {*job.columns, *job.actions}
     assert all(action.min >= 0 for name, action in job.actions.items() if name.startswith("PAY_"))
+
+
+def test_a_prefixed_number_is_the_id(tmp_path):
+    table = pd.DataFrame({"application": [f"A{7 * n}" for n in range(200)], "debt": 1.5, "default": [0, 1] * 100})
+    assert loaded(tmp_path, draft_job(table, "/data/t.csv", "default", None, Csv())).id == "application"
+
+
+def test_a_draft_for_ones_own_model_follows_the_model_and_runs(tmp_path, monkeypatch):
+    table = zoo.population(300, 0).assign(sex=[0, 1] * 150, rating=[1, 2, 3] * 100, branch=[1, 2] * 150)
+    steps = make_column_transformer((OneHotEncoder(), ["branch"]), (StandardScaler(), ["income", "rating", "sex"]))
+    model = make_pipeline(steps, LogisticRegression()).fit(table.drop(columns="paid"), table["paid"])
+    joblib.dump(model, tmp_path / "model.joblib")
+    table.to_csv(tmp_path / "history.csv", index=False)
+    monkeypatch.chdir(tmp_path)
+    options = {"model": "model.joblib", "applicants": "history.csv", "out": Path("draft.yaml")}
+    init.command("history.csv", "paid", **options)
+
+    text = (tmp_path / "draft.yaml").read_text()
+    assert str(tmp_path) not in text
+    assert "the model reads [sex]" in text
+    job = loaded(tmp_path, re.sub(r"(?m)^  # ", "  ", text))
+    assert (job.model, job.applicants) == (str(tmp_path / "model.joblib"), str(tmp_path / "history.csv"))
+    assert set(job.actions) == {"income", "rating", "branch"}
+    # The names suggest the opposite of what the model does.
+    assert (job.actions["rating"].values, job.actions["branch"].values) == (None, [1, 2])
+    keys = job.model_dump(include={"target", "favourable", "actions", "groups"}, exclude_defaults=True)
+    assert advise(model, table, train=table, invalidation=None, **keys).summary["with_advice"]
+
+    with pytest.raises(InputError, match="is there already"):
+        init.command("history.csv", "paid", **options)
+    assert (tmp_path / "draft.yaml").read_text() == text
