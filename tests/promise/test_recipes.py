@@ -265,3 +265,15 @@ def test_each_refit_is_judged_by_its_own_tuned_threshold():
     for refit, fitted in zip(found, refits(model), strict=True):
         assert 1 / (1 + np.exp(-refit.threshold)) == pytest.approx(fitted.best_threshold_)
     assert found[0].threshold != found[1].threshold
+
+
+def test_xgboost_loaded_from_its_own_file_is_not_refitted_with_default_settings(tmp_path):
+    recipe = {"n_estimators": 10, "max_depth": 2, "n_jobs": 1}
+    XGBClassifier(**recipe).fit(X, Y).save_model(tmp_path / "model.json")
+    bare = XGBClassifier()
+    told = XGBClassifier(**recipe)
+    for model in (bare, told):
+        model.load_model(tmp_path / "model.json")
+    with pytest.raises(InputError, match="cannot be refitted. Give `refit`"):
+        refits(bare)
+    assert refits(told)[0].get_booster().num_boosted_rounds() == 10

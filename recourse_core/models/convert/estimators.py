@@ -51,7 +51,6 @@ class Estimator(Adapter):
         self.gives_amounts = not _is_classifier(model)
         if not self.gives_amounts and not hasattr(model, "classes_") and hasattr(model, "fit"):
             raise InputError(f"model: this {type(model).__name__} is not a fitted classifier")
-        self.can_refit = hasattr(model, "get_params")
         *self.steps, self.last = steps_of(model)
         self.wrappers = wrappers_of(model)
         if not self.gives_amounts:
@@ -61,6 +60,7 @@ class Estimator(Adapter):
         # A calibrator hides that the XGBoost inside it computes in single precision.
         inner = [steps_of(member)[-1] for member in members_of(self.last)]
         self.is_single = any(hasattr(each, "get_booster") for each in inner)
+        self.can_refit = hasattr(model, "get_params") and not any(map(_lost_its_recipe, [self.last, *inner]))
         # Where nothing comes before it, a booster, or a member of an ensemble, knows best how it reads the table.
         self.reader = None if self.steps else self.booster or _member(self.last)
         first = self.steps[0] if self.steps else self.last
@@ -170,6 +170,13 @@ class Estimator(Adapter):
 
 def _is_classifier(model: Any) -> bool:
     return hasattr(model, "predict_proba") or hasattr(model, "decision_function")
+
+
+def _lost_its_recipe(model: Any) -> bool:
+    """XGBoost's `load_model` restores the trees and `base_score` as a list, but none of the settings that grew them."""
+    if not hasattr(model, "get_booster") or not isinstance(getattr(model, "base_score", None), list):
+        return False
+    return all(getattr(model, name, None) is None for name in ("n_estimators", "learning_rate", "max_depth"))
 
 
 def _classes_of(model: Any) -> Any:
