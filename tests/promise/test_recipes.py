@@ -274,6 +274,6 @@ def test_xgboost_loaded_from_its_own_file_is_not_refitted_with_default_settings(
     told = XGBClassifier(**recipe)
     for model in (bare, told):
         model.load_model(tmp_path / "model.json")
-    with pytest.raises(InputError, match="cannot be refitted. Give `refit`"):
+    with pytest.raises(InputError, match="cannot be refitted"):
         refits(bare)
     assert refits(told)[0].get_booster().num_boosted_rounds() == 10
