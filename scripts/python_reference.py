@@ -17,8 +17,8 @@ OPENING = """\
 
 <!-- Written by scripts/python_reference.py from the docstrings. -->
 
-Every name here is imported from `recourse_core`. [The Python interface](python.md) shows them at work. Bad input raises
-`InputError`, which is a `ValueError`.
+This page lists every public function and class, with its parameters. Import each of them from `recourse_core`. Bad input
+raises `InputError`, which is a `ValueError`. For examples, see [the Python interface](python.md).
 """
 # Public methods that serve the product's own flows.
 FOR_FLOWS = {"Adviser.of", "Adviser.without_training_rows", "Adviser.confirm_models"}
@@ -91,7 +91,7 @@ def _class(name: str, kind: type) -> Iterator[str]:
         for key, each in members.items()
         if isinstance(each, property | cached_property)
     }
-    yield _table(["Attribute", "Holds"], [[f"`{key}`", text] for key, text in attributes.items()])
+    yield _table(["Attribute", "Meaning"], [[f"`{key}`", text] for key, text in attributes.items()])
     for key, each in members.items():
         if inspect.isfunction(each):
             yield from _function(f"### `{name}.{key}`", each)

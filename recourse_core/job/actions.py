@@ -36,26 +36,27 @@ class Action(Strict):
     """How one column may change."""
 
     direction: Literal["up", "down", "any"] = "any"
-    """Which way a number, or a level of `order`, may move."""
+    """The direction in which a number, or a category with an `order`, may move."""
     min: Limit | None = None
-    """The lowest value to advise: a number, or a formula on the person's columns. Default: the lowest in `train`."""
+    """The lowest value to advise, as a number or a formula on the person's columns. Default: the lowest in `train`."""
     max: Limit | None = None
-    """The highest value to advise: a number or a formula. Default: the highest in `train`."""
+    """The highest value to advise, as a number or a formula. Default: the highest in `train`."""
     max_change: Limit | None = None
-    """The largest move: a number in the column's unit, a formula such as `0.3 * debt`, or a count of levels of
-    `order`."""
+    """The largest change to ask for: a number in the column's unit, a formula such as `0.3 * debt`, or a count of
+    levels for a category with an `order`."""
     min_change: Limit | None = None
-    """The least move of a number that is worth asking for: a number or a formula."""
+    """The smallest change to a number that is worth asking for, as a number or a formula."""
     precision: float | None = Field(None, ge=0)
-    """Advised values are multiples of this; 0 allows any value. Default: the column's own precision in `train`."""
+    """Advised values are multiples of this, and 0 allows any value. Default: the precision of the column's values in
+    `train`."""
     step: float | None = Field(None, gt=0)
-    """In place of `precision`: moves are multiples of this, from the person's own value."""
+    """Changes are multiples of this, counted from the person's own value. Use it in place of `precision`."""
     order: list[Level] | None = Field(None, min_length=2)
-    """The levels of an ordered category, lowest first. Someone at another level keeps it."""
+    """The levels of an ordered category, lowest first. Someone whose level is not listed keeps it."""
     values: list[Level] | None = Field(None, min_length=1)
-    """The levels that advice may switch to. Default for a category: all in `train`."""
+    """The levels of an unordered category that advice may switch to. Default: all those in `train`."""
     weight: float = Field(1, gt=0)
-    """Multiplies the cost of changing this column."""
+    """A multiplier on the cost of changing this column."""
 
     def formulas(self) -> dict[str, str]:
         """The limits that are formulas, by key."""
@@ -100,23 +101,23 @@ class Link(Strict):
     column: str
     """The column that advice changes."""
     moves: str
-    """The column that follows."""
+    """The column that moves with it."""
     by: float = 1
-    """How far it follows for each unit, or each level of `order`."""
+    """How far `moves` moves when `column` moves by one unit, or by one level of its `order`."""
 
 
 class Rules(Strict):
     """Rules across columns."""
 
     derived: dict[str, str] = {}
-    """Columns computed from others, such as `dti: debt / income`."""
+    """Columns that are computed from others, such as `dti: debt / income`."""
     linked: list[Link] = []
-    """Changes that drag another column along."""
+    """Pairs of columns in which a change to one also moves the other."""
     require: list[str] = []
-    """What advice keeps true, such as `late_90 <= late_30` or `if line == "none" then support == "no line"`. It
-    refuses nobody; `policy` does that."""
+    """Conditions that advice must not break, such as `late_90 <= late_30` or `if line == "none" then support == "no
+    line"`. Unlike `policy`, they refuse nobody."""
     one_hot: dict[str, list[str]] = {}
-    """Groups of 0/1 columns that are one category. Name the group under `actions` to let it change."""
+    """Groups of 0/1 columns that together encode one category. To let it change, name the group under `actions`."""
     max_changes: int | None = Field(None, ge=1)
     """The most columns that one piece of advice may ask to change."""
 
@@ -125,8 +126,8 @@ class Comparison(Strict):
     """An answer to "which of these two columns is harder to change?"."""
 
     harder: str
-    """The column judged harder."""
+    """The column that was judged harder to change."""
     easier: str
-    """The column judged easier."""
+    """The column that was judged easier to change."""
     count: int = Field(1, ge=1)
-    """How many people answered so."""
+    """The number of people who gave this answer."""

@@ -17,18 +17,18 @@ class CsvOptions(Strict):
     separator: str | None = Field(None, min_length=1, max_length=1)
     """The character between fields."""
     decimal: Literal[".", ","] | None = None
-    """The decimal mark."""
+    """The decimal mark, a point or a comma."""
     percent: Literal["points", "fraction"] | None = None
     """Whether the model takes `8.9%` as 8.9 (`points`) or as 0.089 (`fraction`)."""
     encoding: str | None = None
     """The encoding of text that is not Unicode, such as `cp1252`."""
     sheet: str | None = None
-    """The sheet of an Excel workbook that has several."""
+    """The sheet to read, in a workbook that has several."""
     missing: list[str] | None = None
     """The words that mean a missing value, besides an empty cell. Default: `?`, `NA`, `N/A`, `NaN`, `NULL` and the
-    like, which among numbers always do."""
+    like. In a column of numbers, those always mean a missing value."""
     text: list[str] = []
-    """Columns to read as words although they look like numbers."""
+    """Columns to read as text although they look like numbers."""
 
     @field_validator("separator", mode="before")
     @classmethod

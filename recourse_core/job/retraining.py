@@ -11,9 +11,9 @@ class Retraining(Strict):
     """The rows that the next model will learn from."""
 
     keep: float = Field(0, ge=0, le=1)
-    """The share of today's rows that it keeps."""
+    """The share of today's training rows that the next model is also trained on."""
     new: float = Field(1, ge=0, le=100)
-    """The new rows that it adds, as a share of today's."""
+    """The number of new rows that the next model is trained on, as a share of today's training rows."""
 
     @model_validator(mode="after")
     def _has_rows(self) -> Self:

@@ -36,22 +36,23 @@ class Training(Strict):
     """The recipe of a model trained here."""
 
     hidden: list[Annotated[int, Field(ge=1, le=MAX_UNITS)]] = Field([50], min_length=1, max_length=MAX_LAYERS)
-    """Units in each hidden layer of `mlp`: up to 16 layers of 4,096, and 5,000,000 weights between them."""
+    """The number of units in each hidden layer of `mlp`. The limits are 16 layers, 4,096 units in a layer, and
+    5,000,000 weights between the hidden layers."""
     activation: Literal["relu", "tanh"] = "relu"
-    """The activation of `mlp`."""
+    """The activation function of `mlp`."""
     steps: int = Field(600, ge=1, le=MAX_STEPS)
-    """Optimiser steps of `mlp`, up to 1,000,000."""
+    """The number of optimiser steps that train `mlp`, up to 1,000,000."""
     trees: int = Field(100, ge=1, le=MAX_TREES)
-    """Trees of `boosted`, up to 10,000."""
+    """The number of trees in `boosted`, up to 10,000."""
 
 
 class Accept(Strict):
     """The amounts that are accepted, for a model that gives points, a price or another amount."""
 
     at_least: float | None = None
-    """The lowest amount that is accepted, where more is better."""
+    """The lowest accepted output, for a model where higher is better."""
     at_most: float | None = None
-    """The highest amount that is accepted, where less is better."""
+    """The highest accepted output, for a model where lower is better."""
 
     @model_validator(mode="after")
     def _one_side(self) -> Self:
@@ -64,86 +65,93 @@ class MethodChoice(Strict):
     """A search and its settings."""
 
     name: str = "nearest"
-    """The search."""
+    """The name of the search method."""
     options: dict[str, Any] = {}
-    """Its settings, checked against the search's own before the run starts."""
+    """The method's own options. They are checked before the run starts."""
 
 
 class Settings(Strict):
     """The keys that a job file and `advise()` share. The usual ones come first, as Prefect's form keeps this order."""
 
     target: ColumnName | None = None
-    """The column of `train` that holds the outcome."""
+    """The label column of `train`."""
     favourable: Level | list[Level] | None = None
-    """The outcome that people want, or a list of such outcomes. Not needed with `accept`."""
+    """The value of `target` that people want, or a list of such values. It is not needed with `accept`."""
     id: ColumnName | None = None
-    """The column that names each applicant. Default: the row number, in a column `row`."""
+    """The column that identifies each applicant. Default: the row number, in a column called `row`."""
     invalidation: float | None = Field(0.05, gt=0, lt=1)
-    """The promise: the highest chance that the next model refuses a person's advice. `null` asks for the cheapest
-    advice and no refits."""
+    """The promise: the highest share of promised advice that the retrained model may refuse, on average. `null` turns
+    the promise off, and gives the cheapest advice that works today."""
     threshold: float | None = Field(None, gt=0, lt=1)
-    """People are accepted when P(favourable) is at least this. Default: the model's own decision, which is its
-    `predict`, or 0.5 for a model that has none."""
+    """Applicants are accepted when P(favourable) is at least this. Default: the model's own `predict` decides, or 0.5
+    if it has none."""
     accept: Accept | None = None
-    """For a model that gives points, a price or another amount: the amounts that are accepted."""
+    """The outputs that count as accepted, for a model that gives points, a price or another amount."""
     actions: dict[ColumnName, Action] = {}
-    """The columns that may change, and how."""
+    """The columns that advice may change, each with its limits."""
     policy: list[str] = []
-    """Hard rules that an applicant must meet too, whatever the model says, such as `utilisation <= 85`."""
+    """Knock-out rules that an applicant must meet whatever the model says, such as `utilisation <= 85`."""
     rules: Rules = Rules()
-    """Rules across columns."""
+    """Dependencies between columns that advice must respect."""
     codes: dict[ColumnName, list[float]] | list[float] | None = None
-    """Values that are no amounts, for each column or as one list for every number. Advice never moves into or out of
-    one. Default, for a column that is not named: a few isolated negative values where it is otherwise never negative.
-    `[]` means that there are none."""
+    """Special values in numeric columns, such as -9 for no record. Advice never moves into or out of one. Give a list
+    for each column, or one list for all; `[]` means none. Default: guessed from a column's isolated negative values."""
     groups: list[ColumnName] = []
-    """Columns to report by. The model need not use them."""
+    """Columns to break the results down by, such as `sex`. The model need not use them."""
     reasons: dict[ColumnName, str | Reason] = {}
-    """The wording of each column's reason for refusal, or of a `policy` rule's, as text or as `{text, code}`. Columns
-    with the same text are one reason. Default: the column's name, or the rule."""
+    """How to word each column or `policy` rule as a reason for refusal, as text or as `{text, code}`. Columns with the
+    same text count as one reason. Default: the column's name, or the rule itself."""
     reasons_against: Literal["cutoff", "all"] = "cutoff"
-    """Whom a refused person is compared with for their reasons: applicants just above the cut-off, or everyone."""
+    """The group that a refused person is compared with to find their reasons: the rows of `train` just above the
+    cut-off, or all rows."""
     alternatives: int = Field(1, ge=1, le=MAX_ALTERNATIVES)
-    """The most pieces of advice for one person. No two change the same column."""
+    """The most pieces of advice to give one person. No two of them change the same column."""
     plausible: bool = False
-    """Keep advice among rows like those of `train` that the model accepts. It can cost more, and reach fewer people."""
+    """Whether advice must lead to a row that resembles the accepted rows of `train`. Such advice can cost more, and
+    reach fewer people."""
     retraining: Retraining = Retraining()
-    """The rows that the next model will learn from. The default, all new rows, is the most careful."""
+    """How the next model's training rows relate to today's. The default assumes all new rows, which is the most
+    cautious."""
     time: ColumnName | None = None
-    """A column of `train` that orders it in time. The promise then covers drift like its own, and is backtested."""
+    """A column that orders `train` in time. The promise is then backtested, and covers drift like that within
+    `train`."""
     slices: ColumnName | None = None
-    """A column of `train`, such as a region. Advice must suit a refit on each of its values."""
+    """A column of `train`, such as a region. The model is refitted on the rows with each of its values, and advice must
+    hold under those refits."""
     sample_weight: ColumnName | None = None
-    """The column of `train` that weighted the rows when the model was fitted."""
+    """The column of `train` that holds the sample weights that the model was fitted with."""
     columns: list[ColumnName] | None = None
-    """The model's columns. Default: those the model names, or else all but `target`, `id` and `time`; a model
-    trained here also leaves out `groups`."""
+    """The model's input columns. Default: the names that the model stores, or else every column but `target`, `id` and
+    `time`. A built-in model also leaves out `groups`."""
     categories: list[ColumnName] = []
-    """Columns whose numbers are labels, not amounts. Those with `order` or `values`, and those that your model
-    encodes as categories, need not be listed."""
+    """Columns of numbers that should be treated as categories. You need not list those that have `order` or `values`,
+    or that your model encodes as categories."""
     cost: Literal["l1", "mad", "percentile", "pfc"] = "l1"
-    """How a change in a number is priced: in standard deviations, in median absolute deviations, as a shift in
-    percentile, or in standard deviations weighted by `comparisons`."""
+    """How the size of a change to a number is measured: in standard deviations, in median absolute deviations, as a
+    shift in percentile, or in standard deviations weighted by `comparisons`."""
     comparisons: list[Comparison] = []
-    """Answers to which of two columns is harder to change, for `cost: pfc`."""
+    """Survey answers that say which of two columns is harder to change, for `cost: pfc`."""
     method: MethodChoice = MethodChoice()
-    """The search: a name, or `{name, options}`."""
+    """The search method, as a name or as `{name, options}`. Default: `nearest`."""
     refits: int | None = Field(None, ge=0, le=MAX_REFITS)
-    """Retrainings to replay for each source of updates. Default: 60 for a linear model and 24 for others, or as many
-    as `invalidation` takes. 0 leaves the promise to `tau` and `versions`."""
+    """The number of simulated retrainings that calibrate the promise, for each source of model updates. Default: 60 for
+    a linear model and 28 for others, or more if `invalidation` needs them. With 0, the promise rests on `tau` and
+    `versions` alone."""
     tau: float | None = Field(None, gt=0)
-    """Cover every model whose score is within this of today's. With `accept`, it is in the model's own unit."""
+    """Advice must hold under every model whose score is within this distance of today's. With `accept`, it is in the
+    model's own unit."""
     bound: Literal["conformal", *OTHER_BOUNDS] = "conformal"  # type: ignore[valid-type]
-    """The bound that the promise rests on. The theorems need `tau`."""
+    """The kind of bound behind the promise. The two theorems are a paper's estimates, and need `tau`."""
     margin: float = Field(0, ge=0)
-    """Extra log-odds that every model behind the promise must give the advice; with `accept`, an amount in the model's
-    own unit. `recourse monitor` works it out."""
+    """An extra safety margin, in log-odds, that advice must have under every model behind the promise. With `accept`,
+    it is in the model's own unit. `recourse monitor` recommends a value."""
     training: Training = Training()
-    """The recipe of a model trained here."""
+    """The hyperparameters of a built-in model."""
     device: Device = "cpu"
-    """Where torch trains `mlp` and its refits, and runs your torch module. `auto` takes a GPU if there is one."""
+    """The device on which torch trains `mlp` and its refits, and runs your torch module. `auto` uses a GPU if there is
+    one."""
     seed: int = Field(0, ge=0, lt=2**31)
-    """Fixes every random draw."""
+    """The seed of every random draw."""
 
     @field_validator("method", mode="before")
     @classmethod
@@ -193,27 +201,29 @@ class _MainFiles(Strict):
     """A base of `Job` only so that these keys come first: pydantic lists the fields of the last base first."""
 
     train: str
-    """Labelled rows that the model learnt from: a file, a folder, a URL, or `builtin:adult` or `builtin:german`."""
+    """The labelled rows that the model was trained on: a file, a folder, a URL, `builtin:adult` or `builtin:german`."""
     applicants: str | None = None
-    """The people to advise. With a model trained here, defaults to a held-out fifth of `train`."""
+    """The table of people to advise. With a built-in model it may be left out, and a fifth of `train` is then held out
+    as the applicants."""
     model: str = "logistic"
-    """A model file, `module:function` or an MLflow `models:/` address; or `logistic`, `mlp` or `boosted` to train
-    one."""
+    """Your model, as a file, `module:function` or an MLflow `models:/` address. Or one of the built-in models
+    `logistic`, `mlp` and `boosted`, which the run trains on `train`."""
 
 
 class Job(Settings, _MainFiles):
     """A job file: the settings, and where the tables and models are."""
 
     recent: str | None = None
-    """Newer labelled rows, so that the promise covers drift like theirs."""
+    """A table of labelled rows that are newer than `train`. The promise then covers drift like theirs."""
     refit: str | None = None
-    """`module:function(rows, seed) -> model`, for models that cloning cannot refit."""
+    """Your training function, as `module:function`, for a model that cannot be cloned and refitted. It is called with
+    `(rows, seed)` and returns a fitted model."""
     versions: list[str] = []
-    """Other versions of the model that advice must suit."""
+    """Other versions of the model, under which advice must hold too."""
     notices: Notices = Notices()
-    """How `recourse notices` words its notices."""
+    """The wording of the letters that `recourse notices` writes."""
     csv: Csv = Csv()
-    """How to read text tables, where a file alone does not say."""
+    """How to read text files and workbooks, where a file could be read in more than one way."""
 
     @model_validator(mode="after")
     def _suits_the_model(self) -> Self:

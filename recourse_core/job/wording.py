@@ -14,19 +14,19 @@ class Reason(Strict):
     """A reason for refusal, as a notice gives it. Columns with the same text are one reason."""
 
     text: str = Field(min_length=1)
-    """The wording."""
+    """The reason, as the applicant will read it."""
     code: Code | None = None
-    """Your code for it."""
+    """Your own code for this reason."""
 
 
 class ColumnWording(Strict):
     """How a notice names a column and writes its values."""
 
     name: str = Field(min_length=1)
-    """What follows "your" in a sentence, such as `yearly income`."""
+    """The column's name as it follows "your" in a sentence, such as `yearly income`."""
     unit: str | None = None
-    """`money`, `percent` (36 is 36%), `fraction` (0.36 is 36%), `year`, `month`, `week`, `day`, `hour`, `plain` (no
-    separators, as for a calendar year), or any words to put after the number."""
+    """How values are written: `money`, `percent` (36 is 36%), `fraction` (0.36 is 36%), `year`, `month`, `week`, `day`,
+    `hour`, `plain` (no separators, as for a calendar year), or any words to put after the number."""
     levels: dict[Level, str] = {}
     """The wording of each level of a category."""
 
@@ -39,15 +39,16 @@ class Notices(Strict):
     sender: str | None = None
     """Your name and address, for the head of the notice."""
     recipient: list[str] = []
-    """Columns of the applicants' table, such as a name and an address, to head each notice and to copy to the CSV."""
+    """Columns of the applicants' table, such as a name and an address. They head each notice, and are copied to the CSV
+    file."""
     closing: str | None = None
-    """Text to end each notice with, such as the statement of rights that your law asks for."""
+    """The text that ends each notice, such as the statement of rights that your law requires."""
     locale: str = "en_US"
-    """The locale of numbers, units and dates."""
+    """The locale in which numbers, units and dates are written."""
     currency: str | None = None
-    """The ISO code of the unit `money`. Default: that of the locale's country."""
+    """The ISO code of the currency for the unit `money`. Default: that of the locale's country."""
     template: str | None = None
-    """A Jinja file to use in place of the built-in text."""
+    """A Jinja template file to use in place of the built-in text."""
 
 
 def reason_of(wording: str | Reason) -> Reason:
