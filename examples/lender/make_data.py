@@ -40,8 +40,16 @@ def trained(rows: pd.DataFrame) -> object:
     return model.fit(rows.drop(columns=["application", "sex", "outcome"]), rows["outcome"])
 
 
+def export(rows: pd.DataFrame, path: str) -> None:
+    rows.to_csv(path, sep=";", decimal=",", na_rep="NA", index=False, encoding="utf-8-sig")
+
+
 history = applications(4000, 1)
-history.to_csv("history.csv", sep=";", decimal=",", na_rep="NA", index=False, encoding="utf-8-sig")
-applications(200, 5001).drop(columns="outcome").to_parquet("today.parquet")
+export(history, "history.csv")
 joblib.dump(trained(history), "model.joblib")
-joblib.dump(trained(applications(4000, 6001)), "retrained.joblib")
+
+applications(200, 5001).drop(columns="outcome").to_parquet("today.parquet")
+
+later = applications(4000, 6001)
+export(later, "retrained.csv")
+joblib.dump(trained(later), "retrained.joblib")

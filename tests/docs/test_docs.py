@@ -33,6 +33,11 @@ def test_the_reference_is_up_to_date():
     assert runpy.run_path(str(ROOT / "scripts/job_reference.py"))["page"]() == (ROOT / "docs/job-file.md").read_text()
 
 
+def test_the_reference_lists_every_key_once():
+    topics = runpy.run_path(str(ROOT / "scripts/job_reference.py"))["TOPICS"]
+    assert sorted(key for _, keys in topics.values() for key in keys.split()) == sorted(Job.model_fields)
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
@@ -96,21 +101,27 @@ def test_every_command_is_one_that_the_program_takes(page):
 @pytest.mark.processes
 def test_the_lenders_walk_through(recourse, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(ROOT / "examples/lender", tmp_path / "lender"))
-    printed = []
-    for block in blocks("examples/lender/README.md", "sh"):
-        program, *arguments = shlex.split(block)
-        done = (
-            recourse(*arguments) if program == "recourse" else subprocess.run([sys.executable, *arguments], text=True)
-        )
-        assert done.returncode == 0, done.stderr
-        printed.append(done.stdout)
-    assert "A5003" in printed[3]
+    printed = {}
+    for line in "".join(blocks("examples/lender/README.md", "sh")).splitlines():
+        program, *arguments = shlex.split(line)
+        if program == "python":
+            subprocess.run([sys.executable, *arguments], check=True)
+            model = joblib.load("model.joblib")
+        elif program == "cp":
+            shutil.copy(*arguments)
+        elif arguments[0] != "serve":  # it runs until stopped, and has tests of its own
+            done = recourse(*arguments)
+            assert done.returncode == 0, done.stderr
+            printed[arguments[0]] = done.stdout
+    assert "A5010: advised" in printed["show"]
+    assert "Lower debt" in printed["show"] and "Lower debt" not in printed["whatif"]
+    assert "A5010: accepted" in printed["check"]
+    assert "The promise held" in printed["monitor"]
 
-    run = open_run("runs/monday")
-    model = joblib.load("model.joblib")
+    run = open_run("runs/advise/monday")
     assert run.summary["status"]["advised"] > 30
     for table in ("counterfactuals", "alternative_counterfactuals"):
-        after = pd.read_parquet(f"runs/monday/{table}").set_index("application")
+        after = pd.read_parquet(f"runs/advise/monday/{table}").set_index("application")
         before = pd.read_parquet("today.parquet").set_index("application").loc[after.index]
         assert (model.predict_proba(after)[:, 1] >= 0.5).all()
         assert after["dti"].tolist() == (after["debt"] / after["income"]).round(3).tolist()
@@ -121,4 +132,4 @@ def test_the_lenders_walk_through(recourse, tmp_path, monkeypatch):
     refused = run.read_table("advice").query("status not in ('approved', 'invalid')")
     assert letters["application"].tolist() == refused["application"].tolist()
     assert letters["text"].str.contains("Lower your total debt from $", regex=False).any()
-    assert open_run("runs/check").summary["invalidation_rate"] < 0.3
+    assert open_run("runs/candidate").summary["invalidation_rate"] < 0.3
