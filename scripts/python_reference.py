@@ -17,8 +17,8 @@ OPENING = """\
 
 <!-- Written by scripts/python_reference.py from the docstrings. -->
 
-This page lists every public function and class, with its parameters. Import each of them from `recourse_core`. Bad input
-raises `InputError`, which is a `ValueError`. For examples, see [the Python interface](python.md).
+This page lists every public function and class, with its parameters. Import each of them from `recourse_core`. Bad
+input raises `InputError`, which is a `ValueError`. For examples, see [the Python interface](python.md).
 """
 # Public methods that serve the product's own flows.
 FOR_FLOWS = {"Adviser.of", "Adviser.without_training_rows", "Adviser.confirm_models"}
