@@ -104,7 +104,7 @@ def _honouring(summary: Figures) -> list[Note]:
         option = honouring[key]
         if not option or not option["exceptions"] or (key == "promise" and option == honouring["everyone"]):
             continue
-        text = f"accept {counted(option['exceptions'])} as exceptions once they have followed their advice."
+        text = f"make an exception for {counted(option['exceptions'])}, once they have followed their advice."
         if option["threshold"] is not None:
             moved = threshold_text(Acceptance(**acceptance | {"threshold": option["threshold"]}))
             text += (
