@@ -9,8 +9,8 @@ no drift    They learn from fresh rows of the same population.
 just holds  The same, with their threshold raised until the mean loss equals the promise. This is the hardest case.
 drift       The true weights have first taken a random step.
 
-Taking one next model for each of today's gives a history of updates. The alarm that rests on the replays is set beside
-the one for advice without replays, less its rule for severe losses: the product of lost / promised alone.
+Taking one next model for each of today's gives a history of updates. The table gives the rates of the alarm that rests
+on the replays. In brackets are those of the evidence rule for advice without replays: the product of lost / promised.
 """
 
 import argparse
@@ -114,12 +114,10 @@ def alarm_rates(issued: Sequence[Issued], world: str, promise: float, threshold:
         alarms += [each.broken for each in verdicts]
     return {
         "lost": rates.mean(),
-        "stated rate": np.mean([alone(place, 0).false_alarms for place in range(len(issued))]),
         "first update": np.mean(
             [alone(place, count).broken for place, row in enumerate(lost.tolist()) for count in row]
         ),
         "first update, product": (rates / promise * watch.false_alarms >= 1).mean(),
-        "above the promise": (rates > promise).mean(),
         "per update": np.mean(alarms),
         "per update, product": np.mean(products),
     }
@@ -142,16 +140,18 @@ def main() -> None:
     drifts = {"no drift": 0, "drift": DRIFT}
     successors = {world: next_weights(random, drift, 10 * options.successors) for world, drift in drifts.items()}
     models = [issue(random, successors, options.successors) for _ in range(options.models)]
-    rows = {}
+    print("| Promise | Scenario | Advice lost | First updates that raise an alarm | All updates that raise an alarm |")
+    print("|---" * 5 + "|")
     for promise in PROMISES:
         issued = [each[promise] for each in models]
-        rows[promise, "no drift"] = alarm_rates(issued, "no drift", promise)
-        rows[promise, "just holds"] = alarm_rates(
-            issued, "no drift", promise, threshold_that_just_holds(issued, promise)
-        )
-        rows[promise, "drift"] = alarm_rates(issued, "drift", promise)
-    print(f"{options.successors} histories of {options.models} updates")
-    print(pd.DataFrame(rows).T.to_string(float_format="{:.3f}".format))
+        scenarios = {
+            "no drift": alarm_rates(issued, "no drift", promise),
+            "promise just holds": alarm_rates(issued, "no drift", promise, threshold_that_just_holds(issued, promise)),
+            "drift": alarm_rates(issued, "drift", promise),
+        }
+        for scenario, rates in scenarios.items():
+            alarms = [f"{rates[key]:.1%} ({rates[f'{key}, product']:.1%})" for key in ("first update", "per update")]
+            print(f"| {promise:.0%} | {scenario} | {rates['lost']:.1%} | {' | '.join(alarms)} |")
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """The monitor's margin and alarm over a long run of real retrainings, with and without drift.
 
-    python benchmarks/monitor.py [--updates 200] [--repeats 5]
+    python benchmarks/monitor.py [--updates 100] [--repeats 1]
 
 At each update a logistic model is trained on fresh rows, and advises fresh applicants with a 5% promise. The next
 model then scores that advice. Under drift, the true weights and the bar for a good outcome wander.
@@ -53,10 +53,8 @@ class History:
         advised = sum(each.advised for each in self.updates)
         return {
             "lost": float(np.mean([each.rate for each in self.updates])),
-            "lost, pooled": sum(each.lost for each in self.updates) / advised,
             "without a promise": 1 - advised / self.refused,
             "mean cost": self.cost / advised,
-            "mean margin": float(np.mean([each.margin for each in self.updates])),
             "alarms per update": float(np.mean([each.broken for each in self.verdicts])),
         }
 
@@ -102,18 +100,21 @@ def with_margin(plan: Plan, margin: float) -> Plan:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--updates", type=int, default=200)
-    parser.add_argument("--repeats", type=int, default=5)
+    parser.add_argument("--updates", type=int, default=100)
+    parser.add_argument("--repeats", type=int, default=1, help="the histories to average over")
     options = parser.parse_args()
     rows = [
-        {"drift": drift, "margin": "adapted" if history.adapts else "fixed", **history.figures()}
-        for drift in (DRIFT, 0)
+        {"scenario": scenario, "margin": "adapted" if history.adapts else "fixed at 0", **history.figures()}
+        for scenario, drift in (("drift", DRIFT), ("no drift", 0))
         for seed in range(options.repeats)
         for history in simulate(options.updates, drift, seed)
     ]
-    table = pd.DataFrame(rows).groupby(["drift", "margin"], sort=False).agg(["mean", "sem", "max"])
-    print(f"{options.repeats} histories of {options.updates} updates; the standard error is over histories")
-    print(table.T.to_string(float_format="{:.4f}".format))
+    print("| Scenario | Margin | Advice lost | Refused people without a promise | Mean cost |")
+    print("|---" * 5 + "|")
+    for (scenario, margin), row in pd.DataFrame(rows).groupby(["scenario", "margin"], sort=False).mean().iterrows():
+        print(
+            f"| {scenario} | {margin} | {row['lost']:.1%} | {row['without a promise']:.1%} | {row['mean cost']:.2f} |"
+        )
 
 
 if __name__ == "__main__":

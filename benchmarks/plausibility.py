@@ -3,13 +3,12 @@
 python -m benchmarks.plausibility [TABLE ...] [--promise]
 
 The model and the job get half of a table. Outliers are measured by the audit's outlier factor, twice: among the
-accepted rows of that half, as the audit would, and among accepted rows that the job never saw. "Accepted" are the
-applicants whom the model accepts as they are. The added cost is among those who get advice either way. `adult` and
-`prisoners` are for development: the search's constants were chosen on those alone.
+accepted rows of that half, as the audit would, and among accepted rows that the job never saw. The added cost is among
+those who get advice either way. `adult` and `prisoners` are for development: the search's constants were chosen on
+those alone.
 """
 
 import argparse
-import time
 from typing import Any
 
 import numpy as np
@@ -50,21 +49,31 @@ def measured(name: str, kind: str, invalidation: float | None) -> list[str]:
     job = {"train": rows[:half], "target": "good", "favourable": 1, "threshold": table.threshold}
     job |= {"actions": table.actions(CHANGEABLE, train, is_tight=False), "invalidation": invalidation}
     plain = prepare(model, **job).advise(refused)
-    adviser = prepare(model, **job, plausible=True)
-    adviser.advise(refused[:20])
-    start = time.process_time()
-    plausible = adviser.advise(refused)
-    speed = len(refused) / (time.process_time() - start)
+    plausible = prepare(model, **job, plausible=True).advise(refused)
 
-    points = [people[is_accepted(people)], plain.counterfactuals, plausible.counterfactuals]
-    cells = [name, kind]
-    for among in (train, unseen):
-        shares = outlier_shares(standardised(among[is_accepted(among)]), dict(enumerate(map(standardised, points))))
-        cells.append(", ".join(f"{np.mean(each):.0%}" for each in shares.values()))
-    is_advised = [result.advice["status"] == "advised" for result in (plain, plausible)]
-    costs = [result.advice["cost"][is_advised[0] & is_advised[1]].sum() for result in (plain, plausible)]
-    reach = ", ".join(f"{each.mean():.0%}" for each in is_advised)
-    return [*cells, reach, f"{costs[1] / costs[0] - 1:+.0%}", f"{float(f'{speed:.2g}'):,.0f}"]
+    points = {
+        "accepted": standardised(people[is_accepted(people)]),
+        "plain": standardised(plain.counterfactuals),
+        "plausible": standardised(plausible.counterfactuals),
+    }
+
+    def outliers(among: pd.DataFrame) -> dict[str, float]:
+        shares = outlier_shares(standardised(among[is_accepted(among)]), points)
+        return {key: np.mean(each) for key, each in shares.items()}
+
+    among_seen = outliers(train)
+    among_unseen = outliers(unseen)
+    results = (plain, plausible)
+    is_advised = [result.advice["status"] == "advised" for result in results]
+    costs = [result.advice["cost"][is_advised[0] & is_advised[1]].sum() for result in results]
+    return [
+        name,
+        kind,
+        " → ".join(f"{each.mean():.0%}" for each in is_advised),
+        f"{costs[1] / costs[0] - 1:+.0%}",
+        *(f"{shares['plain']:.0%} → {shares['plausible']:.0%}" for shares in (among_seen, among_unseen)),
+        f"{among_unseen['accepted']:.0%}",
+    ]
 
 
 def main() -> None:
@@ -72,8 +81,11 @@ def main() -> None:
     parser.add_argument("tables", nargs="*", default=["taiwan", "hmda", "lending"])
     parser.add_argument("--promise", action="store_true", help="with a promise of 5%%, on the logistic model")
     options = parser.parse_args()
-    print("Outliers: accepted, plain advice, plausible advice. Advised: plain, plausible.")
-    print("| Table | Model | Outliers | Outliers among unseen rows | Advised | Added cost | Rows a second |")
+    print("Each pair is for plain advice, and then for plausible advice.")
+    print(
+        "| Table | Model | People advised | Added cost | Outliers against the job's rows "
+        "| Outliers against unseen rows | Accepted applicants who are outliers against unseen rows |"
+    )
     print("|---" * 7 + "|")
     for name in options.tables:
         for kind in ["logistic"] if options.promise else MODELS:

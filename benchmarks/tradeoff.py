@@ -1,6 +1,6 @@
 """Cost at the same real invalidation: the default promise against each robust baseline with its knob swept.
 
-    python benchmarks/tradeoff.py --data FOLDER --ellice PYTHON --log trials.jsonl --repeats 10
+    python benchmarks/tradeoff.py --data FOLDER --log trials.jsonl [--repeats 12] [--ellice PYTHON]
 
 A cell is a data set and a model. Each repeat draws training rows, people and real next models afresh. Every method is
 judged on the same people, and one whom it gives no advice counts with the cheapest advice. The log is resumed, so
@@ -55,7 +55,7 @@ SWEEPS = {
     "dirrac": ("budget", (0, 0.25, 0.6, 1.2, 2.5, 6)),
 }
 EPSILONS = (0.0002, 0.002, 0.01, 0.05)
-BASELINES = (*SWEEPS, "ellice")
+BASELINES = {"roar": "ROAR", "arar": "ARAR", "probe": "PROBE", "dirrac": "DiRRAc", "ellice": "ElliCE"}
 # Rates are compared on the probit scale, where cost is nearly linear. Below this they count as equal.
 LEAST_RATE = 0.002
 
@@ -181,9 +181,9 @@ def cost_at(rate: float, costs: np.ndarray, rates: np.ndarray) -> float:
     return min(costs[above].min(initial=np.inf), between.min(initial=np.inf))
 
 
-def duel(cell: pd.DataFrame, baseline: str, target: float) -> tuple[float, float, float]:
-    """On the repeats that both ran: the baseline's cost over the default's at the default's real rate, the share of
-    resamples of those repeats in which that is below 1, and the default's added cost over the baseline's."""
+def duel(cell: pd.DataFrame, baseline: str, target: float) -> tuple[float, float]:
+    """On the repeats that both ran: the baseline's cost over the default's at the default's real rate, and the share
+    of resamples of those repeats in which that is below 1."""
     cell = cell[cell["method"].isin(["cheapest", "default", baseline])]
     costs, rates = (
         cell.pivot(index="repeat", columns=["method", "knob"], values=each).dropna() for each in ("cost", "rate")
@@ -196,27 +196,26 @@ def duel(cell: pd.DataFrame, baseline: str, target: float) -> tuple[float, float
         return cost[ours], cost_at(rate[ours], cost[theirs], rate[theirs])
 
     (own, other) = matched(np.arange(len(costs)))
-    least = costs["cheapest", 0].mean()
     resamples = map(matched, np.random.default_rng(0).integers(len(costs), size=(400, len(costs))))
-    return other / own, np.mean([other < own for own, other in resamples]), (own - least) / max(other - least, 1e-9)
+    return other / own, np.mean([other < own for own, other in resamples])
 
 
-def verdict(cell: pd.DataFrame, target: float) -> dict[str, object]:
-    """Within noise: no baseline is the cheaper in 95% of resamples."""
-    duels = {name: duel(cell, name, target) for name in BASELINES if name in set(cell["method"])}
+def verdict(cell: pd.DataFrame, target: float) -> dict[str, str]:
+    """A row of the table, by heading. Within noise: no baseline is the cheaper in 95% of resamples."""
+    duels = {name: duel(cell, method, target) for method, name in BASELINES.items() if method in set(cell["method"])}
     ours = cell[(cell["method"] == "default") & (cell["knob"] == target)]
-    winners = [name for name, (_, beaten, _) in duels.items() if beaten >= 0.95]
-    is_cheapest = all(ratio >= 1 for ratio, _, _ in duels.values())
+    if winners := [name for name, (_, beaten) in duels.items() if beaten >= 0.95]:
+        outcome = f"loses to {', '.join(winners)}"
+    else:
+        outcome = "cheapest" if all(ratio >= 1 for ratio, _ in duels.values()) else "within noise"
     return {
-        "repeats": len(ours),
-        "rate %": 100 * ours["rate"].mean(),
-        "error": 100 * ours["rate"].sem(),
-        "promised %": 100 * ours["promised"].mean(),
-        "cheapest": cell[cell["method"] == "cheapest"]["cost"].mean(),
-        "default": ours["cost"].mean(),
-        **{name: ratio for name, (ratio, _, _) in duels.items()},
-        "verdict": f"loses to {', '.join(winners)}" if winners else "cheapest" if is_cheapest else "within noise",
-        "added / ROAR's": duels["roar"][2] if "roar" in duels else np.nan,
+        "Repeats": str(len(ours)),
+        "Advice really lost": f"{ours['rate'].mean():.1%} ± {100 * ours['rate'].sem():.1f}",
+        "People given the promise": f"{ours['promised'].mean():.0%}",
+        "Cost without the promise": f"{cell[cell['method'] == 'cheapest']['cost'].mean():.2f}",
+        "Cost with it": f"{ours['cost'].mean():.2f}",
+        **{name: f"{ratio:.2f}" if np.isfinite(ratio) else "-" for name, (ratio, _) in duels.items()},
+        "Verdict on the default": outcome,
     }
 
 
@@ -225,7 +224,7 @@ def main() -> None:
     parser.add_argument("--data", help="the folder of research data sets")
     parser.add_argument("--ellice", help="the Python of an environment that has ellice")
     parser.add_argument("--log", type=Path, required=True)
-    parser.add_argument("--repeats", type=int, default=10)
+    parser.add_argument("--repeats", type=int, default=12)
     parser.add_argument("--datasets", nargs="+", default=DATA)
     parser.add_argument("--models", nargs="+", default=MODELS)
     parser.add_argument("--methods", nargs="+", default=("default", *BASELINES))
@@ -251,9 +250,13 @@ def main() -> None:
 
     for heading, promised_only in (("Everyone with advice", False), ("Those given the promise", True)):
         cells = means(log, options.target, promised_only).groupby(["data", "model"], sort=False)
-        table = pd.DataFrame({name: verdict(cell, options.target) for name, cell in cells}).T.infer_objects()
-        held = (~table["verdict"].str.startswith("loses")).sum()
-        print(f"{heading}: cheapest or within noise in {held} of {len(table)} cells\n{table.round(2).to_string()}\n")
+        table = pd.DataFrame(
+            {"Data": data, "Model": model} | verdict(cell, options.target) for (data, model), cell in cells
+        )
+        print(f"{heading}:\n")
+        for line in [table.columns, ["---"] * table.shape[1], *table.fillna("").to_numpy()]:
+            print(f"| {' | '.join(line)} |")
+        print()
 
 
 if __name__ == "__main__":
