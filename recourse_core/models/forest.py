@@ -3,9 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numba import boolean
+from numba.extending import intrinsic
 
 from recourse_core.arrays import Bools, Floats, Ints
 from recourse_core.compiled import inlined, kernel
@@ -16,6 +18,9 @@ from recourse_core.models.scorer import logit, sigmoid
 LEAF_GRID = 2.0**-42
 # The points that go down a tree together: one for each bit of a whole number, but its sign.
 GROUP = 63
+
+# Callers leave out the first parameter, which its own type does not say.
+_intrinsic: Any = intrinsic
 
 
 class Nodes(NamedTuple):
@@ -117,12 +122,51 @@ def goes_left(nodes: Nodes, split: int, value: float) -> bool:
     return nodes.level_left[nodes.first_level[split] + int(value)]
 
 
+@_intrinsic
+def _lowest_bit(_context: Any, bits: Any) -> Any:
+    """The place of the lowest bit that is set, in one instruction."""
+    return bits(bits), lambda context, builder, _, given: builder.cttz(given[0], context.get_constant(boolean, True))
+
+
+@_intrinsic
+def _bit_count(_context: Any, bits: Any) -> Any:
+    return bits(bits), lambda _, builder, __, given: builder.ctpop(given[0])
+
+
+class _Runs(NamedTuple):
+    """For each column of a group's points, the runs of points that share a value. Most of them share most values."""
+
+    group: Ints
+    """The group that each column was last worked out for."""
+    counts: Ints
+    values: Floats
+    points: Ints
+    """A bit for each point of the run."""
+
+
 @inlined
-def _points_going_left(nodes: Nodes, split: int, points: Floats, start: int, count: int, place: int) -> int:
-    """A bit for each of `count` points from `start` on. `place` is where they hold the split's column."""
+def _find_runs(runs: _Runs, points: Floats, start: int, count: int, place: int) -> None:
+    run = 0
+    runs.values[place, 0] = points[start, place]
     bits = np.int64(0)
     for point in range(count):
-        bits |= np.int64(goes_left(nodes, split, points[start + point, place])) << point
+        if points[start + point, place] != runs.values[place, run] and point:
+            runs.points[place, run] = bits
+            run += 1
+            runs.values[place, run] = points[start + point, place]
+            bits = np.int64(0)
+        bits |= np.int64(1) << point
+    runs.points[place, run] = bits
+    runs.counts[place] = run + 1
+    runs.group[place] = start
+
+
+@inlined
+def _points_going_left(nodes: Nodes, split: int, runs: _Runs, place: int) -> int:
+    """A bit for each point of the group. `place` is where they hold the split's column."""
+    bits = np.int64(0)
+    for run in range(runs.counts[place]):
+        bits |= runs.points[place, run] & -np.int64(goes_left(nodes, split, runs.values[place, run]))
     return bits  # type: ignore[return-value]
 
 
@@ -146,6 +190,10 @@ def _leaf_totals(nodes: Nodes, values: Floats, indices: Ints, columns: Ints, poi
     # Which points a split sends left is worked out once for a group, and serves every tree.
     left_of_split = np.empty(len(column_of), dtype=np.int64)
     group_of_split = np.full(len(column_of), -1)
+    by_run = (len(columns), GROUP)
+    runs = _Runs(
+        np.full(len(columns), -1), np.zeros(len(columns), np.int64), np.empty(by_run), np.empty(by_run, np.int64)
+    )
     start = 0
     while start < len(indices):
         person = indices[start]
@@ -158,6 +206,7 @@ def _leaf_totals(nodes: Nodes, values: Floats, indices: Ints, columns: Ints, poi
             node = np.int64(root)
             here = whole_group
             pending = 0
+            usual_leaf = np.nan
             while True:
                 while node >= 0:
                     split = branches[node, 0]
@@ -165,23 +214,32 @@ def _leaf_totals(nodes: Nodes, values: Floats, indices: Ints, columns: Ints, poi
                         column = column_of[split]
                         place = place_in_points[column]
                         if place >= 0:
-                            left_of_split[split] = _points_going_left(nodes, split, points, start, count, place)
+                            if runs.group[place] != start:
+                                _find_runs(runs, points, start, count, place)
+                            left_of_split[split] = _points_going_left(nodes, split, runs, place)
                         else:
                             left_of_split[split] = whole_group if goes_left(nodes, split, values[person, column]) else 0
                         group_of_split[split] = start
                     going_left = left_of_split[split] & here
+                    goes_right = going_left == 0
                     if going_left and going_left != here:
-                        pending_nodes[pending] = branches[node, 2]
-                        pending_points[pending] = here ^ going_left
+                        # The side with more points goes first.
+                        goes_right = 2 * _bit_count(going_left) < _bit_count(here)
+                        later = going_left if goes_right else here ^ going_left
+                        pending_nodes[pending] = branches[node, 2 - goes_right]
+                        pending_points[pending] = later
                         pending += 1
-                        here = going_left
-                    node = np.int64(branches[node, 1 + (going_left == 0)])
-                leaf = leaves[~node]
-                if here == whole_group:
-                    shared_total += leaf
+                        here ^= later
+                    node = np.int64(branches[node, 1 + goes_right])
+                # The first leaf counts for everyone, so that only those who reach another need a sum of their own.
+                if usual_leaf != usual_leaf:
+                    usual_leaf = leaves[~node]
+                    shared_total += usual_leaf
                 else:
-                    for point in range(count):
-                        totals[start + point] += leaf * ((here >> point) & 1)
+                    difference = leaves[~node] - usual_leaf
+                    while here:
+                        totals[start + _lowest_bit(here)] += difference
+                        here &= here - 1
                 if pending == 0:
                     break
                 pending -= 1
