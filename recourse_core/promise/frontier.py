@@ -8,9 +8,10 @@ import pandas as pd
 
 from recourse_core.arrays import Bools, Floats, Ints
 from recourse_core.compiled import kernel
+from recourse_core.promise.linear_search import linear_candidates
 from recourse_core.promise.rising import SafetyGoal, ScoreGoal, rising_candidates
-from recourse_core.promise.safety import Forecast, ForecastSurface, ScoredPoints
-from recourse_core.promise.tabulated import tabulated_candidates
+from recourse_core.promise.safety import Forecast, ForecastSurface, LinearForecastSurface, ScoredPoints
+from recourse_core.promise.tabulated import by_person_and_cost, tabulated_candidates
 from recourse_core.search.driver import Driver
 from recourse_core.search.last_step import Candidates, settle
 from recourse_core.search.solvers.incumbents import best_of_each
@@ -59,6 +60,8 @@ class FrontierSearch:
     """The log-odds under today's model that a bound asks for outright."""
     is_open_ended: bool = False
     """Whether a bound may need any higher score, as one on the user's own model versions does."""
+    enough: float = np.inf
+    """A safety that meets every bound, so that a search which reaches it needs no other candidate."""
 
     @property
     def needs_cheapest(self) -> bool:
@@ -73,7 +76,7 @@ class FrontierSearch:
             parts.append(ScoredPoints.at(surfaces, task.everyone, cheapest.points))
             parts += [ScoredPoints.at(surfaces, *found) for found in self._rising(task, surfaces, cheapest)]
         if surfaces and not self.needs_cheapest:
-            parts.append(tabulated_candidates(task, surfaces, self.levels, self._starts(task)))
+            parts += self._direct(task, surfaces)
         return self._frontier(task, ScoredPoints.joined(parts), cheapest)
 
     def as_they_are(self, task: SearchTask, logits: Floats) -> Frontier:
@@ -90,9 +93,29 @@ class FrontierSearch:
         found = np.flatnonzero(cheapest.found)
         safest = np.full(len(task), -np.inf)
         if len(found):
-            frontier = self.run(task.take(found), cheapest.take(found))
+            frontier = replace(self, enough=np.inf).run(task.take(found), cheapest.take(found))
             np.maximum.at(safest, found[frontier.indices], frontier.safeties.min(axis=1) - SAFEST_BONUS)
         return safest
+
+    def _direct(self, task: SearchTask, surfaces: Sequence[ForecastSurface]) -> Iterator[ScoredPoints]:
+        """Candidates from a search of the forecasts themselves."""
+        starts = self._starts(task)
+        action_set = task.action_set
+        linear = [surface for surface in surfaces if isinstance(surface, LinearForecastSurface)]
+        if len(linear) < len(surfaces) or action_set.rules.followers or action_set.cost_table.knots.size:
+            yield tabulated_candidates(task, surfaces, self.levels, starts)
+            return
+        indices, points = linear_candidates(task, linear, self.levels, self.enough, starts)
+        yield ScoredPoints.at(surfaces, indices, points)
+        # That search knows nothing of rules, nor of what to do for someone whom a refit cannot score.
+        needs_table = np.any([np.isnan(each.own.means + each.own.deviations[:, 0]) for each in linear], axis=0)
+        needs_table[indices[~task.row_bounds.complete(indices, points)[1]]] = True
+        if len(rest := np.flatnonzero(needs_table)):
+            part = task.take(rest)
+            found = tabulated_candidates(
+                part, [each.around(part) for each in self.forecasts], self.levels, starts[rest]
+            )
+            yield found._replace(indices=rest[found.indices])
 
     def _starts(self, task: SearchTask) -> Floats:
         """Everyone's own point, or for those who fail the policy the cheapest point that meets it."""
@@ -126,7 +149,7 @@ class FrontierSearch:
         if cheapest is not None:
             found.put(task.everyone, cheapest)  # on the boundary, the last bit of a second scoring could refuse it
         valid = np.flatnonzero(found.found)
-        order = valid[np.lexsort((found.costs[valid], indices[valid]))]
+        order = valid[by_person_and_cost(indices[valid], found.costs[valid])]
         merits = np.column_stack([safeties, found.logits]) if self._needs_score else safeties
         kept = order[_undominated(indices[order], merits[order])]
         if self.forecasts:

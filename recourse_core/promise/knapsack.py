@@ -15,6 +15,8 @@ from recourse_core.compiled import inlined, kernel
 MAX_MOVES = 80
 # Gains below this are rounding.
 LEAST_GAIN = 1e-12
+# `Limits.toll`, as a share of a typical cost.
+TOLL = 0.03
 
 
 class Options(NamedTuple):
@@ -90,8 +92,8 @@ def cheapest_combinations(options: Options, start: Start, levels: Floats, limits
         for level in levels:
             _reset(choice, start, person)
             _choose(options, choice, person, level, start.least_variances[person], limits, points[count])
-            is_repeat = count > 0 and owners[count - 1] == person and _is_same(points[count], points[count - 1])
-            if not is_repeat and not _is_same(points[count], start.points[person]):
+            is_repeat = count > 0 and owners[count - 1] == person and is_same(points[count], points[count - 1])
+            if not is_repeat and not is_same(points[count], start.points[person]):
                 owners[count] = person
                 count += 1
     return owners[:count], points[:count]
@@ -99,10 +101,10 @@ def cheapest_combinations(options: Options, start: Start, levels: Floats, limits
 
 @inlined
 def _reset(choice: _Choice, start: Start, person: int) -> None:
-    _copy(start.points[person], choice.point)
-    _copy(start.is_changed[person], choice.is_changed)
-    _copy(start.means[person], choice.means)
-    _copy(start.variances[person], choice.variances)
+    copy_into(start.points[person], choice.point)
+    copy_into(start.is_changed[person], choice.is_changed)
+    copy_into(start.means[person], choice.means)
+    copy_into(start.variances[person], choice.variances)
     choice.held_costs.fill(0)
     choice.held_mean_gains.fill(0)
     choice.held_variance_gains.fill(0)
@@ -147,7 +149,7 @@ def _choose(
                     best = at
                     best_merit = (after - surplus) / price
         if finisher >= 0:
-            _copy(choice.point, found)
+            copy_into(choice.point, found)
             value = options.values[first + finisher]
             found[columns[finisher]] = value - (1 - finisher_share) * (value - choice.point[columns[finisher]])
         if best < 0:
@@ -156,7 +158,7 @@ def _choose(
         spent = spent + costs[best] - choice.held_costs[best]
         _take(options, choice, first, end, best)
     if found_cost == np.inf:
-        _copy(choice.point, found)
+        copy_into(choice.point, found)
 
 
 @inlined
@@ -211,15 +213,15 @@ def _set_in_column(held: Floats, columns: Ints, column: int, value: float) -> No
 
 
 @inlined
-def _copy(source: np.ndarray, target: np.ndarray) -> None:
+def copy_into(source: np.ndarray, target: np.ndarray) -> None:
     for at in range(len(source)):
         target[at] = source[at]
 
 
 @inlined
-def _is_same(point: Floats, other: Floats) -> bool:
+def is_same(point: Floats, other: Floats) -> bool:
     """Missing values count as equal."""
-    is_same = True
+    are_same = True
     for column in range(len(point)):
-        is_same &= not abs(point[column] - other[column]) > 0
-    return is_same
+        are_same &= not abs(point[column] - other[column]) > 0
+    return are_same

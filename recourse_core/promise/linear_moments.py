@@ -6,7 +6,7 @@ one number share a direction, and with it those three figures.
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from recourse_core.arrays import Bools, Floats, Ints
 from recourse_core.compiled import inlined, kernel
 from recourse_core.data.schema import Schema
 from recourse_core.models.network import Network
+from recourse_core.promise.refits import Refit
 
 
 class Effects(NamedTuple):
@@ -43,8 +44,50 @@ class Slots(NamedTuple):
         return cls(schema.first_slots[positions], schema.is_number[positions], schema.spreads[positions])
 
 
-def slot_effects(centre: Sequence[Network], spread: Sequence[Network]) -> Effects:
-    return Effects.of(*(np.hstack([model.table for model in models]) for models in (centre, spread)))
+class LinearMargins(NamedTuple):
+    """All that it takes to score a row."""
+
+    effects: Effects
+    constants: Effects
+    """One row: the biases less the thresholds."""
+    slots: Slots
+    centres: Floats
+    """For each column of the schema, the value that a number is measured from."""
+    missing_slots: Ints
+
+    @classmethod
+    def of(cls, schema: Schema, centre: Sequence[Refit], spread: Sequence[Refit]) -> "LinearMargins":
+        def joined(refits: Sequence[Refit]) -> Floats:
+            """The slots' rows, and then that of the constants."""
+            models = [cast(Network, refit.scorer) for refit in refits]
+            constants = np.hstack([model.bias for model in models]) - [refit.threshold for refit in refits]
+            return np.vstack([np.hstack([model.table for model in models]), constants])
+
+        means, deviations = Effects.of(joined(centre), joined(spread))
+        slots = Slots.of(schema, np.arange(len(schema.columns)))
+        effects = Effects(means[:-1], deviations[:-1])
+        return cls(effects, Effects(means[-1:], deviations[-1:]), slots, schema.means, schema.first_slots[1:] - 1)
+
+
+@kernel
+def of_rows(models: LinearMargins, values: Floats) -> Effects:
+    """The margins of encoded rows."""
+    slots = models.slots
+    found = Effects(np.zeros(len(values)), np.zeros((len(values), models.effects.deviations.shape[1])))
+    for row in range(len(values)):
+        _add(found, row, 1.0, models.constants, 0)
+        for column in range(values.shape[1]):
+            value = values[row, column]
+            slot = slots.first[column]
+            amount = 1.0
+            if value != value:
+                slot = models.missing_slots[column]
+            elif slots.is_number[column]:
+                amount = (value - models.centres[column]) / slots.units[column]
+            else:
+                slot += int(value)
+            _add(found, row, amount, models.effects, slot)
+    return found
 
 
 @kernel
@@ -102,6 +145,10 @@ def after_moves(
     mean_gain = covariance = variance = 0.0
     for row, person in enumerate(indices):
         column = columns[row]
+        if column < 0:
+            found_means[row] = at_origins.means[person]
+            found_variances[row] = origin_variances[person]
+            continue
         is_number = slots.is_number[column]
         if not (is_number and row > 0 and indices[row - 1] == person and columns[row - 1] == column):
             # A number's direction is its slope. A category's is the new level's effect less the old one's.

@@ -134,7 +134,10 @@ class Promise:
     @cached_property
     def pirr(self) -> Pirr:
         """The search for the cheapest advice that keeps this promise."""
-        return Pirr(self.bounds(self.target), self.search_for([self.target]))
+        search = self.search_for([self.target])
+        if self.replayed and self.is_made and not self.given:
+            search = replace(search, enough=self._replayed_bound(0, self.target).needed)
+        return Pirr(self.bounds(self.target), search)
 
     def bounds(self, target: float) -> list[Bound]:
         """What advice must meet for any target. They read the candidates that `search_for` finds."""

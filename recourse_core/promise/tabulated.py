@@ -16,7 +16,7 @@ import numpy as np
 from recourse_core.arrays import Bools, Floats, Ints
 from recourse_core.compiled import inlined, kernel
 from recourse_core.data.rows import differs
-from recourse_core.promise.knapsack import Limits, Options, Start, cheapest_combinations
+from recourse_core.promise.knapsack import TOLL, Limits, Options, Start, cheapest_combinations
 from recourse_core.promise.safety import DECIMALS, ForecastSurface, Moves, Outlook, ScoredPoints
 from recourse_core.search.solvers.incumbents import best_of_each
 from recourse_core.search.solvers.pilot_sample import best_rays
@@ -38,8 +38,6 @@ BUDGET = 1.4
 SECOND_SHARES = np.array([0.03, 0.07, 0.12, 0.19, 0.28, 0.4, 0.55, 0.75, 1])
 # The table is not exact, so each choice aims this much past its level.
 OVERSHOOT = 0.03
-# `Limits.toll`, as a share of a typical cost.
-TOLL = 0.03
 # `Start.least_variances`, as a share of the anchor's variance.
 LEAST_VARIANCE = 0.5
 
@@ -52,6 +50,29 @@ def tabulated_candidates(
     first = search.candidates(FIRST_LEVELS, FIRST_SHARES)
     search.move_anchors(first)
     return ScoredPoints.joined([first, search.candidates(levels + OVERSHOOT, SECOND_SHARES)])
+
+
+@kernel
+def by_person_and_cost(indices: Ints, costs: Floats) -> Ints:
+    """The order that `np.lexsort((costs, indices))` gives, far sooner where each person has few candidates."""
+    people = 0
+    for person in indices:
+        people = max(people, person + 1)
+    firsts = np.zeros(people + 1, dtype=np.int64)
+    for person in indices:
+        firsts[person + 1] += 1
+    for person in range(people):
+        firsts[person + 1] += firsts[person]
+    counts = np.zeros(people, dtype=np.int64)
+    order = np.empty(len(indices), dtype=np.int64)
+    for row, person in enumerate(indices):
+        place = firsts[person] + counts[person]
+        counts[person] += 1
+        while place > firsts[person] and costs[order[place - 1]] > costs[row]:
+            order[place] = order[place - 1]
+            place -= 1
+        order[place] = row
+    return order
 
 
 class _Moments(NamedTuple):
@@ -102,7 +123,7 @@ class _Search:
     def move_anchors(self, found: ScoredPoints) -> None:
         """To each person's cheapest candidate that is safe enough, or else their safest."""
         costs = self.task.row_bounds.cost(found.indices, found.points)
-        order = np.lexsort((costs, found.indices))
+        order = by_person_and_cost(found.indices, costs)
         safety = found.safeties.min(axis=1)
         picks = order[best_of_each(found.indices[order], np.minimum(safety[order], ANCHOR_SAFETY), 1)]
         indices = found.indices[picks]
@@ -115,7 +136,6 @@ class _Search:
         swept = sweep(row_bounds, (everyone, row_bounds.factual), self.rays, self.budgets, shares)
         columns = self.task.action_set.rays[0][swept.ray]
         moves = Moves(swept.indices, columns, swept.points[np.arange(len(columns)), columns])
-        tried = self._trials(moves, swept.costs)
         is_allowed = np.ones(len(columns), dtype=bool)
         if self.task.action_set.reads:
             is_allowed = row_bounds.complete(moves.indices, moves.made_from(self.anchors))[1]
@@ -123,16 +143,29 @@ class _Search:
         # The anchor's own changes are options too. Undoing each of them shows what it does.
         changers, changed = np.nonzero(differs(self.anchors, self.starts))
         undoing = Moves(changers, changed, self.starts[changers, changed])
-        undone = self._trials(undoing, row_bounds.column_costs(everyone, self.anchors)[changers, changed])
+        undone_costs = row_bounds.column_costs(everyone, self.anchors)[changers, changed]
 
-        at_anchor = _Moments.of(Outlook.at(self.surfaces, everyone, self.anchors))
+        staying = Moves(everyone, np.full(len(everyone), -1), np.zeros(len(everyone)))
+        at_anchor, after_undoing, after_moves = self._moments([staying, undoing, moves])
+        tried = self._trials(moves, after_moves, swept.costs)
+        undone = self._trials(undoing, after_undoing, undone_costs)
         options, at_start, gains = _tabulate(self.anchors, at_anchor, tried, is_allowed, undone)
         if self.rays.shape[1] > SECOND_RAYS:
             self._narrow_rays(swept.indices, swept.ray, gains / np.sqrt(swept.costs))
-        return options, Start(self.starts, self.start_costs > 0, *at_start, LEAST_VARIANCE * at_anchor.variances)
+        least_variances = LEAST_VARIANCE * at_anchor.variances
+        return options, Start(self.starts, self.start_costs > 0, at_start.means, at_start.variances, least_variances)
 
-    def _trials(self, moves: Moves, costs: Floats) -> _Trials:
-        moments = _Moments.of(Outlook.after(self.surfaces, self.anchors, moves))
+    def _moments(self, lists: Sequence[Moves]) -> list[_Moments]:
+        """After each list's moves. They are scored together, since one person's points go down a tree as a group."""
+        joined = Moves(*map(np.concatenate, zip(*lists, strict=True)))
+        order = np.argsort(joined.indices, kind="stable")
+        found = _Moments.of(Outlook.after(self.surfaces, self.anchors, Moves(*(each[order] for each in joined))))
+        places = np.empty_like(order)
+        places[order] = np.arange(len(order))
+        parts = np.split(places, np.cumsum([len(moves.indices) for moves in lists[:-1]]))
+        return [_Moments(*(each.take(part, axis=0) for each in found)) for part in parts]
+
+    def _trials(self, moves: Moves, moments: _Moments, costs: Floats) -> _Trials:
         first = np.searchsorted(moves.indices, np.arange(len(self.task) + 1))
         return _Trials(first, moves, moments, costs - self.start_costs[moves.indices, moves.columns])
 

@@ -3,9 +3,10 @@
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.compose import make_column_transformer
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import KBinsDiscretizer, OneHotEncoder, StandardScaler
 
 from recourse_core import advise, prepare
 from recourse_core.data.rows import encode
@@ -35,6 +36,17 @@ def test_linear_forecasts_equal_those_from_scoring_every_refit():
     moves = Moves(np.repeat(task.everyone, 6), np.tile([0, 0, 1, 2, 3, 3], 200), np.tile([50.0, 70, 1, 30, 0, 1], 200))
     np.testing.assert_allclose(quick.at(task.everyone, origins), slow.at(task.everyone, origins))
     np.testing.assert_allclose(quick.after(origins, moves), slow.after(origins, moves))
+
+
+def test_a_scorecards_forecast_after_a_move_equals_that_at_the_point_it_leads_to():
+    bins = make_column_transformer((KBinsDiscretizer(5), ["income", "debt", "hours"]), (OneHotEncoder(), ["home"]))
+    model = make_pipeline(bins, LogisticRegression()).fit(TRAIN.drop(columns="paid"), TRAIN["paid"])
+    adviser = prepare(model, **JOB, **QUICK)
+    task = adviser.problem.task(encode(adviser.problem.schema, PEOPLE)[0])
+    surface = adviser.promise.pirr.search.forecasts[0].around(task)
+    origins = task.row_bounds.factual + np.array([9, -1, 0, 0])
+    moves = Moves(np.repeat(task.everyone, 5), np.tile([-1, 0, 0, 1, 3], 200), np.tile([0, 50.0, 70, 1, 1], 200))
+    np.testing.assert_allclose(surface.after(origins, moves), surface.at(moves.indices, moves.made_from(origins)))
 
 
 @pytest.mark.parametrize("kind", ["logistic", "lightgbm"])

@@ -33,6 +33,7 @@ FEWEST_BOXES = 16
 class Certifier:
     criterion: Criterion
     heads: TreeHeads | AdditiveHeads | NetworkHeads
+    max_boxes: int = MAX_BOXES
 
     @classmethod
     def of(cls, criterion: Criterion, models: Sequence[Any], action_set: ActionSet) -> "Certifier | None":
@@ -52,9 +53,9 @@ class Certifier:
         heads = self.heads
         count = len(self.criterion.pooling.heads)
         sides = len(columns.positions) + len(rules.follower_steps)
-        boxes = MAX_BOXES
+        boxes = self.max_boxes
         if isinstance(heads, NetworkHeads):
-            boxes = int(np.clip(NETWORK_WORK // heads.weights.shape[1], FEWEST_BOXES, MAX_BOXES))
+            boxes = min(max(NETWORK_WORK // heads.weights.shape[1], FEWEST_BOXES), boxes)
         examiner = Examiner(
             columns=columns,
             criterion=self.criterion,

@@ -9,6 +9,7 @@ from recourse_core.arrays import Floats
 from recourse_core.compiled import inlined, internal
 from recourse_core.search.pooling import Pooling, head_logit, pooled
 from recourse_core.search.ranges.model_box import ModelBox
+from recourse_core.search.task import TIE
 
 ACCEPTED = 0
 """The heads of one model, pooled, reach its threshold."""
@@ -106,24 +107,28 @@ def margin_of(criterion: Criterion, model: int, total: float) -> float:
 def _safety_surplus(safety: Safety, lowest: Floats, highest: Floats, margins: Floats) -> Surplus:
     centre = safety.centre_count
     first = safety.first_spread
-    at_most = _mean(highest[:centre]) + safety.shift - np.sqrt(safety.least_square)
-    if first < centre and len(margins) - first <= MAX_CORNER_MODELS:
+    # A standard deviation is a norm, and so changes by no more than the length of a change.
+    squared_radius = 0.0
+    for at in range(first, len(margins)):
+        margins[at] = (lowest[at] + highest[at]) / 2
+        squared_radius += (highest[at] - margins[at]) ** 2
+    deviation = np.sqrt(_variance(margins[first:]))
+    radius = np.sqrt(squared_radius / (len(margins) - first - 1))
+    at_most = _surplus_at(safety, _mean(highest[:centre]), max(deviation - radius, 0.0) ** 2)
+    at_least = _surplus_at(safety, _mean(lowest[:centre]), (deviation + radius) ** 2)
+    if at_least < TIE and radius > 0 and first < centre and len(margins) - first <= MAX_CORNER_MODELS:
         # A mean less a norm is concave, and so is least at a corner.
         at_least = np.inf
         for corner in range(1 << (len(margins) - first)):
             for at in range(len(margins)):
                 margins[at] = highest[at] if at >= first and (corner >> (at - first)) & 1 else lowest[at]
-            spread = np.sqrt(safety.least_square + safety.variance_weight * _variance(margins[first:]))
-            at_least = min(at_least, _mean(margins[:centre]) + safety.shift - spread)
-        return Surplus(at_least, at_most)
-    # A standard deviation is a norm, and so grows by no more than the length of a change.
-    squared_radius = 0.0
-    for at in range(first, len(margins)):
-        margins[at] = (lowest[at] + highest[at]) / 2
-        squared_radius += (highest[at] - margins[at]) ** 2
-    deviation = np.sqrt(_variance(margins[first:])) + np.sqrt(squared_radius / (len(margins) - first - 1))
-    spread = np.sqrt(safety.least_square + safety.variance_weight * deviation**2)
-    return Surplus(_mean(lowest[:centre]) + safety.shift - spread, at_most)
+            at_least = min(at_least, _surplus_at(safety, _mean(margins[:centre]), _variance(margins[first:])))
+    return Surplus(at_least, at_most)
+
+
+@inlined
+def _surplus_at(safety: Safety, mean: float, variance: float) -> float:
+    return mean + safety.shift - np.sqrt(safety.least_square + safety.variance_weight * variance)
 
 
 @inlined

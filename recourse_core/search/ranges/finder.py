@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from recourse_core.search.ranges.boxes import HIGH, LOW, Columns
 from recourse_core.search.ranges.certifier import Certifier
 from recourse_core.search.ranges.criteria import Criterion
 from recourse_core.search.ranges.widening import Advice
-from recourse_core.search.rule_bounds.program import compile_rules, sides_of
+from recourse_core.search.rule_bounds.program import Program, compile_rules, sides_of
 from recourse_core.search.task import TIE, SearchProblem, SearchTask
 
 # The ends of a number without steps are multiples of a power of ten that is at most this share of its spread.
@@ -38,17 +38,23 @@ class Ranges(NamedTuple):
     """For each piece of advice, whether its promise holds all over the ranges."""
 
 
+class Widener(Protocol):
+    """A `Certifier`, or a quicker way to the same end."""
+
+    def widen(self, columns: Columns, rules: Program, advice: Advice) -> Floats: ...
+
+
 @dataclass(frozen=True)
 class RangeFinder:
     """It keeps no state between calls, so threads can share it."""
 
     acceptance: Certifier | None
     """None for a black box."""
-    promise: Sequence[Certifier] | None
+    promise: Sequence[Widener] | None
     """All that the promise asks for. None if there is no promise, or if it cannot be certified."""
 
     @classmethod
-    def of(cls, problem: SearchProblem, promise: Sequence[Certifier] | None = None) -> "RangeFinder":
+    def of(cls, problem: SearchProblem, promise: Sequence[Widener] | None = None) -> "RangeFinder":
         return cls(certifier_of_score(problem, problem.least_target(problem.model.scorer)), promise)
 
     def ranges(self, task: SearchTask, indices: Ints, points: Floats, is_met: Bools) -> Ranges:
@@ -115,7 +121,7 @@ class _Search:
         for end, is_back in ((LOW, self.is_upward[indices]), (HIGH, ~self.is_upward[indices])):
             self.limits[indices, end] = np.where(is_back, self.points[indices], self.limits[indices, end])
 
-    def widen(self, indices: Ints, certifiers: Sequence[Certifier]) -> None:
+    def widen(self, indices: Ints, certifiers: Sequence[Widener]) -> None:
         """Each certifier searches within the box of the one before, and so the last box suits them all."""
         row_bounds = self.row_bounds
         steps = self.columns.steps
