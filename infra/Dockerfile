@@ -14,6 +14,7 @@ COPY constraints.txt .
 # hadolint ignore=DL3013
 RUN pip install --no-cache-dir --constraint constraints.txt --index-url "$TORCH_INDEX" torch
 COPY . .
+# This also compiles the search's kernels, so that no container has to.
 # hadolint ignore=DL3013
 RUN pip install --no-cache-dir --constraint constraints.txt ".[lightgbm,xgboost,s3]"
 

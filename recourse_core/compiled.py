@@ -1,11 +1,15 @@
 """The ways in which loops are compiled."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numba import njit
+from numba import config, njit
+from numba.core.registry import cpu_target
 from numba.extending import register_jitable
 from numpy.typing import NDArray
+
+from recourse_core.kernels.cache import KernelCache
 
 Record = Any
 """One element of an array made with `record`. Compiled code reads and sets its fields as attributes, in place."""
@@ -19,7 +23,22 @@ def record(**fields: type) -> np.dtype[Any]:
 
 def compiler(**options: Any) -> Any:
     """Numba's `njit` with these options, for a function whose machine code is kept on disk."""
-    return njit(cache=True, nogil=True, **options)
+
+    def decorate(function: Callable[..., Any]) -> Any:
+        compiled = njit(nogil=True, **options)(function)
+        if not config.DISABLE_JIT:
+            KernelCache(compiled)
+        return compiled
+
+    return decorate
+
+
+def _part_of_kernels(**options: Any) -> Any:
+    def decorate(function: Any) -> Any:
+        function.numba_options = options  # the cache must notice when they change
+        return register_jitable(nogil=True, **options)(function)
+
+    return decorate
 
 
 kernel = compiler(error_model="numpy")
@@ -29,9 +48,15 @@ helper = compiler(error_model="numpy", _nrt=False)
 """A function inside a hot loop. It may not allocate, and in return does not count references to its arrays, which
 would take longer than its arithmetic."""
 
-internal = register_jitable(nogil=True, error_model="numpy", _nrt=False)
+internal = _part_of_kernels(error_model="numpy", _nrt=False)
 """A helper that only compiled code calls. It compiles sooner: it needs no code to unpack arguments from Python, and is
 not compiled again for each constant that it is given."""
 
-inlined = register_jitable(nogil=True, error_model="numpy", _nrt=False, forceinline=True)
+inlined = _part_of_kernels(error_model="numpy", _nrt=False, forceinline=True)
 """An internal helper whose arguments are tuples of many arrays, which a call would copy."""
+
+
+def start_numba() -> None:
+    """Does the imports that Numba leaves to a process's first call of a kernel."""
+    cpu_target.typing_context.refresh()
+    cpu_target.target_context.refresh()
