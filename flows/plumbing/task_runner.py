@@ -2,7 +2,7 @@
 
 import threading
 import time
-import warnings
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
@@ -16,13 +16,13 @@ import distributed
 from prefect import Task, get_client, unmapped
 from prefect.client.schemas.objects import State
 from prefect.futures import PrefectConcurrentFuture, PrefectFuture, PrefectFutureList
-from prefect.settings import PREFECT_API_URL, temporary_settings
 from prefect.task_runners import TaskRunner
 from prefect.utilities.engine import collect_task_run_inputs_sync
 from prefect_dask import DaskTaskRunner
 
 from recourse_core.errors import RunError
 from recourse_core.runs import Folder
+from recourse_flows.flows.plumbing.sending import SharedValue, settings_for_workers
 from recourse_flows.infra.cluster import Cluster, security
 from recourse_flows.infra.settings import turn_off_analytics
 from recourse_flows.infra.signals import uninterrupted
@@ -31,6 +31,8 @@ from recourse_flows.tasks.housekeeping import obstacle, send_pending_from_worker
 
 # A cluster that scales up from nothing may have to start a machine first.
 _FIRST_WORKER_SECONDS = 600
+# While a cluster has no worker, one task waits at the scheduler for this name, and so for whichever comes first.
+_ANY_WORKER = "none-yet"
 
 
 class _QueuedTask(PrefectConcurrentFuture[Any]):
@@ -47,7 +49,8 @@ class _QueuedTask(PrefectConcurrentFuture[Any]):
 class ClusterTaskRunner(TaskRunner[Any]):
     """Runs tasks on Dask, once `connected`. It differs from `DaskTaskRunner`, which it wraps, in three ways.
 
-    A task waits here until a worker is free, since Dask blames a worker's death on every task that was sent to it.
+    A task waits here until a worker is free, and is sent to that one. Dask would queue it behind a worker that has its
+    arguments, and blames a worker's death on every task that was sent to it.
     A task that keeps killing its worker fails by name, where Prefect's `wait` would pass over it. And an `unmapped`
     argument is sent to the cluster once. Futures are taken in `wait_for`, and not as arguments.
     """
@@ -61,10 +64,9 @@ class ClusterTaskRunner(TaskRunner[Any]):
     def connected(self, cluster: Cluster, folder: Folder) -> Iterator[None]:
         """Connects to the cluster's scheduler, and checks that its workers can do the run in `folder`."""
         options = {"security": security(cluster.key_folder)} if cluster.key_folder else {}
-        # Where the flow is on Prefect's temporary server, each worker would otherwise start one of its own.
         api_url = str(get_client(sync_client=True).api_url).rstrip("/")
         with (
-            temporary_settings({PREFECT_API_URL: api_url}),
+            settings_for_workers(api_url),
             DaskTaskRunner(address=cluster.scheduler, client_kwargs=options) as self._dask,
         ):
             try:
@@ -76,9 +78,9 @@ class ClusterTaskRunner(TaskRunner[Any]):
                 raise RunError(problem)
             self._queue = ThreadPoolExecutor(1, "task-queue")
             self._changed = threading.Condition()
-            self._running: set[distributed.Future] = set()
+            self._running: dict[distributed.Future, str] = {}  # and the worker that each was sent to
             self._is_stopping = False
-            self._shared: dict[int, distributed.Future] = {}
+            self._shared: dict[int, SharedValue] = {}
             try:
                 yield
             finally:
@@ -95,10 +97,7 @@ class ClusterTaskRunner(TaskRunner[Any]):
 
     def map(self, task: Task[..., Any], parameters: dict[str, Any], wait_for: Any = None) -> PrefectFutureList[Any]:
         values = [each.value for each in parameters.values() if isinstance(each, unmapped)]
-        # Scattered data would be lost with its worker, while the scheduler can run this call again.
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Sending large graph")
-            self._shared = {id(value): self.client.submit(partial(_same, value), pure=False) for value in values}
+        self._shared = {id(value): SharedValue(self.client, value) for value in values}
         try:
             return super().map(task, parameters, wait_for)
         finally:
@@ -114,29 +113,38 @@ class ClusterTaskRunner(TaskRunner[Any]):
         name = str(task.task_run_name).format(**parameters)
         # These are the edges of the UI's graph. They are read before shared values give way to their handles.
         inputs: Any = {key: collect_task_run_inputs_sync(value, max_depth=1) for key, value in parameters.items()}
-        sent = {key: self._shared.get(id(value), value) for key, value in parameters.items()}
+        shared = {key: self._shared[id(value)] for key, value in parameters.items() if id(value) in self._shared}
         upstream = list(wait_for or [])
         final_state: Future[State[Any]] = Future()
 
-        def send() -> Any:
-            states: Any = [_without_result(each) for each in upstream]
-            return self._dask.submit(task, sent, states, inputs)
+        def send(worker: str) -> distributed.Future:
+            return self.client.submit(
+                task,
+                parameters=parameters | {key: each.argument for key, each in shared.items()},
+                wait_for=[_without_result(each) for each in upstream] or None,
+                dependencies=inputs,
+                return_type="state",
+                workers=[worker],
+                allow_other_workers=True,
+                pure=False,
+            )
 
         self._queue.submit(copy_context().run, self._send_when_free, send, upstream, name, final_state)
         return _QueuedTask(final_state)
 
     def _send_when_free(
-        self, send: Callable[[], Any], upstream: list[PrefectFuture[Any]], name: str, final_state: Future[State[Any]]
+        self, send: Callable[[str], Any], upstream: list[PrefectFuture[Any]], name: str, final_state: Future[State[Any]]
     ) -> None:
         try:
             for each in upstream:
                 each.result()
             while not self._is_stopping:
-                size = self.size
+                threads = Counter(self.client.nthreads() or {_ANY_WORKER: 1})
                 with self._changed:
-                    if len(self._running) < size and not self._is_stopping:
-                        running = send().wrapped_future
-                        self._running.add(running)
+                    if len(self._running) < threads.total() and not self._is_stopping:
+                        [(worker, _)] = (threads - Counter(self._running.values())).most_common(1)
+                        running = send(worker)
+                        self._running[running] = worker
                         running.add_done_callback(partial(self._collect, name, final_state, task_outcomes.get()))
                         return
                     self._changed.wait(1)  # or until the cluster may have grown
@@ -158,7 +166,7 @@ class ClusterTaskRunner(TaskRunner[Any]):
             final_state.set_result(state)
         ended.release()  # or Dask would run the task again when its worker dies
         with self._changed:
-            self._running.discard(ended)
+            del self._running[ended]
             self._changed.notify()
 
     @uninterrupted()
@@ -174,10 +182,6 @@ class ClusterTaskRunner(TaskRunner[Any]):
             self.client.run(send_pending_from_worker, on_error="ignore", callback_timeout=30)
         if running:
             time.sleep(1)  # for the server to hear of tasks that had only just begun
-
-
-def _same(value: Any) -> Any:
-    return value
 
 
 def _without_result(finished: PrefectFuture[Any]) -> State[Any]:
