@@ -9,17 +9,23 @@ import signal
 import subprocess
 import sys
 import threading
+import traceback
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, NoReturn
 
+import psutil
+
 from recourse_flows.infra.settings import home
+from recourse_flows.infra.signals import STOP_SIGNALS
 
 # Longer than the pool's worker gives its runs to record their states.
 _STOP_SECONDS = 30
 # A log that has grown past this starts again, so that the home folder stays small.
 _LOG_BYTES = 10_000_000
+# This process's ends of its children's pipes. A fork closes its copies, or they would keep those children alive.
+_pipes: set[int] = set()
 
 
 def log_file(module: str) -> Path:
@@ -41,21 +47,58 @@ def child(
     log: BinaryIO | None = None,
 ) -> Iterator[subprocess.Popen]:
     """Runs `python -m module KEEP... ARGUMENTS...`, where `keep` are descriptors that it inherits."""
+    reader, writer = os.pipe()
     process = subprocess.Popen(
         [sys.executable, "-P", "-m", module, *map(str, [*keep, *arguments])],
-        stdin=subprocess.PIPE,
+        stdin=reader,
         stdout=log,
         stderr=log,
         pass_fds=keep,
         start_new_session=True,
         env={**os.environ, "PYTHONPATH": os.pathsep.join(filter(None, sys.path)), **environment},
     )
-    try:
+    os.close(reader)
+    with _ending(process, writer):
         yield process
+
+
+@contextmanager
+def forked(main: Callable[[], object], log: BinaryIO) -> Iterator[None]:
+    """Runs `main` in a copy of this process, which need import nothing again. This one must have no other threads."""
+    reader, writer = os.pipe()
+    sys.stdout.flush()
+    sys.stderr.flush()
+    if (pid := os.fork()) == 0:
+        try:
+            os.setsid()
+            for number in STOP_SIGNALS:
+                signal.signal(number, signal.SIG_DFL)
+            for pipe in (writer, *_pipes):
+                os.close(pipe)
+            for source, standard in ((reader, 0), (log.fileno(), 1), (log.fileno(), 2)):
+                os.dup2(source, standard)
+            main()
+        except BaseException:  # it must not reach the parent's code, whose copy is on this stack
+            traceback.print_exc()
+        finally:
+            os._exit(1)
+    os.close(reader)
+    with _ending(psutil.Process(pid), writer):
+        yield
+
+
+@contextmanager
+def _ending(process: subprocess.Popen | psutil.Process, pipe: int) -> Iterator[None]:
+    """After the block, closes the child's pipe, gives it time to stop, and kills what is left of its session."""
+    _pipes.add(pipe)
+    try:
+        yield
     finally:
         try:
-            with suppress(subprocess.TimeoutExpired):
-                process.communicate(timeout=_STOP_SECONDS)  # closes the pipe
+            _pipes.remove(pipe)
+            os.close(pipe)
+            with suppress(subprocess.TimeoutExpired, psutil.TimeoutExpired):
+                process.wait(_STOP_SECONDS)
         finally:
             with suppress(ProcessLookupError, PermissionError):
                 os.killpg(process.pid, signal.SIGKILL)

@@ -2,8 +2,10 @@
 
 import os
 import tempfile
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
@@ -11,7 +13,8 @@ from pydantic import Field, model_validator
 
 from recourse_core.errors import InputError
 from recourse_core.job.actions import Strict
-from recourse_flows.infra.children import child, log_file, open_log
+from recourse_flows.infra.children import child, forked, log_file, open_log
+from recourse_flows.infra.imports import import_for_good
 from recourse_flows.infra.settings import ONE_THREAD
 
 if TYPE_CHECKING:
@@ -55,10 +58,11 @@ def check_keys(keys: str | Path, *others: str) -> None:
 
 
 @contextmanager
-def starting(cluster: Cluster, preload: str) -> Iterator[Callable[[], Cluster]]:
+def starting(cluster: Cluster, preload: Sequence[str], may_fork: bool = False) -> Iterator[Callable[[], Cluster]]:
     """Gives a function that waits for the cluster's scheduler. A local cluster lasts as long as the block.
 
-    Its workers are forked from one process that has imported the module `preload`.
+    Its processes are forked from one that has imported the modules `preload`. With `may_fork` that is this process,
+    which must then have no other threads, and the imports are paid for only once.
     """
     if scheduler := cluster.scheduler or (None if cluster.workers else os.environ.get("RECOURSE_SCHEDULER")):
         keys = (cluster.key_folder or os.environ.get("RECOURSE_KEYS")) if scheduler.startswith("tls://") else None
@@ -75,11 +79,32 @@ def starting(cluster: Cluster, preload: str) -> Iterator[Callable[[], Cluster]]:
         return Cluster(scheduler=address, key_folder=f"{scratch}/keys")
 
     reader, writer = os.pipe()
+    count = cluster.workers or 0
     with (
         os.fdopen(reader) as news,
         tempfile.TemporaryDirectory(prefix="recourse-", ignore_cleanup_errors=True) as scratch,
         open_log(_PROCESS) as log,
-        child(_PROCESS, scratch, cluster.workers or 0, preload, keep=[writer], environment=ONE_THREAD, log=log),
+        ExitStack() as stack,
     ):
+        if may_fork:
+            with _environment(ONE_THREAD):
+                import_for_good(preload)
+                supervise = import_module(_PROCESS).supervise
+                stack.enter_context(forked(partial(supervise, writer, Path(scratch), count), log))
+        else:
+            process = child(_PROCESS, scratch, count, *preload, keep=[writer], environment=ONE_THREAD, log=log)
+            stack.enter_context(process)
         os.close(writer)
         yield wait
+
+
+@contextmanager
+def _environment(variables: Mapping[str, str]) -> Iterator[None]:
+    before = {name: os.environ[name] for name in variables if name in os.environ}
+    os.environ.update(variables)
+    try:
+        yield
+    finally:
+        for name in variables:
+            del os.environ[name]
+        os.environ.update(before)

@@ -22,6 +22,12 @@ from recourse_flows.infra.settings import LOOPBACK, home
 _PROCESS = "recourse_flows.infra.server"
 # A limit for a hang. A first start migrates the database, which is slow on a busy machine.
 _START_SECONDS = 300
+# Blocks and automations are of no use to one command's server, and would be a fifth of its start.
+_ONLY_WITH_UI = (
+    "PREFECT_SERVER_REGISTER_BLOCKS_ON_START",
+    "PREFECT_SERVER_MEMOIZE_BLOCK_AUTO_REGISTRATION",
+    "PREFECT_SERVER_SERVICES_TRIGGERS_ENABLED",
+)
 
 
 @dataclass(frozen=True)
@@ -91,8 +97,8 @@ def local_server(port: int = 0, with_ui: bool = False) -> Iterator[LocalServer]:
         "PREFECT_SERVER_CORS_ALLOWED_ORIGINS": url,
         "PREFECT_SERVER_DATABASE_CONNECTION_URL": f"sqlite+aiosqlite:///{home() / 'prefect.db'}",
         "PREFECT_SERVER_DATABASE_MIGRATE_ON_START": "false",
-        "PREFECT_SERVER_REGISTER_BLOCKS_ON_START": str(with_ui),
     }
+    settings |= dict.fromkeys(_ONLY_WITH_UI, str(with_ui))
     with (
         open_log(_PROCESS) as log,
         child(_PROCESS, int(with_ui), keep=[listener.fileno()], environment=settings, log=log) as process,

@@ -9,7 +9,7 @@ from types import FrameType
 
 # Time to record the tasks' states and to stop the server. After it, Ctrl-C works again in case that hangs.
 TIDYING_SECONDS = 30
-_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
 def ignore_repeated_ctrl_c() -> None:
@@ -33,7 +33,7 @@ def uninterrupted() -> Iterator[None]:
         yield  # Python interrupts no other thread
         return
     arrived: list[int] = []
-    handlers = {each: signal.signal(each, lambda number, _: arrived.append(number)) for each in _STOP_SIGNALS}
+    handlers = {each: signal.signal(each, lambda number, _: arrived.append(number)) for each in STOP_SIGNALS}
     try:
         yield
     finally:

@@ -1,6 +1,5 @@
-"""Running a flow from the command line. Light to import: the server and the workers start before the heavy imports."""
+"""Running a flow from the command line. Light to import: the server starts before the heavy imports."""
 
-import gc
 import os
 import uuid
 from collections.abc import Iterator, Mapping
@@ -10,11 +9,17 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+from rich.live import Live
+
 from recourse_core.errors import InputError, RunError
-from recourse_core.job import validated
+from recourse_core.job import Job, validated
 from recourse_flows.flows.plumbing.terminal import notices, tell
 from recourse_flows.infra.cluster import Cluster, starting
+from recourse_flows.infra.imports import import_for_good
 from recourse_flows.infra.local_server import local_server
+
+_STARTING = "Checking the job and starting up"
+_UNTOUCHED: dict[str, Any] = {"redirect_stdout": False, "redirect_stderr": False}  # the fork inherits both streams
 
 
 def absolute(place: str | Path) -> str:
@@ -29,15 +34,16 @@ def launch(
     where = {"workers": workers, "scheduler": scheduler, "key_folder": keys and absolute(keys)}
     cluster = validated(Cluster, where, "options")
     module = f"recourse_flows.flows.{name}"
+    preload = [module, *_model_libraries(parameters.get("job"))]
     os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")  # the log is in the UI
     with ExitStack() as stack:
         server = None if os.environ.get("PREFECT_API_URL") else stack.enter_context(local_server())
-        wait_for_cluster = stack.enter_context(starting(cluster, module))
-        spinner = stack.enter_context(notices.status("Checking the job and starting up", refresh_per_second=4))
-        gc.disable()  # imports only make objects that stay
+        # A spinner needs a thread, so it starts only after the cluster has been forked.
+        with Live(f"  {_STARTING}", console=notices, auto_refresh=False, transient=True, **_UNTOUCHED):
+            wait_for_cluster = stack.enter_context(starting(cluster, preload, may_fork=True))
+        spinner = stack.enter_context(notices.status(_STARTING, refresh_per_second=4))
+        import_for_good(preload)
         flows = import_module(module)
-        gc.freeze()
-        gc.enable()
         from recourse_core.runs import claim
         from recourse_flows.flows.plumbing.progress import draws_bars
         from recourse_flows.flows.plumbing.running import handed_over, own_folder
@@ -58,6 +64,12 @@ def launch(
         stack.callback(draws_bars.reset, draws_bars.set(True))
         with _server_errors_as(RunError):
             return getattr(flows, name)(**parameters, out=out, cluster=cluster), str(claimed.folder)
+
+
+def _model_libraries(job: Job | None) -> list[str]:
+    """What this process and every worker would each import to load the job's model and to refit it."""
+    is_pickle = job is not None and job.model.endswith((".joblib", ".pkl", ".pickle", ".skops"))
+    return ["recourse_core.promise.recipes"] if is_pickle else []
 
 
 def check_server() -> None:

@@ -137,7 +137,7 @@ def started(
     with ExitStack() as stack:
         stack.enter_context(_showing_the_end())
         if isinstance(runner, ClusterTaskRunner):
-            wait_for_cluster = stack.enter_context(starting(cluster, check.__module__))
+            wait_for_cluster = stack.enter_context(starting(cluster, [check.__module__]))
         if handed := handed_over.get():
             handed_over.set(None)  # a subflow checks its own input
             checked, claimed = handed
