@@ -1,173 +1,114 @@
 """What `recourse advise` costs around the search. Linux only; run it on a quiet machine.
 
-python benchmarks/scale.py rows      time and memory at one and ten million applicants, and one worker against two
-python benchmarks/scale.py tasks     the CPU time that one more Prefect task costs each process
-python benchmarks/scale.py start     the Adult example, beside an empty flow on Prefect's temporary server
+python -m benchmarks.scale rows      time and memory at one and ten million applicants, and one worker against two
+python -m benchmarks.scale workers   how busy 32 workers are kept, with a model that only sleeps
+python -m benchmarks.scale start     the time to the first task, in a first run and in later ones
 """
 
 import argparse
 import json
 import os
-import re
-import sqlite3
-import subprocess
 import sys
 import tempfile
-import time
-from collections import Counter
-from contextlib import closing, suppress
-from dataclasses import dataclass
-from datetime import datetime
 from pathlib import Path
 
 import numpy as np
-import psutil
-import pyarrow as pa
-import pyarrow.parquet as pq
-import yaml
 
-from recourse_core.data.tables import BUILT_IN, read_table
-from recourse_flows.infra.settings import turn_off_analytics
+from benchmarks.processes import Measure, TaskRun, measure, task_runs
+from benchmarks.scale_jobs import adult_job, booster_job, sleeping_job
+from recourse_flows.infra.settings import home, turn_off_analytics
 
 RECOURSE = str(Path(sys.executable).with_name("recourse"))
-EMPTY_FLOW = """
-from prefect import flow, task
-from prefect_dask import DaskTaskRunner
-
-@task
-def nothing(number): ...
-
-local = {"n_workers": 2, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
-
-@flow(task_runner=DaskTaskRunner(cluster_kwargs=local))
-def empty():
-    nothing.map(range(8)).result()
-
-if __name__ == "__main__":
-    empty()
-"""
+JOBS = {"booster": booster_job, "adult": adult_job}
+ROLES = ("driver", "server", "scheduler", "workers")
+# A shard of a model that is only called scores each applicant twice.
+SCORINGS = 2
 
 
-@dataclass(frozen=True)
-class Measure:
-    seconds: float
-    peak_mb: dict[str, float]
-    cpu_seconds: Counter[str]
+def advise(job: Path, *options: object, every: float = 0.5) -> tuple[Measure, list[TaskRun], dict]:
+    out = Path(tempfile.mkdtemp(dir=job.parent)) / "run"
+    run = measure(RECOURSE, "advise", job, "--out", out, *options, every=every)
+    return run, task_runs(home()), json.loads((out / "summary.json").read_text())
 
 
-def role(process: psutil.Process, root: int) -> str:
-    command = " ".join(process.cmdline())
-    named = {"infra.server": "server", "infra.workers": "scheduler", "forkserver": "workers"}
-    return "driver" if process.pid == root else next((name for key, name in named.items() if key in command), "other")
+def shards_among(tasks: list[TaskRun]) -> tuple[list[TaskRun], float]:
+    """The shards' tasks, and the seconds from the start of the first to the end of the last."""
+    shards = [task for task in tasks if task.name.startswith("advise ")]
+    return shards, max(task.end for task in shards) - min(task.start for task in shards)
 
 
-def measure(*command: object) -> Measure:
-    """Runs a command, and follows all its processes. Peaks are the kernel's own, so none falls between samples."""
-    start = time.perf_counter()
-    seen = {}
-    process = psutil.Popen(list(map(str, command)), stdout=subprocess.DEVNULL, stderr=(log := tempfile.TemporaryFile()))  # noqa: SIM115
-    while True:
-        with suppress(psutil.Error):
-            for each in (process, *process.children(recursive=True)):
-                with suppress(OSError, TypeError, psutil.Error):
-                    peak = int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{each.pid}/status").read_text())[1]) * 1024
-                    seen[each] = role(each, process.pid), peak / 1e6, sum(each.cpu_times()[:2])
-        with suppress(psutil.TimeoutExpired):
-            status = process.wait(0.25)
-            break
-    seconds = time.perf_counter() - start
-    peaks = {}
-    cpu = Counter()
-    for each in seen:
-        with suppress(psutil.Error):
-            each.kill()  # Prefect's temporary servers can outlive their flow
-    log.seek(0)
-    assert status == 0, log.read().decode()
-    for name, peak, used in seen.values():
-        peaks[name] = max(peaks.get(name, 0), peak)
-        cpu[name] = cpu[name] + used
-    return Measure(seconds, peaks, cpu)
+def rows(folder: Path, options: argparse.Namespace) -> None:
+    small = options.small
+    large = options.large
+    jobs = {count: JOBS[options.job](folder, count) for count in (small, large)}
+    seconds = {}
+    memory = {}
+    rates = {}
+    print("applicants  workers  refused  seconds  before shards  rows/s in shards  peak MB by process")
+    for count, workers in dict.fromkeys([(small, 1), (small, 2), (large, 2)]):
+        run, tasks, summary = advise(jobs[count], "--workers", workers)
+        assert summary["applicants"] == count
+        shards, span = shards_among(tasks)
+        seconds[count, workers] = run.seconds
+        memory[count, workers] = max(run.peak_mb.values())
+        rates[count, workers] = count / span
+        refused = 1 - summary["status"]["accepted"] / count
+        before = min(task.start for task in shards) - run.began
+        peaks = ", ".join(f"{role} {run.peak_mb[role]:.0f}" for role in ROLES)
+        figures = f"{refused:7.1%}  {run.seconds:7.1f}  {before:13.1f}  {count / span:16,.0f}"
+        print(f"{count:>10,}  {workers:>7}  {figures}  {peaks}", flush=True)
+    longer = seconds[large, 2] / seconds[small, 2]
+    larger = memory[large, 2] / memory[small, 2]
+    print(f"{large / small:g} times the rows take {longer:.1f} times as long, and {larger:.2f} times the peak memory")
+    print(f"two workers have {rates[small, 2] / rates[small, 1]:.2f} times one worker's rate in the shards")
 
 
-def write_job(folder: Path, rows: int, actions: list[str] | None = None) -> Path:
-    """The Adult example, for people drawn from Adult with their age and hours shaken, in row groups of a million."""
-    adult = read_table("builtin:adult").drop(columns="income")
-    draw = np.random.default_rng(0)
-    place = folder / f"{rows}.parquet"
-    schema = pa.Schema.from_pandas(adult.assign(id=0), preserve_index=False)
-    with pq.ParquetWriter(place, schema) as writer:
-        for first in range(0, rows, 1_000_000):
-            people = adult.iloc[draw.integers(len(adult), size=min(1_000_000, rows - first))]
-            shaken = {
-                name: (people[name] + draw.integers(-3, 4, len(people))).clip(adult[name].min(), adult[name].max())
-                for name in ("age", "hours_per_week")
-            }
-            people = people.assign(**{name: column.to_numpy() for name, column in shaken.items()})
-            writer.write_table(pa.Table.from_pandas(people.assign(id=first + np.arange(len(people))), schema))
-    job = yaml.safe_load((BUILT_IN / "adult.yaml").read_text()) | {"applicants": str(place), "id": "id"}
-    job["actions"] = {name: job["actions"][name] for name in actions or job["actions"]}
-    place.with_suffix(".yaml").write_text(yaml.safe_dump(job, sort_keys=False))
-    return place.with_suffix(".yaml")
+def workers(folder: Path, options: argparse.Namespace, shard_rows: int = 250) -> None:
+    """A run with one shard a worker is the baseline, which leaves start-up out of the cost of a shard."""
+    count = options.workers
+    runs = {}
+    for rounds, seconds in ((1, 1), (options.rounds, options.shard_seconds)):
+        job = sleeping_job(folder, count * rounds * shard_rows, seconds / (SCORINGS * shard_rows))
+        runs[rounds], tasks, _ = advise(job, "--workers", count, "--shard-rows", shard_rows, every=1)
+    run = runs[options.rounds]
+    shards, span = shards_among(tasks)
+    assert min(task.end - task.start for task in shards) >= options.shard_seconds
+    in_tasks = sum(task.end - task.start for task in shards) / (count * span)
+    in_model = len(shards) * options.shard_seconds / (count * span)
+    before = min(task.start for task in shards) - run.began
+    print(f"{len(shards)} shards of {options.shard_seconds:g} s on {count} workers took {span:.1f} s")
+    print(f"the command took {run.seconds:.1f} s, of which {before:.1f} s came before the first shard")
+    print(f"the workers were in a task for {in_tasks:.1%} of the shards' time, and in the model for {in_model:.1%}")
+    for role in ROLES:
+        extra = run.cpu_seconds[role] - runs[1].cpu_seconds[role]
+        print(
+            f"{role:<10}{1000 * extra / (len(shards) - count):5.0f} ms of CPU a shard, peak {run.peak_mb[role]:.0f} MB"
+        )
 
 
-def task_times(home: Path) -> list[tuple[str, float, float]]:
-    """The name, start and end of the latest flow run's tasks."""
-    latest = "SELECT id FROM flow_run ORDER BY created DESC LIMIT 1"
-    with closing(sqlite3.connect(home / "prefect.db")) as database:
-        rows = database.execute(f"SELECT name, start_time, end_time FROM task_run WHERE flow_run_id = ({latest})")
-        return [(name, *(datetime.fromisoformat(each).timestamp() for each in times)) for name, *times in rows]
-
-
-def rows(folder: Path, small: int, large: int, actions: list[str] | None) -> None:
-    jobs = {count: write_job(folder, count, actions) for count in (small, large)}
-    results = {}
-    # This makes Prefect's database, and compiles the kernels.
-    measure(RECOURSE, "advise", write_job(folder, 1_000, actions), "--out", folder / "warm")
-    print("applicants  workers  seconds  rows/s in shards  outside tasks  peak MB by process")
-    for count, workers in ((small, 1), (small, 2), (large, 2)):
-        out = folder / f"run-{count}-{workers}"
-        run = measure(RECOURSE, "advise", jobs[count], "--out", out, "--workers", workers)
-        assert json.loads((out / "summary.json").read_text())["applicants"] == count
-        tasks = task_times(folder / "home")
-        shards = [times for name, *times in tasks if name.startswith("advise ")]
-        rate = count / (max(end for _, end in shards) - min(start for start, _ in shards))
-        outside = 1 - sum(end - start for _, start, end in tasks) / (workers * run.seconds)
-        results[count, workers] = run.seconds, max(run.peak_mb.values()), rate
-        peaks = ", ".join(f"{name} {peak:.0f}" for name, peak in run.peak_mb.items() if name != "other")
-        print(f"{count:>10,}  {workers:>7}  {run.seconds:7.1f}  {rate:16,.0f}  {outside:13.1%}  {peaks}", flush=True)
-    (seconds, memory, _), (_, _, speed_up) = (
-        np.divide(results[a], results[b]) for a, b in (((large, 2), (small, 2)), ((small, 2), (small, 1)))
-    )
-    print(f"{large / small:g} times the rows take {seconds:.1f} times as long, and {memory:.2f} times the peak memory")
-    print(f"two workers have {speed_up:.2f} times one worker's rate in the shards")
-
-
-def tasks(folder: Path, few: int = 4, many: int = 104) -> None:
-    job = write_job(folder, count := few * many * 5, ["capital_gain"])
-    measure(RECOURSE, "advise", job, "--out", folder / "warm")
-    less, more = (
-        measure(RECOURSE, "advise", job, "--out", folder / str(shards), "--workers", 2, "--shard-rows", count // shards)
-        for shards in (few, many)
-    )
-    for name in ("driver", "scheduler", "server", "workers"):
-        print(f"{name:<10}{1000 * (more.cpu_seconds[name] - less.cpu_seconds[name]) / (many - few):5.0f} ms a shard")
-
-
-def start(folder: Path) -> None:
-    (folder / "empty.py").write_text(EMPTY_FLOW)
-    os.environ.update(PREFECT_HOME=str(folder / "prefect"), NUMBA_CACHE_DIR=str(folder / "kernels"))
-    for turn in ("first run", "second run"):
-        ours = measure(RECOURSE, "advise", "--out", folder / turn, "--workers", 2).seconds
-        empty = measure(sys.executable, folder / "empty.py").seconds
-        print(f"{turn}: the Adult example {ours:.1f} s, eight empty tasks {empty:.1f} s", flush=True)
+def start(folder: Path, options: argparse.Namespace) -> None:
+    """The first run has a new home folder and an empty kernel cache, so it has only what the install brought."""
+    job = JOBS[options.job](folder, 200)
+    os.environ.update(NUMBA_CACHE_DIR=str(folder / "kernels"), MPLCONFIGDIR=str(folder / "matplotlib"))
+    totals = []
+    for turn in ("first run", "second run", "third run"):
+        run, tasks, _ = advise(job, "--workers", 2, every=0.1)
+        totals.append(run.seconds)
+        first = min(task.start for task in tasks) - run.began
+        print(f"{turn}: first task after {first:.1f} s, finished after {run.seconds:.1f} s", flush=True)
+    compiled = len(list((folder / "kernels").rglob("*.nbc")))
+    print(f"the first run took {totals[0] / np.mean(totals[1:]):.2f} times as long, and compiled {compiled} kernels")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("what", choices=["rows", "tasks", "start"])
-    parser.add_argument("--small", type=int, default=1_000_000)
-    parser.add_argument("--large", type=int, default=10_000_000)
-    parser.add_argument("--actions", nargs="+", help="the example's actions to keep; by default all")
+    parser.add_argument("what", choices=["rows", "workers", "start"])
+    parser.add_argument("--job", choices=JOBS, default="booster", help="for rows and start")
+    parser.add_argument("--small", type=int, default=1_000_000, help="for rows")
+    parser.add_argument("--large", type=int, default=10_000_000, help="for rows")
+    parser.add_argument("--workers", type=int, default=32, help="for workers")
+    parser.add_argument("--rounds", type=int, default=6, help="for workers: shards for each worker, two or more")
+    parser.add_argument("--shard-seconds", type=float, default=10, help="for workers: the model's sleep in one shard")
     options = parser.parse_args()
     turn_off_analytics()
     for name in ("PREFECT_API_URL", "RECOURSE_SCHEDULER"):
@@ -175,10 +116,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
         os.environ["RECOURSE_HOME"] = str(folder / "home")
-        if options.what == "rows":
-            rows(folder, options.small, options.large, options.actions)
-        else:
-            {"tasks": tasks, "start": start}[options.what](folder)
+        {"rows": rows, "workers": workers, "start": start}[options.what](folder, options)
 
 
 if __name__ == "__main__":

@@ -1,20 +1,20 @@
 """Each flow, small and large: as stages in one process, as a command, and as a deployment."""
 
 import os
-import sqlite3
 import subprocess
 import time
 import uuid
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 from benchmarks.interfaces.stopwatch import STAGES, seconds_by_stage
-from benchmarks.scale import RECOURSE, write_job
+from benchmarks.processes import task_runs
+from benchmarks.scale import RECOURSE
+from benchmarks.scale_jobs import adult_job
 from recourse_core.advice.intake import take_in
 from recourse_core.advice.steps import advise_all
 from recourse_core.audit.steps import prepare_audit, run_audit
@@ -46,7 +46,7 @@ class Work:
 
 def works(folder: Path) -> Iterator[Work]:
     for rows, people, sample in zip(APPLICANTS, (200, 2_000), (50, 500), strict=True):
-        job = load_job(file := write_job(folder, rows))
+        job = load_job(file := adult_job(folder, rows))
         keys = job.model_dump(mode="json")
         run = str(folder / f"advise-{rows:,} applicants")
         model = f"{run}/model.safetensors"
@@ -90,10 +90,7 @@ def timed(start_run: Callable[[], object], home: Path) -> str:
     start = time.time()
     start_run()
     seconds = time.time() - start
-    latest = "SELECT id FROM flow_run WHERE start_time IS NOT NULL ORDER BY start_time DESC LIMIT 1"
-    with closing(sqlite3.connect(home / "prefect.db")) as database:
-        (first,) = database.execute(f"SELECT min(start_time) FROM task_run WHERE flow_run_id = ({latest})").fetchone()
-    return f"{seconds:.0f} ({datetime.fromisoformat(first).replace(tzinfo=UTC).timestamp() - start:.0f})"
+    return f"{seconds:.0f} ({min(task.start for task in task_runs(home)) - start:.0f})"
 
 
 @contextmanager
