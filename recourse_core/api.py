@@ -84,59 +84,74 @@ def prepare(
     device: Device = "cpu",
     seed: int = 0,
 ) -> Adviser:
-    """Checks a job and calibrates its promise, once, for any number of later calls.
+    """Checks a job and calibrates its promise once, so that you can then advise any number of applicants.
 
     The parameters are the job file's keys, with objects in place of files.
 
     Args:
-        model: A fitted classifier or pipeline on raw columns, a torch module, a function from a pandas DataFrame to
-            P(favourable), a model file, your own `Adapter` around a model, or "logistic", "mlp" or "boosted" to
-            train one.
-        train: Labelled rows that the model learnt from, as a pandas, Polars or Arrow table.
-        target: The column of `train` that holds the outcome.
-        favourable: The outcome that people want, or a list of such outcomes. Not needed with `accept`.
-        id: The column that names each applicant. Default: the row number, in a column `row`.
-        invalidation: The promise: the highest share of advice that the next model may refuse. None asks for the
-            cheapest advice and no refits.
-        threshold: People are accepted when P(favourable) is at least this. Default: the model's own decision.
-        accept: For a model that gives points, a price or another amount: `{"at_least": 605}`, or `at_most`.
-        actions: The columns that may change, and how, as in `{"debt": {"direction": "down"}}`.
-        policy: Hard rules that an applicant must meet too, whatever the model says, as in `["utilisation <= 85"]`.
-        rules: Rules across columns: `derived`, `linked`, `require`, `one_hot` and `max_changes`.
-        codes: Values that are no amounts, for each column or as one list for every number. Advice never moves into
-            or out of one. Default: a few isolated negative values in a column that is otherwise never negative.
-        categories: Columns whose numbers are labels, not amounts.
-        groups: Columns to report by. The model need not use them.
-        reasons: The wording of each column's or rule's reason for refusal, as text or as `{"text": .., "code": ..}`.
-        reasons_against: Whom a refused person is compared with: applicants just above the cut-off, or everyone.
-        alternatives: The most pieces of advice for one person. No two change the same column.
-        plausible: Whether to keep advice among rows like those of `train` that the model accepts.
-        retraining: The rows that the next model will learn from, as in `{"keep": 1, "new": 0.25}`. Default: all new
-            rows, which is the most careful.
-        recent: Newer labelled rows, so that the promise covers drift like theirs.
-        time: A column that orders `train` in time. The promise then covers drift like its own, and is backtested.
-        slices: A column of `train`, such as a region. Advice must suit a refit on each of its values.
-        sample_weight: The column of `train` that weighted the rows when the model was fitted.
-        refit: Your training code, `refit(rows, seed) -> model`, for a model that cloning cannot refit.
-        versions: Other versions of the model, or their files, that advice must suit.
-        columns: The model's columns. Default: those that it names, or else all but `target`, `id` and `time`.
-        cost: How a change in a number is priced: in standard deviations, in median absolute deviations, as a shift
-            in percentile, or in standard deviations weighted by `comparisons`.
-        comparisons: Answers to which of two columns is harder to change, for `cost="pfc"`.
-        method: The search: a name, `{"name": .., "options": ..}`, or your own solver.
-        refits: Retrainings to replay for each source of updates. Default: 60 for a linear model and 28 for others,
-            or as many as `invalidation` takes. 0 leaves the promise to `tau` and `versions`.
-        tau: Cover every model whose score is within this of today's.
-        bound: What the promise rests on: "conformal" for replays and given models, "theorem-12", "theorem-13", your
-            own `Bound`, or a function or class that makes one from the problem.
-        margin: Extra log-odds that every model behind the promise must give the advice. With `accept`, it is an
-            amount in the model's own unit.
-        training: The recipe of a model that is trained here.
-        device: Where torch trains "mlp" and runs your torch module. "auto" takes a GPU if there is one.
-        seed: Fixes every random draw.
+        model: Your fitted classifier or pipeline, which takes the raw columns. It may also be a torch module, a
+            function from a pandas DataFrame to P(favourable), a model file, or your own `Adapter` around a model.
+            "logistic", "mlp" and "boosted" train a built-in model on `train`.
+        train: The labelled rows that the model was trained on, as a pandas, Polars or Arrow table.
+        target: The label column of `train`.
+        favourable: The value of `target` that people want, or a list of such values. It is not needed with `accept`.
+        id: The column that identifies each applicant. Default: the row number, in a column called `row`.
+        invalidation: The promise: the highest share of promised advice that the retrained model may refuse, on average.
+            None turns the promise off, and gives the cheapest advice that works today.
+        threshold: Applicants are accepted when P(favourable) is at least this. Default: the model's own `predict`
+            decides, or 0.5 if it has none.
+        accept: The outputs that count as accepted, for a model that gives points, a price or another amount, as in
+            `{"at_least": 605}` or `{"at_most": 12.5}`.
+        actions: The columns that advice may change, each with its limits, as in `{"debt": {"direction": "down"}}`.
+        policy: Knock-out rules that an applicant must meet whatever the model says, such as `["utilisation <= 85"]`.
+        rules: Dependencies between columns that advice must respect: `derived`, `linked`, `require`, `one_hot` and
+            `max_changes`.
+        codes: Special values in numeric columns, such as -9 for no record. Advice never moves into or out of one. Give
+            a list for each column, or one list for all; `[]` means none. Default: guessed from a column's isolated
+            negative values.
+        categories: Columns of numbers that should be treated as categories. You need not list those that have `order`
+            or `values`, or that your model encodes as categories.
+        groups: Columns to break the results down by, such as `sex`. The model need not use them.
+        reasons: How to word each column or `policy` rule as a reason for refusal, as text or as `{"text": ..., "code":
+            ...}`. Columns with the same text count as one reason. Default: the column's name, or the rule itself.
+        reasons_against: The group that a refused person is compared with to find their reasons: the rows of `train`
+            just above the cut-off, or all rows.
+        alternatives: The most pieces of advice to give one person. No two of them change the same column.
+        plausible: Whether advice must lead to a row that resembles the accepted rows of `train`. Such advice can cost
+            more, and reach fewer people.
+        retraining: How the next model's training rows relate to today's, as in `{"keep": 1, "new": 0.25}`. The default
+            assumes all new rows, which is the most cautious.
+        recent: A table of labelled rows that are newer than `train`. The promise then covers drift like theirs.
+        time: A column that orders `train` in time. The promise is then backtested, and covers drift like that within
+            `train`.
+        slices: A column of `train`, such as a region. The model is refitted on the rows with each of its values, and
+            advice must hold under those refits.
+        sample_weight: The column of `train` that holds the sample weights that the model was fitted with.
+        refit: Your training function, `refit(rows, seed) -> model`, for a model that cannot be cloned and refitted.
+        versions: Other versions of the model, or their files, under which advice must hold too.
+        columns: The model's input columns. Default: the names that the model stores, or else every column but `target`,
+            `id` and `time`. A built-in model also leaves out `groups`.
+        cost: How the size of a change to a number is measured: in standard deviations, in median absolute deviations,
+            as a shift in percentile, or in standard deviations weighted by `comparisons`.
+        comparisons: Survey answers that say which of two columns is harder to change, for `cost="pfc"`.
+        method: The search method, as a name, as `{"name": ..., "options": ...}`, or as your own solver.
+        refits: The number of simulated retrainings that calibrate the promise, for each source of model updates.
+            Default: 60 for a linear model and 28 for others, or more if `invalidation` needs them. With 0, the promise
+            rests on `tau` and `versions` alone.
+        tau: Advice must hold under every model whose score is within this distance of today's. With `accept`, it is in
+            the model's own unit.
+        bound: The kind of bound behind the promise. "conformal" uses replays and the models that you give. "theorem-12"
+            and "theorem-13" are a paper's estimates, and need `tau`. You may also pass your own `Bound`, or a function
+            or class that makes one from the problem.
+        margin: An extra safety margin, in log-odds, that advice must have under every model behind the promise. With
+            `accept`, it is in the model's own unit. `recourse monitor` recommends a value.
+        training: The hyperparameters of a built-in model.
+        device: The device on which torch trains `mlp` and its refits, and runs your torch module. `auto` uses a GPU if
+            there is one.
+        seed: The seed of every random draw.
 
     Returns:
-        An adviser, which answers from any number of threads and can be saved.
+        An adviser, which several threads may share, and which can be saved.
 
     Raises:
         InputError: If the model, a table or a setting cannot be used. The message names the cause.
@@ -185,9 +200,9 @@ def advise(
     device: Device = "cpu",
     seed: int = 0,
 ) -> Result:
-    """Advice for every applicant whom the model refuses: `prepare`, and then `Adviser.advise`.
+    """Gives advice to every applicant whom the model refuses. It calls `prepare`, and then `Adviser.advise`.
 
-    Every other parameter is that of `prepare`.
+    Besides `applicants`, it takes the same parameters as `prepare`.
 
     Args:
         applicants: The people to advise, as a pandas, Polars or Arrow table.

@@ -41,7 +41,7 @@ PRICED_PEOPLE = 200
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Adviser:
-    """A prepared job, as `prepare` and `load_adviser` give it.
+    """A checked and calibrated job, as `prepare` and `load_adviser` return it.
 
     It never changes, and may be called from several threads at once if your model may.
     """
@@ -62,12 +62,12 @@ class Adviser:
 
     @property
     def covers(self) -> str:
-        """The model updates that the promise speaks of."""
+        """The model updates that the promise applies to, in words."""
         return self.description["covers"]
 
     @property
     def notes(self) -> list[str]:
-        """What you should know of how the model and the table were read, in sentences."""
+        """Warnings and guesses about how the model and the table were read, as sentences."""
         return list(self.description["notes"])
 
     def about(self) -> dict[str, Any]:
@@ -120,7 +120,7 @@ class Adviser:
         return check_plans(self.problem, self.driver, self.promise, plans, origins)
 
     def prices(self, applicants: Table) -> list[dict[str, Any]]:
-        """What promises of 1, 5, 10 and 20% would cost these people, and whom each would reach.
+        """Estimates how much promises of 1, 5, 10 and 20% would add to the cost, and how many people could get each.
 
         Args:
             applicants: The people to measure it on. Up to 200 of the refused are used.

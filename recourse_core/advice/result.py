@@ -13,7 +13,7 @@ from recourse_core.advice.tally import Tally
 class Result:
     """Advice for a batch of applicants. In a notebook it shows as its report.
 
-    The tables are pandas DataFrames, and those of a run's folder. Each keeps the applicants' order.
+    Its tables are those of a run's folder, as pandas DataFrames. Each keeps the applicants' order.
     """
 
     def __init__(self, tables: ResultTables, description: dict[str, Any]) -> None:
@@ -66,7 +66,7 @@ class Result:
 
     @property
     def notes(self) -> list[str]:
-        """What you should know of how the model and the table were read, in sentences."""
+        """Warnings and guesses about how the model and the table were read, as sentences."""
         return self.about["notes"]
 
     @property

@@ -42,7 +42,7 @@ class Tau:
 
 
 def measure_tau(model: Any, other: Any, *, train: pd.DataFrame, **keys: Any) -> Tau:
-    """The gap between the scores of `model` and `other`, a fitted model. The keys are those of `advise`."""
+    """Measures how far the scores of two fitted models differ, to choose `tau`. It takes `advise`'s parameters."""
     keys["invalidation"] = None
     plan = prepare(model, train=train, **keys).plan
     assert plan is not None
