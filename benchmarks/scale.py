@@ -52,7 +52,7 @@ def rows(folder: Path, options: argparse.Namespace) -> None:
         seconds[count, workers] = run.seconds
         memory[count, workers] = max(run.peak_mb.values())
         rates[count, workers] = count / span
-        refused = 1 - summary["status"]["accepted"] / count
+        refused = 1 - summary["status"]["approved"] / count
         before = min(task.start for task in shards) - run.began
         peaks = ", ".join(f"{role} {run.peak_mb[role]:.0f}" for role in ROLES)
         figures = f"{refused:7.1%}  {run.seconds:7.1f}  {before:13.1f}  {count / span:16,.0f}"

@@ -73,13 +73,13 @@ def _borrowers(count: int, random: np.random.Generator) -> pd.DataFrame:
 
 
 def booster_job(folder: Path, rows: int) -> Path:
-    """A calibrated LightGBM of 100 trees on made-up borrowers, with a ratio rule and the default promise."""
+    """A calibrated LightGBM of 50 trees on made-up borrowers, with a ratio rule and the default promise."""
     random = np.random.default_rng(0)
     train = _borrowers(10_000, random)
     odds = 3.4 - 7 * train["dti"] + 0.2 * train["years_in_job"] + train["savings"].fillna(2_000) / 8_000
     odds -= 0.7 * train["late_payments"] + 0.25 * train["inquiries"]
     repaid = random.logistic(size=len(train)) < odds
-    booster = LGBMClassifier(n_estimators=100, num_leaves=15, learning_rate=0.05, n_jobs=1, verbose=-1)
+    booster = LGBMClassifier(n_estimators=50, num_leaves=15, learning_rate=0.1, n_jobs=1, verbose=-1)
     model = CalibratedClassifierCV(booster, method="isotonic", cv=3, ensemble=False)
     joblib.dump(model.fit(train.drop(columns="region"), repaid), folder / "booster.joblib")
     train.assign(repaid=repaid).to_parquet(folder / "borrowers.parquet")
@@ -88,7 +88,6 @@ def booster_job(folder: Path, rows: int) -> Path:
         "target": "repaid",
         "favourable": True,
         "model": "booster.joblib",
-        "threshold": 0.6,
         "actions": {
             "income": {"direction": "up", "max_change": "0.25 * income", "weight": 2},
             "debt": {"direction": "down"},

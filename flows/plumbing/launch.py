@@ -13,6 +13,7 @@ from rich.live import Live
 
 from recourse_core.errors import InputError, RunError
 from recourse_core.job import Job, validated
+from recourse_core.job.settings import BUILT_IN_MODELS
 from recourse_flows.flows.plumbing.terminal import notices, tell
 from recourse_flows.infra.cluster import Cluster, starting
 from recourse_flows.infra.imports import import_for_good
@@ -67,9 +68,10 @@ def launch(
 
 
 def _model_libraries(job: Job | None) -> list[str]:
-    """What this process and every worker would each import to load the job's model and to refit it."""
-    is_pickle = job is not None and job.model.endswith((".joblib", ".pkl", ".pickle", ".skops"))
-    return ["recourse_core.promise.recipes"] if is_pickle else []
+    """What this process and every worker would each import for nearly any model of the user's: scikit-learn."""
+    if job is None or job.model in BUILT_IN_MODELS:
+        return []
+    return ["recourse_core.models.convert.estimators", "recourse_core.promise.recipes"]
 
 
 def check_server() -> None:

@@ -1,6 +1,7 @@
 """The wheel, built from the image's context and installed outside the checkout: the main job, and `recourse serve`."""
 
 import json
+import os
 import shutil
 import sqlite3
 import subprocess
@@ -58,8 +59,9 @@ def test_the_wheel_holds_every_file_of_the_packages(installed):
     [packages] = installed.parents[1].glob("lib/*/site-packages")
     homes = {"recourse_core": packages} | dict.fromkeys(("flows", "tasks", "infra"), packages / "recourse_flows")
     only_for_docker = {"Dockerfile", "Dockerfile.dockerignore", "compose.yaml"}
+    generated = {"__pycache__", "built"}
     for top, home in homes.items():
-        files = [file for file in (ROOT / top).rglob("*") if file.is_file() and "__pycache__" not in file.parts]
+        files = [file for file in (ROOT / top).rglob("*") if file.is_file() and generated.isdisjoint(file.parts)]
         lacking = [file for file in files if not (home / file.relative_to(ROOT)).is_file()]
         assert [file for file in lacking if file.name not in only_for_docker] == []
 
@@ -71,11 +73,37 @@ def test_keys_and_runs_in_a_checkout_stay_out_of_the_image(tmp_path):
     assert image_context(tmp_path) == ["flows/a.py"]
 
 
+def compiled_into(folder: Path) -> list[str]:
+    """If this is not empty, recourse_core/kernels/small_jobs.py needs a job that reaches these kernels."""
+    return sorted(file.name for file in folder.rglob("*.nbc"))
+
+
+LENDERS_FIRST_RUN = """
+from recourse_core.advice.intake import take_in
+from recourse_core.advice.steps import advise_all
+from recourse_core.job import load_job
+from recourse_core.runs import Folder
+
+advise_all(take_in(load_job("job.yaml")), Folder("run"))
+"""
+
+
+def test_a_lenders_first_run_compiles_nothing(installed, tmp_path):
+    example = ROOT / "examples" / "lender"
+    shutil.copy(example / "job.yaml", tmp_path)
+    code = (example / "make_data.py").read_text() + LENDERS_FIRST_RUN
+    settings = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "kernels")}
+    subprocess.run([installed.with_name("python"), "-c", code], cwd=tmp_path, env=settings, check=True)
+    assert (tmp_path / "run" / "report.html").exists() and compiled_into(tmp_path / "kernels") == []
+
+
 @pytest.mark.processes
 def test_the_adult_example_on_its_own_server_and_cluster(installed, prefect, mark, tmp_path):
     (tmp_path / "tasks.py").write_text("raise SystemExit('the user has modules of these names too')")
-    with running(installed, "advise", "--out", "run", cwd=tmp_path, env={"TEST_MARK": mark}) as command:
+    settings = {"TEST_MARK": mark, "NUMBA_CACHE_DIR": str(tmp_path / "kernels")}
+    with running(installed, "advise", "--out", "run", cwd=tmp_path, env=settings) as command:
         said, errors = command.communicate(timeout=PATIENCE)
+    assert compiled_into(tmp_path / "kernels") == []
     assert command.returncode == 0 and "Warning" not in errors, errors
     assert not marked_processes(mark)
     run = open_run(tmp_path / "run")
