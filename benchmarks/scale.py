@@ -107,7 +107,7 @@ def main() -> None:
     parser.add_argument("--small", type=int, default=1_000_000, help="for rows")
     parser.add_argument("--large", type=int, default=10_000_000, help="for rows")
     parser.add_argument("--workers", type=int, default=32, help="for workers")
-    parser.add_argument("--rounds", type=int, default=6, help="for workers: shards for each worker, two or more")
+    parser.add_argument("--rounds", type=int, default=10, help="for workers: shards for each worker, two or more")
     parser.add_argument("--shard-seconds", type=float, default=10, help="for workers: the model's sleep in one shard")
     options = parser.parse_args()
     turn_off_analytics()
