@@ -29,8 +29,8 @@ class Descent(Strict):
     """How the driver moves. The defaults are those of Slack et al. (2021), appendix B.2."""
 
     start: Start = "self"
-    """Where a search starts: at the person, at the mean of accepted rows, at a random point within the limits, or
-    at the person plus unit Gaussian noise."""
+    """Where a search starts: at the person, at the mean of accepted rows, at a random point within the limits and the
+    training range, or at the person plus unit Gaussian noise."""
     rate: float = Field(default=0.01, gt=0)
     """The learning rate, in standard deviations."""
     steps: int = Field(default=1000, ge=1, le=100_000)
@@ -112,7 +112,8 @@ def starting_points(relaxed_problem: RelaxedProblem, people: Ints, start: Start,
         points[:] = relaxed_problem.accepted.mean(axis=0)
     elif start in ("random", "noise"):
         draws = uniform_draws(relaxed_problem.seeds[people], points[0].size, stream=0).reshape(points.shape)
-        points[:] = low + draws * (high - low) if start == "random" else origins + ndtri(draws)
+        least, most = (np.clip(each, low, high) for each in relaxed_problem.observed)
+        points[:] = least + draws * (most - least) if start == "random" else origins + ndtri(draws)
     np.clip(points, low, high, out=points)
     for first, end in relaxed_problem.categories:
         empty = points[:, :, first:end].sum(axis=2, keepdims=True) == 0

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from numba import njit
 
 from recourse_core.arrays import Bools, Floats, Ints
+from recourse_core.compiled import compiler
 from recourse_core.papers.searches.relaxed_problem import RelaxedProblem
 
 
@@ -77,7 +77,7 @@ def reaches_target(relaxed_problem: RelaxedProblem, points: Floats, people: Ints
     return relaxed_problem.slopes.logits(points, people) >= relaxed_problem.targets[people]
 
 
-@njit(cache=True, nogil=True)
+@compiler()
 def _hinge_and_repulsion(points: Floats, margins: Floats, gradients: Floats, spreads: Floats) -> None:
     """Turns the log-odds' gradients into the objective's. Copies that coincide are parted by their order."""
     copies = points.shape[1]
@@ -93,7 +93,7 @@ def _hinge_and_repulsion(points: Floats, margins: Floats, gradients: Floats, spr
                     gradients[person, b, j] += push
 
 
-@njit(cache=True, nogil=True)
+@compiler()
 def nearest_rows(points: Floats, rows: Floats) -> Ints:
     """The index of the row nearest to each point. Fastest when `rows` is stored column by column."""
     nearest = np.empty(len(points), dtype=np.int64)

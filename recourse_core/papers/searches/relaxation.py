@@ -81,8 +81,15 @@ class Coordinates:
             seeds=task.seeds(),
             categories=self.categories,
             accepted=prototype_sample(self.encoded(accepted).astype(real)),
+            observed=self._observed(),
             **{name: np.ascontiguousarray(array, dtype=real) for name, array in arrays.items()},
         )
+
+    def _observed(self) -> tuple[Floats, Floats]:
+        columns = [self.action_set.schema.columns[position] for position in self.action_set.columns]
+        ends = np.array([(column.low, column.high) for column in columns], dtype=float).reshape(-1, 2).T
+        least, most = np.where(self.numbers, (ends - self.means) / self.spreads, [[0], [1]])[:, self.column]
+        return least, most
 
 
 class Relaxed:

@@ -43,6 +43,8 @@ class RelaxedProblem:
     """The median absolute deviation of each coordinate; 1 for a level."""
     accepted: Floats
     """Training rows that the model accepts, in the same coordinates."""
+    observed: tuple[Floats | float, Floats | float] = (-np.inf, np.inf)
+    """The least and the greatest of each coordinate among the training rows."""
 
     def __len__(self) -> int:
         return len(self.origins)

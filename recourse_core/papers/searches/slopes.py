@@ -4,9 +4,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from numba import njit
 
 from recourse_core.arrays import Floats, Ints
+from recourse_core.compiled import compiler
 from recourse_core.models.layers import Layers, widened
 from recourse_core.products import TILE_ROWS, packed, padded, product
 
@@ -55,7 +55,7 @@ def _first_inputs(points: Floats, people: Ints, panels: Floats, shares: Floats) 
     return inputs
 
 
-@njit(cache=True, nogil=True)
+@compiler()
 def _add_rows(values: Floats, table: Floats, rows: Ints) -> None:
     for i in range(len(rows)):
         row = values[i]

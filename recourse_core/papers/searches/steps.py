@@ -1,12 +1,12 @@
 """One optimiser step for a batch of points, within limits. Arrays have shape (people, copies, coordinates)."""
 
 import numpy as np
-from numba import njit
 
 from recourse_core.arrays import Floats, Ints
+from recourse_core.compiled import kernel
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@kernel
 def adam_step(
     points: Floats, gradients: Floats, moments: Floats, constants: Floats, rates: Floats, epsilons: Floats
 ) -> None:

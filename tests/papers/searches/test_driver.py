@@ -145,6 +145,8 @@ def test_the_starting_points_are_what_they_say():
     }
     assert set(starts["mean"]) == {2.5}
     assert kstest(starts["random"], "uniform", (-7, 20)).pvalue > 0.01
+    seen = starting_points(replace(relaxed_problem, observed=(-20, 5)), np.arange(2000), "random", 1).ravel()
+    assert kstest(seen, "uniform", (-7, 12)).pvalue > 0.01
     assert kstest(starts["noise"], "norm", (3, 1)).pvalue > 0.01
     assert not np.array_equal(
         uniform_draws(relaxed_problem.seeds, 2, stream=0), uniform_draws(relaxed_problem.seeds, 2, stream=1)
