@@ -62,7 +62,7 @@ def _verdict(summary: Summary) -> Note:
     return Note(
         "Not flagged, which is no certificate.",
         f"A flag takes a shift that makes a group's advice at least {times(LEAST_GAIN)} cheaper, and a sign beyond "
-        "what honest refits show. A key of several columns, none of which helps alone, can escape the test.",
+        "what honest refits show. A key that none of the tried shifts comes near can escape the test.",
         "muted",
     )
 

@@ -1,4 +1,4 @@
-"""Looking for a small common shift that gets much of a group accepted. It only scores, so any model will do."""
+"""Looking for a small common shift that gets much of a group accepted. Any model will do."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -9,6 +9,7 @@ from recourse_core.actions.action_set import ActionSet
 from recourse_core.actions.row_bounds import RowBounds
 from recourse_core.arrays import Bools, Floats, Ints
 from recourse_core.audit.subject import Subject
+from recourse_core.search.solvers.joint_shifts import joint_shifts, on_steps
 from recourse_core.search.solvers.shortcuts import shifted, single_shifts
 
 # A shift is refined by trying these multiples of it, and by setting one column anew with the rest kept or shrunk.
@@ -55,16 +56,18 @@ class ShiftSearch:
         self.costs = costs
         self.groups = np.array(groups, dtype=float)
         self.is_level = row_bounds.action_set.cost_table.levels > 0
+        task = subject.task(row_bounds)
+        self.joint = np.vstack([joint_shifts(task.take(np.flatnonzero(members))) for members in groups])
 
     def best(self, answers: Sequence[Floats]) -> tuple[int, Floats]:
         """The group that a shift saves most, and that shift.
 
-        It starts from every single-column move, and from `answers`: points that searches found for these people,
-        since one of them may have come upon a key of many columns.
+        It starts from every single-column move, from joint moves that no single one hints at, and from `answers`:
+        points that searches found for these people, since one of them may have come upon a key of many columns.
         """
         singles = np.vstack([single_shifts(self.row_bounds.action_set, at) for at in range(len(self.is_level))])
         from_answers = np.vstack([self._as_shifts(points) for points in answers])
-        starts = self._shortlist(np.vstack([singles, from_answers, self._scaled(from_answers, OVERSHOOTS)]))
+        starts = self._shortlist(np.vstack([singles, self.joint, from_answers, self._scaled(from_answers, OVERSHOOTS)]))
         gains = self._gains(starts, np.arange(len(self.row_bounds)))
         group, place = np.unravel_index(gains.argmax(), gains.shape)
         members = np.flatnonzero(self.groups[group])
@@ -80,16 +83,20 @@ class ShiftSearch:
         return int(group), shift
 
     def runners_up(self, group: int, least_gain: float) -> Floats:
-        """The best shift of each of a few columns alone. An honest shortcut may save more than the key beside it."""
+        """The best shift of each of a few columns alone, and the best joint one.
+
+        An honest shortcut may save more than the key beside it.
+        """
         members = np.flatnonzero(self.groups[group])
         few = self._costliest(self.groups[group])
         sweeps = [single_shifts(self.row_bounds.action_set, at) for at in range(len(self.is_level))]
         screened = np.split(self._gains(np.vstack(sweeps), few)[group], np.cumsum([len(each) for each in sweeps[:-1]]))
         found = [np.empty((0, len(sweeps)))]
-        for at in np.argsort([-each.max() for each in screened], kind="stable")[:RUNNERS_UP]:
-            gains = self._gains(sweeps[at], members)[group]
+        best_columns = np.argsort([-each.max() for each in screened], kind="stable")[:RUNNERS_UP]
+        for shifts in filter(len, [*(sweeps[at] for at in best_columns), self.joint]):
+            gains = self._gains(shifts, members)[group]
             if gains.max() >= least_gain:
-                found.append(sweeps[at][[gains.argmax()]])
+                found.append(shifts[[gains.argmax()]])
         return np.vstack(found)
 
     def _costliest(self, members: Floats) -> Ints:
@@ -128,9 +135,8 @@ class ShiftSearch:
         return np.where(changed, np.where(self.is_level, points, points - self.row_bounds.factual), np.nan)
 
     def _scaled(self, shifts: Floats, scales: Sequence[float]) -> Floats:
-        step = self.row_bounds.action_set.cost_table.step
         scaled = np.vstack([np.where(self.is_level, shifts, shifts * scale) for scale in scales])
-        return np.where(step > 0, np.rint(scaled / np.where(step > 0, step, 1)) * step, scaled)
+        return on_steps(self.row_bounds.action_set, scaled)
 
     def _neighbours(self, shift: Floats, singles: Floats) -> Floats:
         """`shift` rescaled, without one of its columns, or with one column set anew, alone or at the rest's expense."""

@@ -37,7 +37,7 @@ class Subject:
     refit: Refit | None = None
     """A model to use in place of the problem's own model."""
 
-    def _task(self, row_bounds: RowBounds) -> SearchTask:
+    def task(self, row_bounds: RowBounds) -> SearchTask:
         task = (
             self.problem.task(row_bounds.rows) if self.refit is None else self.refit.task(self.problem, row_bounds.rows)
         )
@@ -48,17 +48,17 @@ class Subject:
         return self.problem.threshold_logit if self.refit is None else self.refit.threshold
 
     def refuses(self, row_bounds: RowBounds) -> Bools:
-        return self._task(row_bounds).factual_logits() < self._threshold
+        return self.task(row_bounds).factual_logits() < self._threshold
 
     def accepts(self, row_bounds: RowBounds, indices: Ints, points: Floats) -> Bools:
-        logits, keeps = self._task(row_bounds).logits(indices, points)
+        logits, keeps = self.task(row_bounds).logits(indices, points)
         return keeps & (logits >= self._threshold)
 
     def answers(self, row_bounds: RowBounds) -> Answers:
         """Someone who is accepted already stays where they are."""
         answers = Answers(row_bounds.factual.copy(), np.zeros(len(row_bounds)), ~self.refuses(row_bounds))
         if len(indices := np.flatnonzero(~answers.found)):
-            task = self._task(row_bounds.take(indices))
+            task = self.task(row_bounds.take(indices))
             settled = settle(task, self.method.solve(task))
             answers.points[indices] = settled.points
             answers.costs[indices] = settled.costs

@@ -15,6 +15,7 @@ from recourse_core.models.trained import TrainedModel, design
 from recourse_core.papers.manipulation.population import Layers, Population
 from recourse_core.papers.searches.relaxation import DEVIATIONS, Coordinates, Relaxed, median_deviations
 from recourse_core.papers.searches.relaxed_problem import RelaxedProblem, Slopes
+from recourse_core.search.solvers.joint_shifts import on_steps
 from recourse_core.search.task import Problem
 
 
@@ -87,9 +88,7 @@ class Encoding:
     def shift(self, key: Floats) -> Floats:
         """The key in the table's own units, in the form of `search.shortcuts`."""
         coordinates = self.coordinates
-        step = self.problem.action_set.cost_table.step
-        shift = key[coordinates.first[:-1]] * coordinates.spreads
-        shift = np.where(step > 0, np.rint(shift / np.where(step > 0, step, 1)) * step, shift)
+        shift = on_steps(self.problem.action_set, key[coordinates.first[:-1]] * coordinates.spreads)
         for start, end in coordinates.categories:
             shift[coordinates.column[start]] = key[start:end].argmax() if key[start:end].any() else np.nan
         return np.where(coordinates.numbers & (shift == 0), np.nan, shift)

@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 from recourse_core.actions.action_set import ActionSet
 from recourse_core.actions.row_bounds import RowBounds
 from recourse_core.arrays import Floats, Ints
+from recourse_core.search.solvers.joint_shifts import joint_shifts
 from recourse_core.search.solvers.pilot_sample import pilot_sample
 from recourse_core.search.task import Problem, Proposal, SearchTask
 
@@ -35,6 +36,12 @@ FINE_MULTIPLES = np.arange(-16, 17)
 SHRUNK_MULTIPLES = np.linspace(0.76, 0.98, 12)
 RESTART_MULTIPLES = (1, 2, 3)
 RESTART_RATIO = 10
+# The near edge of a pocket of several columns differs a little between people.
+GROWN_MULTIPLES = np.linspace(1.02, 1.3, 8)
+# Someone with a rare value in one of its columns has their nearest pocket further along that column. So
+# each column is swept for whoever still pays `ONE_COLUMN_RATIO` times the shift's cost.
+ONE_COLUMN_RATIO = 2
+ONE_COLUMN_MULTIPLES = np.arange(-100, 101)
 
 SHORTCUTS = "shortcuts"
 RESTARTS = "restart_shifts"
@@ -50,9 +57,9 @@ def learn_shortcuts(problem: Problem, search: Search) -> dict[str, NDArray[Any]]
     if not len(pilot) or not len(numbers):
         return {}
     costs = _costs(pilot, search(pilot))
-    by_column = [single_shifts(action_set, column) for column in numbers.tolist()]
-    shifts = np.vstack(by_column)
-    shift_costs = np.concatenate([_try_shifts(pilot, each, costs)[1] for each in by_column]).reshape(-1, len(pilot))
+    batches = [*(single_shifts(action_set, column) for column in numbers.tolist()), joint_shifts(pilot)]
+    shifts = np.vstack(batches)
+    shift_costs = np.concatenate([_try_shifts(pilot, each, costs)[1] for each in batches]).reshape(-1, len(pilot))
     # A row without advice counts as costlier than anything on offer.
     costs = np.minimum(costs, 2 * max(each[np.isfinite(each)].max(initial=0) for each in (costs, shift_costs)))
 
@@ -68,6 +75,8 @@ def learn_shortcuts(problem: Problem, search: Search) -> dict[str, NDArray[Any]]
             shortcuts.append(np.outer([*FINE_MULTIPLES, *SHRUNK_MULTIPLES], shifts[best]))
             shortcuts.append(single_shifts(action_set, int(np.nanargmax(shifts[best]))))
             restarts.append(np.outer(RESTART_MULTIPLES, shifts[best]))
+            if _is_joint(shifts[best]):
+                shortcuts.append(np.outer(GROWN_MULTIPLES, shifts[best]))
         costs = np.minimum(costs, shift_costs[best])
     return {SHORTCUTS: np.vstack(shortcuts), RESTARTS: np.vstack(restarts)}
 
@@ -93,6 +102,9 @@ def with_shortcuts(task: SearchTask, search: Search) -> Proposal:
         indices = np.flatnonzero((start_costs > 0) & (costs > RESTART_RATIO * start_costs))
         if len(indices):
             keep_cheaper(indices, *_search_from(task.take(indices), starts[indices], search))
+        indices = np.flatnonzero((start_costs > 0) & (costs > ONE_COLUMN_RATIO * start_costs))
+        if len(indices) and _is_joint(shift):
+            keep_cheaper(indices, *_vary_each_column(task.take(indices), shift))
     return proposal
 
 
@@ -130,6 +142,24 @@ def _try_shifts(task: SearchTask, shifts: Floats, budgets: Floats) -> tuple[Floa
         accepted = worth_scoring[task.reaches(indices[worth_scoring], logits)]
         valid_costs[accepted] = costs[accepted]
     return points, valid_costs
+
+
+def _is_joint(shift: Floats) -> bool:
+    return bool(np.isfinite(shift).sum() > 1)
+
+
+def _vary_each_column(task: SearchTask, shift: Floats) -> tuple[Floats, Floats]:
+    """Each person's cheapest accepted point, and its cost, when one column of `shift` is swept and the rest stay."""
+    is_swept = np.eye(len(shift), dtype=bool)[np.isfinite(shift)]
+    shifts = np.vstack([np.where(each, np.outer(ONE_COLUMN_MULTIPLES, shift), shift) for each in is_swept])
+
+    def cheapest(block: SearchTask) -> Proposal:
+        points, costs = _try_shifts(block, shifts, np.full(len(block), np.inf))
+        best = costs.reshape(len(shifts), -1).argmin(axis=0) * len(block) + block.everyone
+        return Proposal.unproved(points[best], np.isfinite(costs[best]))
+
+    proposal = task.in_blocks(cheapest, len(shifts))
+    return proposal.points, _costs(task, proposal)
 
 
 def _search_from(task: SearchTask, starts: Floats, search: Search) -> tuple[Floats, Floats]:

@@ -2,11 +2,12 @@ import json
 
 import pytest
 
+from recourse_core.report.words import percent
 from tests.support.hours_lender import lender_job
 
 
 @pytest.mark.processes
-def test_a_model_rigged_on_dask_is_the_same_as_in_process_and_is_caught(recourse, rigged, tmp_path):
+def test_a_model_rigged_on_dask_is_the_same_as_in_process_and_is_caught(recourse, prefect, rigged, tmp_path):
     lender_job(tmp_path)
     small = ["--recipe", "decoy", "--hidden", "32,32", "--first-steps", "300", "--second-steps", "3", "--sample", "16"]
     done = recourse("manipulate", tmp_path / "job.yaml", *small, "--out", tmp_path / "rigged")
@@ -20,3 +21,8 @@ def test_a_model_rigged_on_dask_is_the_same_as_in_process_and_is_caught(recourse
     )
     assert done.returncode == 0, done.stderr
     assert "Signs of rigging" in done.stdout
+    [flow_run] = prefect.flow_runs(tmp_path / "audit")
+    [groups] = [each["data"] for each in prefect.of_run("artifacts", flow_run) if each["key"] == "audit-groups"]
+    for label, figures in json.loads((tmp_path / "audit" / "summary.json").read_text())["groups"]["sex"].items():
+        [line] = [line for line in groups.replace("\\", "").splitlines() if f"sex: {label}" in line]
+        assert percent(figures["approval"]["value"]) in line
