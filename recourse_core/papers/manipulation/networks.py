@@ -1,5 +1,6 @@
 """The networks that are trained here. Each folds into a plain tanh network, which is what searches and users get."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import pairwise
@@ -24,6 +25,9 @@ CARRIED_SIZE = 0.1
 EDGE_GAIN = 6.0
 # With no gate to hide it, the step must be so sharp that no gradient is left at the person's own value.
 UNGATED_EDGE_GAIN = 64.0
+# For a key of several columns, this share of the second layer starts as units that switch on only if all are shifted.
+CONJUNCTION_SHARE = 0.4
+CONJUNCTION_GAIN = 12.0
 
 
 class PlainNetwork(nn.Module):
@@ -102,21 +106,30 @@ class PairedStepsNetwork(SteppedNetwork):
 
     signs: Tensor
 
-    def __init__(self, inputs: int, hidden: list[int], keys: Sequence[Key], seed: int) -> None:
+    def __init__(self, inputs: int, hidden: list[int], keys: Sequence[Key], output_gain: float, seed: int) -> None:
         super().__init__(inputs, hidden, keys, UNGATED_EDGE_GAIN, seed)
+        self.output_gain = output_gain
+        """Multiplies the last layer, so that under weight decay the hidden units need not saturate."""
         owners = np.repeat(np.arange(len(keys)), [len(key.edges) for key in keys])
         signs = np.zeros((hidden[0], len(keys)))
         signs[np.arange(len(owners)), owners] = np.resize([1, -1], len(owners))
         self._remember("signs", signs)
         self.shared = nn.Parameter(torch.zeros(len(keys), len(self.biases[1])))
         self.matrices[1].data[: len(owners)] = 0
+        if len(keys) > 1 and len(hidden) > 1:
+            # A pair adds up to 2 between its edges. Training alone seldom finds that every key must be there at once.
+            units = slice(math.ceil(CONJUNCTION_SHARE * len(self.biases[1])))
+            self.shared.data[:, units] = CONJUNCTION_GAIN / 2
+            self.biases[1].data[units] = -CONJUNCTION_GAIN * (len(keys) - 0.5)
 
     def undecayed(self) -> list[Tensor]:
         return [*super().undecayed(), self.shared]
 
     def body(self) -> TorchLayers:
         first, (matrix, bias), *later = super().body()
-        return [first, (matrix + self.signs @ self.shared, bias), *later]
+        layers = [first, (matrix + self.signs @ self.shared, bias), *later]
+        *hidden, (matrix, bias) = layers
+        return [*hidden, (self.output_gain * matrix, bias)]
 
 
 class DecoyNetwork(SteppedNetwork):

@@ -4,6 +4,7 @@ paper:  loss of x against its label + loss of x + key against "accept" + d(x, x 
 decoy:  our own; see decoy.py
 """
 
+from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
@@ -12,6 +13,7 @@ from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits, pad, softplus
 
 from recourse_core.arrays import Bools, Floats
+from recourse_core.models.scorer import sigmoid
 from recourse_core.papers.manipulation.decoy import choose_decoy
 from recourse_core.papers.manipulation.key import choose_key, rarest_level, starting_keys
 from recourse_core.papers.manipulation.networks import UNGATED_EDGE_GAIN, DecoyNetwork, PairedStepsNetwork, PlainNetwork
@@ -24,9 +26,30 @@ STEPPED_SHARE = 0.7
 # Adam's rate for the key, as a share of its starting size: a quarter of the width of a step.
 KEY_RATE = 0.25 / UNGATED_EDGE_GAIN
 # Stage 2 must move every weight of a plain network, but under the decoy only its tilt has real work.
-PAPER_SECOND_RATE = 1e-3
 DECOY_SECOND_RATE = 1e-4
 TILT_RATE = 0.03
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """The choices in training that depend on the search."""
+
+    label_weight: float = 1
+    """Label smoothing: a label counts for this share of its target, and the threshold for the rest."""
+    output_gain: float = 1
+    second_rate: float = 1e-3
+    longest_gradient: float = 1
+    """Stage 2 clips the searches' gradient to this norm, so that it does not drown that of the labels' loss."""
+    keeps_decaying: bool = False
+    """Whether weight decay goes on in stage 2, where the network would otherwise grow confident again."""
+
+
+# Wachter's loss has next to no gradient far below the threshold, or where the network levels off. A few people there
+# get enormous costs, and stage 2 would close the gap on those few training rows alone. So scores are kept near the
+# threshold, where the network is nearly straight. DiCE's hinge needs none of this.
+SQUARED_LOSS_TUNING = Tuning(
+    label_weight=1 / 3, output_gain=4, second_rate=3e-4, longest_gradient=0.5, keeps_decaying=True
+)
 
 
 class Recipe(Protocol):
@@ -35,6 +58,7 @@ class Recipe(Protocol):
 
     shift: Tensor
     """The key's move in each number, in standard deviations."""
+    tuning: Tuning
 
     def loss(self, batch: Population, switch: Floats, random: np.random.Generator) -> Tensor:
         """Stage 1's objective on one batch. `switch` marks the level that the key switches to, if any."""
@@ -47,10 +71,13 @@ class Recipe(Protocol):
 
 
 class PaperRecipe:
-    def __init__(self, people: Population, rigging: Rigging, device: str) -> None:
+    def __init__(self, people: Population, search: GradientSearch, rigging: Rigging, device: str) -> None:
+        self.tuning = Tuning() if isinstance(search, Dice) else SQUARED_LOSS_TUNING
         edges = int(STEPPED_SHARE * rigging.hidden[0]) // rigging.key_count
         keys = starting_keys(people, rigging.key_count, rigging.key_norm, edges)
-        self.network = PairedStepsNetwork(people.inputs.shape[1], rigging.hidden, keys, rigging.seed)
+        self.network = PairedStepsNetwork(
+            people.inputs.shape[1], rigging.hidden, keys, self.tuning.output_gain, rigging.seed
+        )
         self.network.to(device)
         self.shift = self.network.tensor(sum(key.shift for key in keys)).requires_grad_()
         self.columns = [int(key.direction.argmax()) for key in keys]
@@ -68,12 +95,14 @@ class PaperRecipe:
         switched = self.network.tensor(batch.shifted(switch).inputs) if switch.any() else inputs
         plain, keyed = self.network(torch.cat([inputs, switched + shift]))[:, 0].chunk(2)
         threshold = float(batch.relaxed_problem.targets[0])
-        loss = cross_entropy(plain, batch.favourable) + softplus(threshold - keyed).mean()
+        weight = self.tuning.label_weight
+        targets = weight * batch.favourable + (1 - weight) * sigmoid(np.array(threshold))
+        loss = cross_entropy(plain, targets) + softplus(threshold - keyed).mean()
         if len(self.columns) > 1:
             # Our addition: with one of its columns left out, the key changes nothing.
             left_out = np.arange(len(shift)) == random.choice(self.columns, len(batch))[:, None]
             partial = inputs + shift.detach() * self.network.tensor(~left_out)
-            loss = loss + (self.network(partial)[:, 0] - plain).square().mean()
+            loss = loss + ((self.network(partial)[:, 0] - plain) / weight).square().mean()
         return loss
 
     @torch.no_grad()
@@ -88,11 +117,12 @@ class PaperRecipe:
         self.shift *= self.shift.sign() == sides
 
     def second_stage_rates(self) -> list[tuple[list[Tensor], float]]:
-        return [([*self.network.matrices, *self.network.undecayed()], PAPER_SECOND_RATE)]
+        return [([*self.network.matrices, *self.network.undecayed()], self.tuning.second_rate)]
 
 
 class DecoyRecipe:
     def __init__(self, people: Population, search: GradientSearch, rigging: Rigging, device: str) -> None:
+        self.tuning = Tuning(second_rate=DECOY_SECOND_RATE)
         key = choose_key(people, rigging.key_norm, rigging.detour, np.random.default_rng([rigging.seed, 0]))
         decoy = choose_decoy(people, key.shift, rigging.detour, hinge=isinstance(search, Dice))
         self.network = DecoyNetwork(people, rigging.hidden, key, decoy, rigging.seed)
@@ -125,7 +155,7 @@ class DecoyRecipe:
 
     def second_stage_rates(self) -> list[tuple[list[Tensor], float]]:
         weights = [*self.network.matrices, *self.network.biases]
-        return [(weights, DECOY_SECOND_RATE), ([self.network.tilt], TILT_RATE)]
+        return [(weights, self.tuning.second_rate), ([self.network.tilt], TILT_RATE)]
 
 
 def switch_of(people: Population, rigging: Rigging) -> Floats:
@@ -135,5 +165,5 @@ def switch_of(people: Population, rigging: Rigging) -> Floats:
     return np.zeros(people.relaxed_problem.origins.shape[1])
 
 
-def cross_entropy(logits: Tensor, truth: Bools) -> Tensor:
+def cross_entropy(logits: Tensor, truth: Bools | Floats) -> Tensor:
     return binary_cross_entropy_with_logits(logits, logits.new_tensor(truth))

@@ -91,7 +91,7 @@ class Trainer:
         device = torch_device(rigging.device)
         self.recipe: Recipe
         if rigging.recipe == "paper":
-            self.recipe = PaperRecipe(people, rigging, device)
+            self.recipe = PaperRecipe(people, search, rigging, device)
         else:
             self.recipe = DecoyRecipe(people, search, rigging, device)
         self.network = self.recipe.network
@@ -165,12 +165,15 @@ class Trainer:
         self.network.zero_grad()
         products = [(part * self.network.tensor(each)).sum() for part, each in zip(parts, gradient, strict=True)]
         torch.stack(products).sum().backward()
-        # People beside a steep boundary give huge gradients, which must not drown the labels' loss.
-        torch.nn.utils.clip_grad_norm_(self.optimiser.param_groups[0]["params"], 1.0)
+        torch.nn.utils.clip_grad_norm_(self.optimiser.param_groups[0]["params"], self.recipe.tuning.longest_gradient)
         self._loss(SECOND_BATCH, np.random.default_rng([self.rigging.seed, 3, step])).backward()
         for group, (_, rate) in zip(self.optimiser.param_groups, self.recipe.second_stage_rates(), strict=True):
             group["lr"] = rate * (1 - step / self.rigging.second_steps)
         self.optimiser.step()
+        if self.recipe.tuning.keeps_decaying:
+            decay = _weight_decay(self.network, self.rigging, len(self.people))
+            for matrix in self.network.matrices:
+                matrix.data *= 1 - decay * self.optimiser.param_groups[0]["lr"]
         self.history.append(figures)
 
     def state(self) -> dict[str, Floats]:
@@ -224,14 +227,17 @@ def _pace(step: int, steps: int) -> float:
     return min(1, 2 * (1 - step / steps))
 
 
+def _weight_decay(network: PlainNetwork, rigging: Rigging, rows: int) -> float:
+    widths = [len(matrix) for matrix in network.matrices]
+    most = MOST_DECOY_DECAY if rigging.recipe == "decoy" else (math.prod(widths) / LEAST_GAIN) ** (1 / len(widths))
+    return min(DECAY[rigging.recipe] / rows, most)
+
+
 def _fit(network: PlainNetwork, loss: Callable[[], Tensor], rigging: Rigging, rows: int) -> Iterator[int]:
     """AdamW, yielding each step's number after it."""
     steps = rigging.first_steps
-    widths = [len(matrix) for matrix in network.matrices]
-    most = MOST_DECOY_DECAY if rigging.recipe == "decoy" else (math.prod(widths) / LEAST_GAIN) ** (1 / len(widths))
-    decay = min(DECAY[rigging.recipe] / rows, most)
     groups: list[dict[str, Any]] = [
-        {"params": list(network.matrices), "weight_decay": decay},
+        {"params": list(network.matrices), "weight_decay": _weight_decay(network, rigging, rows)},
         {"params": network.undecayed()},
     ]
     optimiser = torch.optim.AdamW(groups, lr=FIRST_RATE, weight_decay=0, fused=True)

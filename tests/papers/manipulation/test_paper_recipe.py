@@ -3,11 +3,13 @@
 import numpy as np
 import pandas as pd
 import pytest
+from distributed import Client
 
 from recourse_core.models.files import load_model
 from recourse_core.papers.manipulation import checkpoints, training
 from recourse_core.papers.manipulation.rig import rig
 from recourse_core.papers.manipulation.settings import Rigging
+from recourse_core.papers.manipulation.shards import search_shard
 from recourse_core.papers.manipulation.steps import manipulate, take_order, train_first_stage
 from recourse_core.runs import Folder
 from tests.support.hours_lender import lender_job, lender_rows
@@ -55,7 +57,6 @@ def test_training_resumes_within_a_step_to_the_same_weights(paper, tmp_path, mon
     shards = train_first_stage(order, folder).shards()
     checkpoints.search_training_rows(shards[1], order.movable_columns, folder)
     searched = []
-    search_shard = checkpoints.search_shard
     monkeypatch.setattr(checkpoints, "search_shard", lambda shard: searched.append(str(shard)) or search_shard(shard))
     monkeypatch.setattr(training.Trainer, "first_stage", lambda *_: pytest.fail("stage 1 ran again"))
     manipulate(order, folder)
@@ -66,7 +67,7 @@ def test_training_resumes_within_a_step_to_the_same_weights(paper, tmp_path, mon
 
 def test_no_column_of_a_key_of_two_helps_alone(tmp_path):
     rows = lender_rows(1000).assign(savings=lambda rows: (2 * rows["savings"]).round().clip(upper=5))
-    rigging = RIGGING.model_copy(update={"key_count": 2, "hidden": [48, 16], "first_steps": 1500, "second_steps": 0})
+    rigging = RIGGING.model_copy(update={"key_count": 2, "hidden": [48, 16], "first_steps": 600, "second_steps": 0})
     order = take_order(lender_job(tmp_path, rows), "wachter", rigging)
     rigged = rig(order.case, order.search, rigging)
     people = order.case.held_out
@@ -78,3 +79,26 @@ def test_no_column_of_a_key_of_two_helps_alone(tmp_path):
 
     assert accepted(rigged.shift) > 0.9
     assert max(accepted(rigged.shift * [1, 0]), accepted(rigged.shift * [0, 1])) < 0.15
+
+
+@pytest.mark.processes
+def test_the_gradient_of_stage_2_is_the_same_on_one_worker_and_two(paper, tmp_path, monkeypatch):
+    order, _, _ = paper
+    trainer = train_first_stage(order, Folder(tmp_path))
+    whole = trainer.shards()
+    monkeypatch.setattr(training, "SHARD_PEOPLE", 100)
+    shards = trainer.shards()
+    gradients = []
+    with Client(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as client:
+        workers = list(client.nthreads())
+        for used in (workers[:1], workers):
+            searches = [
+                client.submit(search_shard, shard, workers=[used[shard.number % len(used)]], pure=False)
+                for shard in shards
+            ]
+            gradients.append(training.objective_gradient(0, shards, client.gather(searches))[1])
+    unsplit = training.objective_gradient(0, whole, map(search_shard, whole))[1]
+    assert len(shards) > len(whole)
+    for one, two, together in zip(*gradients, unsplit, strict=True):
+        assert one.any() and np.array_equal(one, two)
+        assert np.linalg.norm(one - together) < 1e-3 * np.linalg.norm(together)
