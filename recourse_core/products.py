@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import njit, types
+from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
 from recourse_core.arrays import Floats
+from recourse_core.compiled import compiler
 
 # A tile of 6 x 16 single-precision sums fills 12 of the 16 vector registers of AVX2.
 TILE_ROWS = 6
@@ -31,7 +32,7 @@ def packed(matrix: Floats) -> Floats:
     return np.ascontiguousarray(wide.reshape(inputs, -1, TILE_COLUMNS).transpose(1, 0, 2))
 
 
-@njit(cache=True, nogil=True)
+@compiler()
 def product(rows: Floats, panels: Floats, first: int = 0) -> Floats:
     """rows[:, first:] @ matrix, for a `packed` matrix and whole tiles of rows. Spare columns of `rows` are ignored."""
     if len(rows) % TILE_ROWS or rows.shape[1] - first < panels.shape[1]:

@@ -11,7 +11,7 @@ from recourse_core.actions.expressions import Expression
 from recourse_core.actions.rules import Inequality, JointRules, PolicyRule, inequalities_of
 from recourse_core.arrays import Bools, Floats, Ints
 from recourse_core.data.rows import Rows
-from recourse_core.data.schema import Schema
+from recourse_core.data.schema import Column, Schema
 from recourse_core.job import Action
 
 
@@ -102,6 +102,22 @@ class ActionSet:
     def least_moves(self) -> Floats:
         """Each column's `min_change`; 0 where there is none, or it is a formula."""
         return np.array([action.number("min_change") or 0 for action in self.actions], dtype=float)
+
+    @cached_property
+    def common_limits(self) -> Floats:
+        """`bounds` and then `least_moves`, as the limits of one person who stands for all."""
+        return np.vstack([self.bounds, self.least_moves])[None]
+
+    @cached_property
+    def whole_numbers(self) -> tuple[bool, ...]:
+        """Which columns move in whole steps."""
+        return tuple(step > 0 and step % 1 == 0 for step in self.cost_table.step.tolist())
+
+    @cached_property
+    def coded_columns(self) -> list[tuple[int, Column]]:
+        """The numbers that have codes, each with its place in a point."""
+        columns = [self.schema.columns[position] for position in self.columns]
+        return [(at, column) for at, column in enumerate(columns) if column.codes]
 
     @cached_property
     def is_round(self) -> Bools:

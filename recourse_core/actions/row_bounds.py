@@ -13,7 +13,7 @@ from recourse_core.actions.expressions import Columns
 from recourse_core.actions.followers import FollowerForms, column_ranges, follower_forms
 from recourse_core.actions.grid import narrow, snap_points
 from recourse_core.actions.intervals import interval
-from recourse_core.actions.limits import Limits, fit_to_types, limits_for, ranges_on_grid
+from recourse_core.actions.limits import Limits, limits_for, ranges_for
 from recourse_core.arrays import Bools, Floats, Ints
 from recourse_core.data.precision import SINGLE_DUST, as_typed
 from recourse_core.data.rows import Rows, differs
@@ -87,7 +87,8 @@ class RowBounds:
         """The points at values that each column allows, rounded away from the person's own value or toward it."""
         snapped = self._on_grid(indices, points, outward)
         steps = self.action_set.cost_table.step
-        for at, holes in enumerate(self.action_set.holes):
+        for at, _ in self.action_set.coded_columns:
+            holes = self.action_set.holes[at]
             # Steps over the codes in the direction of rounding, and back again where that runs into a limit.
             for way in [1.0 if outward else -1.0] * len(holes) + [-1.0] * len(holes):
                 moves = snapped[:, at] - self.factual[indices, at]
@@ -141,9 +142,8 @@ class RowBounds:
         """The values of `action_set.touched` once followers have moved, and whether they keep rules and policy."""
         action_set = self.action_set
         keeps = np.ones(len(indices), dtype=bool)
-        for at, position in enumerate(action_set.columns):
-            if (column := action_set.schema.columns[position]).codes:
-                keeps &= ~column.is_code(points[:, at]) | (points[:, at] == self.factual[indices, at])
+        for at, column in action_set.coded_columns:
+            keeps &= ~column.is_code(points[:, at]) | (points[:, at] == self.factual[indices, at])
         if not action_set.reads:
             return points, keeps
         before, after = self._before_and_after(indices, points)
@@ -182,10 +182,10 @@ class RowBounds:
     def is_barred(self) -> Bools:
         """For whom it is plain, without a search, that no allowed change meets the policy."""
         action_set = self.action_set
+        if not action_set.policy_rules:
+            return np.zeros(len(self), dtype=bool)
         is_barred = (self.must_change & (self.low == self.high)).any(axis=1)
         is_barred |= self.must_change.sum(axis=1) > action_set.max_changes
-        if not action_set.policy_rules:
-            return is_barred
         low = self._as_rules_read(self.low)
         lows, highs = column_ranges(action_set, self.rule_inputs, low, self._as_rules_read(self.high))
         for part in (part for rule in action_set.policy_rules for part in rule.condition.conjuncts()):
@@ -219,9 +219,7 @@ def row_bounds_for(action_set: ActionSet, rows: Rows) -> RowBounds:
     """The action set, worked out for these people."""
     table = action_set.cost_table
     factual = rows.values.take(action_set.columns, axis=1)
-    limits = limits_for(action_set, rows, factual)
-    fit_to_types(action_set, rows, limits)
-    ranges = ranges_on_grid(table.step, table.levels, action_set.is_round, factual, limits)
+    ranges = ranges_for(action_set, rows, factual)
     bounds = RowBounds(action_set, rows, factual, *ranges, must_change=np.zeros(factual.shape, dtype=bool))
     for at, least, most in policy_limits(bounds):
         narrow(table.step[at], at, least, most, factual, *ranges, bounds.must_change)

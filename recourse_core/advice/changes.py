@@ -12,12 +12,10 @@ import pyarrow as pa
 from recourse_core.actions.row_bounds import RowBounds
 from recourse_core.arrays import Bools, Floats, Ints
 from recourse_core.data.precision import as_typed
-from recourse_core.data.rows import differs
+from recourse_core.data.rows import LARGEST_EXACT, differs
 from recourse_core.data.schema import NO_MEMBER, Column, spelling
 
 TEXT = pd.api.types.pandas_dtype("str")
-# Floats hold every whole number up to here.
-LARGEST_EXACT = 2.0**53
 # The rows of an array that holds the four values of each change.
 FROM, TO, LOW, HIGH = range(4)
 _FIELDS = ["column", "from", "to", "follows", "low", "high", "open"]

@@ -11,6 +11,7 @@ import numpy as np
 
 from recourse_core.arrays import Floats, Ints
 from recourse_core.data.rows import Rows
+from recourse_core.models.network import NetworkSurface
 from recourse_core.models.scorer import Scorer, Surface, factual_logits, logits_of
 
 # Each typical value costs one score for every refused person, so a column is summed up by only a few.
@@ -133,6 +134,8 @@ def _grid(train: Rows, position: int) -> Floats:
 
 def _logits_with(surface: Surface, people: Ints, position: int, values: Floats) -> Floats:
     """Each person's log-odds with each of the values in one column."""
+    if isinstance(surface, NetworkSurface) and (found := surface.logits_with(people, position, values)) is not None:
+        return found
     points = np.tile(values, len(people))[:, None]
     logits = surface.logits(np.repeat(people, len(values)), np.array([position]), points)
     return logits.reshape(len(people), len(values))

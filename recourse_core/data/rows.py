@@ -9,8 +9,14 @@ import numpy as np
 import pandas as pd
 
 from recourse_core.arrays import Bools, Floats, Ints
+from recourse_core.compiled import kernel
 from recourse_core.data.precision import as_typed
 from recourse_core.data.schema import NO_MEMBER, Column, Schema, is_numeric
+
+# Past this many changed columns, a table is quicker to make anew than to change column by column.
+FEW_COLUMNS = 8
+# Floats hold every whole number up to here.
+LARGEST_EXACT = 2.0**53
 
 
 @dataclass(frozen=True)
@@ -20,7 +26,7 @@ class Rows:
     schema: Schema
     values: Floats
     source: pd.DataFrame
-    """The table that `positions` point into. Unchanged cells are always copied from here, never decoded."""
+    """The table that `positions` point into. Unchanged cells come back exactly as they are here."""
     positions: Ints
     extras: Floats | None = None
     """The values of `schema.extras`, encoded in the same way. None stands for all missing."""
@@ -70,7 +76,36 @@ class Rows:
 
     def changed(self, indices: Ints, columns: Ints, points: Floats) -> pd.DataFrame:
         """The rows of `indices`, with `columns` set to `points`."""
-        frame = self._at(self.positions[indices])
+        if len(columns) <= FEW_COLUMNS or not len(indices):
+            return self._with_changes(self._at(self.positions[indices]), indices, columns, points)
+        values = self.values[indices]
+        _put_changes(values, np.asarray(columns), np.ascontiguousarray(points, dtype=float))
+        parts = []
+        is_done = np.zeros(len(self.schema.columns), dtype=bool)
+        for dtype, (positions, names) in self._plain_numbers.items():
+            cells = values.take(positions, axis=1)
+            if dtype is np.float64 or _are_exact_integers(cells):
+                parts.append(pd.DataFrame(cells.astype(dtype, copy=False), columns=names, copy=False))
+                is_done[positions] = True
+        if not is_done.all():
+            others = self.source.drop(columns=[name for part in parts for name in part.columns.tolist()])
+            frame = others.take(self.positions[indices]).reset_index(drop=True)
+            is_left = ~is_done[columns]
+            parts.append(self._with_changes(frame, indices, np.asarray(columns)[is_left], points[:, is_left]))
+        return parts[0] if len(parts) == 1 else pd.concat(parts, axis=1)[self.source.columns]
+
+    @cached_property
+    def _plain_numbers(self) -> dict[type, tuple[Ints, pd.Index]]:
+        """The positions and names of the numbers that `source` holds in NumPy's two usual types."""
+        numbers = [(at, column.name) for at, column in enumerate(self.schema.columns) if column.is_number]
+        groups = {}
+        for dtype in (np.float64, np.int64):
+            if found := [(at, name) for at, name in numbers if self.dtypes[name] == np.dtype(dtype)]:
+                positions, names = zip(*found, strict=True)
+                groups[dtype] = np.array(positions), pd.Index(names, dtype=self.source.columns.dtype)
+        return groups
+
+    def _with_changes(self, frame: pd.DataFrame, indices: Ints, columns: Ints, points: Floats) -> pd.DataFrame:
         for position, new in zip(columns, points.T, strict=True):
             column = self.schema.columns[position]
             old = self.values[indices, position]
@@ -84,6 +119,22 @@ class Rows:
             for code, member in enumerate(column.members):
                 frame[member] = frame[member].mask(moved, pd.Series(new == code).astype(frame[member].dtype))
         return frame
+
+
+@kernel
+def _put_changes(values: Floats, columns: Ints, points: Floats) -> None:
+    for row in range(len(values)):
+        for at, position in enumerate(columns):
+            if points[row, at] != values[row, position] and not np.isnan(points[row, at]):
+                values[row, position] = points[row, at]
+
+
+@kernel
+def _are_exact_integers(values: Floats) -> bool:
+    are_exact = True
+    for value in values.ravel():
+        are_exact &= (np.floor(value) == value) & (abs(value) < LARGEST_EXACT)
+    return are_exact
 
 
 def _is_single(dtype: Any) -> bool:
@@ -210,9 +261,8 @@ def _with_levels(series: pd.Series, moved: Bools, new: Floats, column: Column) -
 
 def in_types_of(frame: pd.DataFrame, like: pd.DataFrame, schema: Schema) -> pd.DataFrame:
     """`frame` in the types and category order of `like`, wherever that loses nothing."""
-    others = [
-        name for name, ours, theirs in zip(frame, frame.dtypes, like.dtypes, strict=True) if _unlike(ours, theirs)
-    ]
+    types = zip(frame.columns.tolist(), frame.dtypes.tolist(), like.dtypes.tolist(), strict=True)
+    others = [name for name, ours, theirs in types if ours is not theirs and _unlike(ours, theirs)]
     if not others:
         return frame
     frame = frame.copy(deep=False)

@@ -1,16 +1,19 @@
 """A network from its first layer's inputs onward, forward and backward."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
-from numba import njit
+from numba.extending import register_jitable
 
 from recourse_core.arrays import Floats
-from recourse_core.compiled import kernel
+from recourse_core.compiled import compiler, inlined, kernel
 from recourse_core.products import TILE_COLUMNS, TILE_ROWS, packed, padded, product
 
 # Sums may be reordered, the same way for every row, but NaN must survive.
 ROW_WISE = {"reassoc", "contract", "nsz"}
+vectorised = register_jitable(nogil=True, error_model="numpy", _nrt=False, fastmath=ROW_WISE, forceinline=True)
+"""Like `inlined`, for a function with sums over a layer's units."""
 # A layer's activations in one pass stay in the second-level cache.
 PASS_FLOATS = 50_000
 
@@ -55,26 +58,31 @@ class Layers:
         return outputs[0]
 
 
+@inlined
+def fast_tanh(value: Any, real: Any) -> Any:
+    """Lambert's continued fraction at half the angle, then doubled. Within 4e-7, and unlike libm it vectorises."""
+    x = value * real(0.5)
+    x = real(4.8) if x > real(4.8) else real(-4.8) if x < real(-4.8) else x
+    s = x * x
+    top = x * (real(135135) + s * (real(17325) + s * (real(378) + s)))
+    bottom = real(135135) + s * (real(62370) + s * (real(3150) + s * real(28)))
+    return real(2) * top * bottom / (top * top + bottom * bottom)
+
+
 @kernel
 def _activate(values: Floats, bias: Floats, is_tanh: bool) -> None:
     real = values.dtype.type
     for i in range(len(values)):
         if is_tanh:
-            # Lambert's continued fraction at half the angle, then doubled. Within 4e-7, and unlike libm it vectorises.
             for j in range(len(bias)):
-                x = (values[i, j] + bias[j]) * real(0.5)
-                x = real(4.8) if x > real(4.8) else real(-4.8) if x < real(-4.8) else x
-                s = x * x
-                top = x * (real(135135) + s * (real(17325) + s * (real(378) + s)))
-                bottom = real(135135) + s * (real(62370) + s * (real(3150) + s * real(28)))
-                values[i, j] = real(2) * top * bottom / (top * top + bottom * bottom)
+                values[i, j] = fast_tanh(values[i, j] + bias[j], real)
         else:
             for j in range(len(bias)):
                 x = values[i, j] + bias[j]
                 values[i, j] = real(0) if x < real(0) else x
 
 
-@njit(cache=True, nogil=True, fastmath=ROW_WISE)
+@compiler(fastmath=ROW_WISE)
 def _read_out(values: Floats, weights: Floats, biases: Floats) -> Floats:
     outputs, units = weights.shape
     logits = np.empty((len(values), outputs))

@@ -95,8 +95,8 @@ class Model:
         """Whether `scorer` is known to decide as the model does, wherever each person moves. Proofs rest on this."""
         follows_scores = self.decision is None or not self.decision.always_asks
         is_exact = np.full(len(rows), self.conversion.is_exact and follows_scores)
-        for position, column in enumerate(rows.schema.columns):
-            if not column.is_number and column.name not in self.adapter.ignored:
+        for position in np.flatnonzero(~rows.schema.is_number).tolist():
+            if (column := rows.schema.columns[position]).name not in self.adapter.ignored:
                 # One probe stands for every level that `train` lacks, but the model may know some of them.
                 is_exact &= rows.values[:, position] != len(column.levels)
         return is_exact

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from recourse_core.data.schema import Schema
 from recourse_core.models.features import FeatureMap
 from recourse_core.models.layers import Layers, widened
 from recourse_core.models.scorer import SINGLE_PRECISION_MARGIN
+from recourse_core.models.small_network import SmallNetwork, add_to_inputs, logit_after, network_units
 from recourse_core.products import TILE_COLUMNS, TILE_ROWS, padded, product
 
 # After its levels, a category has a slot for an unseen level and one for a missing value.
@@ -90,6 +91,10 @@ class Network:
         return Layers(self.weights, self.biases, self.activation)
 
     @cached_property
+    def small(self) -> SmallNetwork | None:
+        return SmallNetwork.of(self.weights, self.biases, self.activation)
+
+    @cached_property
     def _first_layer(self) -> tuple[Floats, Floats]:
         return (self.table, self.bias) if self.is_linear else (widened(self.table), widened(self.bias))
 
@@ -151,13 +156,23 @@ class NetworkSurface:
     def each_linearised(self, indices: Ints, columns: Ints, points: Floats) -> tuple[Floats, Floats]:
         """The slopes are by point, model and entry. Linear models have one set for all points."""
         if self.network.is_linear:
-            return self.each_logits(indices, columns, points), _slope_rows(self.entry, columns).T.copy()[None]
+            return self.each_logits(indices, columns, points), self.linear_slopes(columns)[None]
         if (key := columns.tobytes()) not in self._packed:
             rates = _slope_rows(self.entry, columns)
             self._packed[key] = _packed_by_model(rates, self.network.layers.last), len(rates)
         panels, entries = self._packed[key]
         slopes = np.empty((len(indices), len(panels), entries))
         return self._run(indices, columns, points, (panels, slopes)), slopes
+
+    def logits_with(self, indices: Ints, position: int, values: Floats) -> Floats | None:
+        """Each person's log-odds with each of the values in one column. None unless the network is a small one."""
+        if (small := self.network.small) is None:
+            return None
+        return _logits_with(tuple(small), self.entry, self.values, self.inputs, indices, position, values)
+
+    def linear_slopes(self, columns: Ints) -> Floats:
+        """A row for each of the linear models that stand side by side."""
+        return np.ascontiguousarray(_slope_rows(self.entry, columns).T)
 
     def _run(self, indices: Ints, columns: Ints, points: Floats, slopes: tuple[Floats, Floats] | None) -> Floats:
         """The logits. `slopes` has the columns' packed rows, and the array to write their slopes into."""
@@ -249,20 +264,42 @@ def _own_inputs(entry: _Entry, bias: Floats, means: Floats, values: Floats) -> F
     """The first layer's inputs for each row."""
     table, first_slots, is_number, spreads = entry
     inputs = np.empty((len(values), len(bias)), dtype=table.dtype)
-    for row in range(len(values)):
-        for unit in range(len(bias)):
-            inputs[row, unit] = bias[unit]
-        for column in range(values.shape[1]):
+    width = values.shape[1]
+    slots = np.zeros(width, dtype=np.uint64)
+    amounts = np.zeros(width, dtype=table.dtype)
+    scales = 1 / spreads
+    for row in range(np.uint64(len(values))):
+        for column in range(np.uint64(width)):
             value = values[row, column]
             slot = first_slots[column]
-            amount = table.dtype.type(1)
+            amount = 1.0
             if value != value:
-                slot = first_slots[column + 1] - 1
+                slot = first_slots[np.int64(column) + 1] - 1
             elif is_number[column]:
-                amount = table.dtype.type((value - means[column]) / spreads[column])
+                amount = (value - means[column]) * scales[column]
             else:
                 slot += int(value)
-            _add_row(inputs, row, amount, table, slot)
+            slots[column] = slot
+            amounts[column] = amount
+        if len(bias) == 1:
+            total = bias[0]
+            for column in range(np.uint64(width)):
+                total += amounts[column] * table[slots[column], 0]
+            inputs[row, 0] = total
+            continue
+        for unit in range(np.uint64(len(bias))):
+            inputs[row, unit] = bias[unit]
+        # Four columns at a time, since storing the sums takes longer than adding to them.
+        for at in range(0, width - 3, 4):
+            a, b, c, d = amounts[at], amounts[at + 1], amounts[at + 2], amounts[at + 3]
+            i, j, k, m = slots[at], slots[at + 1], slots[at + 2], slots[at + 3]
+            for unit in range(np.uint64(len(bias))):
+                before = inputs[row, unit]
+                inputs[row, unit] = (
+                    before + a * table[i, unit] + b * table[j, unit] + c * table[k, unit] + d * table[m, unit]
+                )
+        for at in range(width - width % 4, width):
+            _add_row(inputs, np.int64(row), amounts[at], table, np.int64(slots[at]))
     return inputs
 
 
@@ -292,6 +329,29 @@ def _moved_inputs(
                 _add_row(inputs, row, -one, table, first + int(old))
                 _add_row(inputs, row, one, table, first + int(new))
     return inputs
+
+
+@kernel
+def _logits_with(
+    fields: tuple[Any, ...], entry: _Entry, rows: Floats, own: Floats, indices: Ints, position: int, values: Floats
+) -> Floats:
+    network = SmallNetwork(*fields)
+    first = entry.first_slots[position]
+    table = entry.table[first : entry.first_slots[position + 1]].astype(np.float32)
+    units = network_units(network, 3)
+    scale = 1 / entry.spreads[position]
+    logits = np.empty((len(indices), len(values)))
+    for row, person in enumerate(indices):
+        old = rows[person, position]
+        for unit in range(np.uint64(own.shape[1])):
+            units[0, unit] = own[person, unit]
+        is_switched = not entry.is_number[position] and old == old
+        if is_switched:
+            add_to_inputs(units, table, int(old), -1.0)
+        for at, value in enumerate(values):
+            amount = 1.0 if is_switched else (value - old) * scale if old == old else 0.0
+            logits[row, at] = logit_after(network, units, table, int(value) if is_switched else 0, amount)
+    return logits
 
 
 @kernel

@@ -24,6 +24,7 @@ from recourse_core.search.last_step import Candidates, settle
 from recourse_core.search.methods import method_for
 from recourse_core.search.proofs import is_approximate, is_at_threshold, proof_holds
 from recourse_core.search.solver import BaseSolver, Solver
+from recourse_core.search.solvers.gradient import learn_ruggedness
 from recourse_core.search.solvers.pilot_sample import learn_rays
 from recourse_core.search.solvers.shortcuts import learn_shortcuts, with_shortcuts
 from recourse_core.search.task import Problem, Proposal, SearchProblem, SearchTask
@@ -56,6 +57,7 @@ class Driver:
         if isinstance(self.method, BaseSolver):
             problem = self.method.adapted(problem)
         problem = _with_learned(problem, learn_rays(problem))
+        problem = _with_learned(problem, learn_ruggedness(problem))
         # Published methods call the default search too, and the audit compares them with it.
         if not Driver().is_exact(_sample_task(problem)):
             problem = _with_learned(problem, learn_shortcuts(problem, _run_engines))
@@ -113,8 +115,7 @@ class Driver:
 
     def solve(self, task: SearchTask) -> Proposal:
         """The proposal of the method, or of the engines, with only those proofs that hold for the real model."""
-        is_barred = task.row_bounds.is_barred
-        if not is_barred.any():
+        if not task.action_set.policy_rules or not (is_barred := task.row_bounds.is_barred).any():
             return self._propose(task)
         # No change can meet the policy, whatever the model says.
         proposal = replace(Proposal.nothing(task), proved=is_barred.copy())
@@ -127,11 +128,13 @@ class Driver:
             proposal = method.solve(task)
             return replace(proposal, proved=proposal.proved & method.is_exact(task) & proof_holds(task))
         proposal = _run_engines(task) if self.is_exact(task) else with_shortcuts(task, _run_engines)
-        proposal.proved[~proof_holds(task)] = False
-        # That an approximation of the model accepts nothing does not show that the model does not.
-        missed = np.flatnonzero(~proposal.found & is_approximate(task) & is_at_threshold(task))
-        if task.effort >= 1 and len(missed):
-            proposal.put(missed, self.solve(task.take(missed).under(task.problem.model)))
+        if np.count_nonzero(proposal.proved):
+            proposal.proved[~proof_holds(task)] = False
+        if task.effort >= 1 and not proposal.is_complete:
+            # That an approximation of the model accepts nothing does not show that the model does not.
+            missed = np.flatnonzero(~proposal.found & is_approximate(task) & is_at_threshold(task))
+            if len(missed):
+                proposal.put(missed, self.solve(task.take(missed).under(task.problem.model)))
         return proposal
 
     def _method_for(self, task: SearchTask) -> Solver | None:
@@ -167,13 +170,16 @@ def _run_engines(task: SearchTask) -> Proposal:
     if engine is BLACK_BOX:
         return proposal
 
-    unanswered = np.flatnonzero(~proposal.found & ~proposal.proved)
-    if task.effort >= 1 and len(unanswered):
+    if (
+        task.effort >= 1
+        and not proposal.is_complete
+        and len(unanswered := np.flatnonzero(~proposal.found & ~proposal.proved))
+    ):
         rest = task.take(unanswered)
         proposal.put(unanswered, engine.improve(rest, BLACK_BOX.solve(rest)))
 
     # The fast engines may ignore rules. Where their answer keeps them anyway it stands, and so does its proof.
-    if engine not in RULE_KEEPING_ENGINES:
+    if (task.action_set.reads or task.action_set.coded_columns) and engine not in RULE_KEEPING_ENGINES:
         broken = np.flatnonzero(proposal.found & ~task.row_bounds.allows(task.everyone, proposal.points))
         if len(broken):
             proposal.put(broken, _first_to_support(task, RULE_KEEPING_ENGINES).solve(task.take(broken)))

@@ -159,6 +159,15 @@ class Proposal:
         """No point for anyone yet, and no proof. `put` fills it in."""
         return cls.unproved(task.row_bounds.factual.copy(), np.zeros(len(task), dtype=bool))
 
+    @property
+    def is_complete(self) -> bool:
+        """Whether everyone has a point."""
+        return np.count_nonzero(self.found) == len(self.found)
+
+    def costs(self, task: SearchTask) -> Floats:
+        """Infinite without a point."""
+        return np.where(self.found, task.row_bounds.cost(task.everyone, self.points), np.inf)
+
     def put(self, indices: Ints | slice, other: "Proposal") -> None:
         self.points[indices] = other.points
         self.found[indices] = other.found

@@ -97,5 +97,6 @@ def bound_additive(additive: AdditiveBounds, box: ModelBox, varying: Varying) ->
                 least = np.minimum(least, heads.least_at_joint[joint])
                 most = np.maximum(most, heads.most_at_joint[joint])
                 joint += 1
+            box.is_settled[position] = len(box.lower) == 1
             box.lower[head] += least
             box.upper[head] += most

@@ -1,7 +1,8 @@
 """The boxes of the range search: how one is examined, and how it is cut in two.
 
 A box is an array of two rows, LOW and HIGH. It has a side for each changeable column, and then one for each follower,
-which is unbounded unless a tree's split has cut it.
+which is unbounded unless a tree's split has cut it. Most sides are one value all through a person's search, and
+only the others are copied and read.
 """
 
 from typing import NamedTuple
@@ -84,8 +85,8 @@ def examine(
 ) -> Finding:
     """A box in which a rule may be broken is never certified, and one that holds no point always is."""
     cut = Cut(-1, 0.0)
-    verdict = show_to_rules(examiner.rules, box)
-    if not show_to_model(examiner, box):
+    verdict = show_to_rules(examiner.rules, box, varying.sides)
+    if not show_to_model(examiner, box, varying.sides):
         return Finding(Surplus(np.inf, np.inf), cut, -1)
     if trees is not None:
         cut = bound_trees(trees, examiner.model_box, parent, memo)
@@ -100,19 +101,22 @@ def examine(
 
 
 @inlined
-def show_to_rules(rules: Evaluator, box: Floats) -> Verdict:
-    for column in range(len(rules.low)):
-        rules.low[column] = box[LOW, column]
-        rules.high[column] = box[HIGH, column]
+def show_to_rules(rules: Evaluator, box: Floats, sides: Ints) -> Verdict:
+    """Only these `sides` may have changed since the last call."""
+    for column in sides:
+        if column < len(rules.low):
+            rules.low[column] = box[LOW, column]
+            rules.high[column] = box[HIGH, column]
     return evaluate(rules)
 
 
 @inlined
-def show_to_model(examiner: Examiner, box: Floats) -> bool:
+def show_to_model(examiner: Examiner, box: Floats, sides: Ints) -> bool:
     """Fills in the model's box, after `show_to_rules`. Gives False if no point has its followers within the box."""
     columns = examiner.columns
     model_box = examiner.model_box
-    for column, position in enumerate(columns.positions):
+    for column in sides[: len(sides) - len(examiner.rules.program.follower_positions)]:
+        position = columns.positions[column]
         low = box[LOW, column]
         high = box[HIGH, column]
         # Rounding to single precision can carry a value just out of the range, and over a threshold.
@@ -134,8 +138,10 @@ def show_to_model(examiner: Examiner, box: Floats) -> bool:
 
 
 @inlined
-def cut_in_two(examiner: Examiner, person: Person, found: Finding, box: Floats, upper_half: Floats) -> bool:
-    """Leaves the lower half in `box`. Gives False if no cut could get the box certified."""
+def cut_in_two(
+    examiner: Examiner, person: Person, found: Finding, moving: int, box: Floats, upper_half: Floats
+) -> bool:
+    """Leaves the lower half in `box`, or gives False if no cut could get it certified. An end of `moving` is sought."""
     width = len(person.point)
     fails_everywhere = found.surplus.at_most < person.needed
     # The points that a cut follower leaves may start further on than the box does.
@@ -150,22 +156,29 @@ def cut_in_two(examiner: Examiner, person: Person, found: Finding, box: Floats, 
     if found.cut.position >= 0 and found.doubtful_step < 0 and not fails_everywhere:
         side = examiner.columns.sides[found.cut.position]
     if side < 0 or not box[LOW, side] <= threshold < box[HIGH, side]:
-        side, threshold = _middle_of_widest(examiner, person, found.doubtful_step, box)
+        side, threshold = _middle_of_widest(examiner, person, found.doubtful_step, moving, box)
     if side < 0:
         return False
-    copy_box(upper_half, box)
+    copy_box(upper_half, box, person.varying.sides)
     box[HIGH, side] = threshold
     upper_half[LOW, side] = np.nextafter(threshold, np.inf)
     return True
 
 
 @inlined
-def _middle_of_widest(examiner: Examiner, person: Person, doubtful_step: int, box: Floats) -> tuple[int, float]:
+def _middle_of_widest(
+    examiner: Examiner, person: Person, doubtful_step: int, moving: int, box: Floats
+) -> tuple[int, float]:
     """A column and a threshold, or -1 if no column has an allowed value inside. A rule in doubt picks its columns."""
     widest = -1
     widest_cost = 0.0
     threshold = 0.0
-    for column, advised in enumerate(person.point):
+    followers = box.shape[1] - len(person.point)
+    for column in person.varying.sides[: len(person.varying.sides) - followers]:
+        is_settled = examiner.model_box.is_settled[examiner.columns.positions[column]]
+        if is_settled and column != moving and doubtful_step < 0 and not followers:
+            continue
+        advised = person.point[column]
         low = box[LOW, column]
         high = box[HIGH, column]
         cost = (high - low) * examiner.columns.rates[column]
@@ -189,13 +202,15 @@ def allowed(columns: Columns, person: Person, column: int, value: float, is_upwa
 
 
 @inlined
-def set_box(box: Floats, low: Floats, high: Floats) -> None:
+def set_box(box: Floats, low: Floats, high: Floats, sides: Ints) -> None:
     """With unbounded followers."""
-    for side in range(box.shape[1]):
+    for side in sides:
         box[LOW, side] = low[side] if side < len(low) else -np.inf
         box[HIGH, side] = high[side] if side < len(low) else np.inf
 
 
 @inlined
-def copy_box(box: Floats, source: Floats) -> None:
-    set_box(box, source[LOW], source[HIGH])
+def copy_box(box: Floats, source: Floats, sides: Ints) -> None:
+    for side in sides:
+        box[LOW, side] = source[LOW, side]
+        box[HIGH, side] = source[HIGH, side]

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recourse_core.arrays import Floats, Ints
+from recourse_core.arrays import Bools, Floats, Ints
 
 
 class ModelBox(NamedTuple):
@@ -14,10 +14,14 @@ class ModelBox(NamedTuple):
     lower: Floats
     upper: Floats
     """The answer: bounds on each head's total. NaN if the head may not be able to score some row of the box."""
+    is_settled: Bools
+    """For each column, whether the model knows where in its range the lowest total lies, so that no cut would help."""
 
     @classmethod
     def of_size(cls, columns: int, heads: int) -> "ModelBox":
-        return cls(np.zeros(columns), np.zeros(columns), np.zeros(heads), np.zeros(heads))
+        return cls(
+            np.zeros(columns), np.zeros(columns), np.zeros(heads), np.zeros(heads), np.zeros(columns, dtype=bool)
+        )
 
 
 class Cut(NamedTuple):
@@ -34,3 +38,5 @@ class Varying(NamedTuple):
 
     positions: Ints
     others: Ints
+    sides: Ints
+    """The sides of a box that can differ from one box to the next: some changeable columns, and then the followers."""

@@ -76,6 +76,8 @@ def widen(
     width = advice.points.shape[1]
     boxes = np.empty((len(advice.points), 2, queue.boxes.shape[2]))
     model_box = examiner.model_box
+    all_sides = np.arange(boxes.shape[2])
+    spare = np.empty(len(model_box.low) + len(all_sides), dtype=np.int64)
     for index in range(len(boxes)):
         box = boxes[index]
         limits = advice.limits[index]
@@ -86,10 +88,10 @@ def widen(
             model_box.high[position] = value
 
         # Whatever is constant in the widest box is worked out once.
-        set_box(examiner.outer, limits[LOW], limits[HIGH])
-        show_to_rules(examiner.rules, examiner.outer)
-        show_to_model(examiner, examiner.outer)
-        varying = _varying(model_box.low, model_box.high)
+        set_box(examiner.outer, limits[LOW], limits[HIGH], all_sides)
+        show_to_rules(examiner.rules, examiner.outer, all_sides)
+        show_to_model(examiner, examiner.outer, all_sides)
+        varying = _varying(model_box.low, model_box.high, examiner.outer, spare)
         if trees is not None:
             bound_trees(trees, model_box, ALL_TREES, WIDEST)
         if additive is not None:
@@ -97,27 +99,33 @@ def widen(
         if networks is not None:
             add_constant_inputs(networks, model_box, varying)
 
-        set_box(box, point, point)
-        copy_box(examiner.outer, box)
+        set_box(box, point, point, all_sides)
+        copy_box(examiner.outer, box, varying.sides)
         examine(examiner, varying, box, WIDEST, FIRST_MEMO, trees, additive, networks)
         needed = _needed_surplus(examiner)
         person = Person(advice.factual[index], advice.below[index], advice.above[index], point, varying, needed)
         for stage in (AS_FAR_AGAIN, TO_THE_LIMIT, BACK):
-            for column in range(width):
-                if limits[LOW, column] < limits[HIGH, column] and needed >= -examiner.criterion.tolerance:
+            for column in varying.sides:
+                if column < width and needed >= -examiner.criterion.tolerance:
                     end, goal = _goal(examiner.columns, person, box, limits, column, stage)
                     if goal != box[end, column]:
                         _move_end(examiner, person, queue, box, column, end, goal, trees, additive, networks)
 
-        show_to_rules(examiner.rules, box)
+        show_to_rules(examiner.rules, box, varying.sides)
         for follower in range(box.shape[1] - width):
             box[LOW, width + follower], box[HIGH, width + follower], _ = follower_interval(examiner.rules, follower)
     return boxes
 
 
 @kernel
-def _varying(low: Floats, high: Floats) -> Varying:
-    positions = np.empty(len(low), dtype=np.int64)
+def _varying(low: Floats, high: Floats, widest: Floats, spare: Ints) -> Varying:
+    """Of the model's box and the widest one. The lists are written into `spare`."""
+    positions = spare[: len(low)]
+    sides = spare[len(low) :]
+    open_sides = 0
+    for side in range(widest.shape[1]):
+        sides[open_sides] = side
+        open_sides += widest[LOW, side] < widest[HIGH, side]
     count = 0
     for position in range(len(low)):
         if low[position] < high[position]:
@@ -125,7 +133,7 @@ def _varying(low: Floats, high: Floats) -> Varying:
             count += 1
         else:
             positions[len(low) - 1 - (position - count)] = position
-    return Varying(positions[:count], positions[count:])
+    return Varying(positions[:count], positions[count:], sides[:open_sides])
 
 
 @inlined
@@ -178,21 +186,22 @@ def _move_end(
 ) -> None:
     """Moves one end of a certified box as far toward `goal` as the box stays certified."""
     columns = examiner.columns
+    sides = person.varying.sides
     start = box[end, column]
     near = LOW if end == HIGH else HIGH
     sign = 1.0 if end == HIGH else -1.0
-    copy_box(examiner.outer, box)
+    copy_box(examiner.outer, box, sides)
     examiner.outer[end, column] = goal
     slab = queue.boxes[0]
 
     # Most ends that cannot move at all show it at the next allowed value, with the other columns as advised.
-    set_box(slab, person.point, person.point)
-    slab[:, column] = allowed(columns, person, column, np.nextafter(start, goal), end == HIGH)
+    set_box(slab, person.point, person.point, sides)
+    slab[LOW, column] = slab[HIGH, column] = allowed(columns, person, column, np.nextafter(start, goal), end == HIGH)
     found = examine(examiner, person.varying, slab, WIDEST, FIRST_MEMO, trees, additive, networks)
     if found.surplus.at_most < person.needed:
         return
 
-    copy_box(slab, examiner.outer)
+    copy_box(slab, examiner.outer, sides)
     slab[near, column] = start
     queue.parent_memos[0] = WIDEST
     waiting = 1
@@ -203,12 +212,12 @@ def _move_end(
         )
         if found.surplus.at_least >= person.needed:
             waiting -= 1
-            copy_box(queue.boxes[at], queue.boxes[waiting])
+            copy_box(queue.boxes[at], queue.boxes[waiting], sides)
             queue.parent_memos[at] = queue.parent_memos[waiting]
             if not waiting:
                 box[end, column] = goal
                 return
-        elif cut_in_two(examiner, person, found, queue.boxes[at], queue.boxes[waiting]):
+        elif cut_in_two(examiner, person, found, column, queue.boxes[at], queue.boxes[waiting]):
             queue.parent_memos[at] = memo
             queue.parent_memos[waiting] = memo
             waiting += 1

@@ -23,27 +23,55 @@ from recourse_core.search.solvers.shrinking import shrink
 from recourse_core.search.solvers.sweeps import Sweep, random_points, sweep
 from recourse_core.search.task import Proposal, SearchTask
 
-# The rays that are swept from a person's own point, and how many of their best the later steps keep to.
+
+class Budget(NamedTuple):
+    """How many points to try."""
+
+    screened_rays: int
+    """If it is not 0, a coarse sweep first picks this many of the `FIRST_RAYS` for each person."""
+    kept_rays: int
+    """The steps after the sweep keep to this many of its best rays."""
+    beam_width: int
+    """The partial answers that the beam keeps for each person."""
+    beam_shares: tuple[float, ...]
+    trade_rounds: int
+    traded_columns: int
+    undone_shares: tuple[float, ...]
+    """A round of trades undoes these shares of each of the `traded_columns` costliest changes."""
+
+
+# With more ways to move a number than this, there are many that do nearly as well as the best.
+MANY_RAYS = 64
+THOROUGH = Budget(
+    screened_rays=0,
+    kept_rays=14,
+    beam_width=3,
+    beam_shares=(0.2, 0.4, 0.6, 0.8, 1),
+    trade_rounds=3,
+    traded_columns=4,
+    undone_shares=(1, 0.5, 0.15),
+)
+WIDE = Budget(
+    screened_rays=24,
+    kept_rays=12,
+    beam_width=2,
+    beam_shares=(0.25, 0.5, 0.75, 1),
+    trade_rounds=5,
+    traded_columns=4,
+    undone_shares=(1, 0.3),
+)
+COARSE_SHARES = np.array([1 / 64, 1 / 8, 1])
+# The most ways to move a number that are swept from a person's own point.
 FIRST_RAYS = 128
-KEPT_RAYS = 14
 # The shares of the longest move that a sweep tries. The first has no budget yet and reaches the person's limits, so it
 # looks most closely at short moves. The later ones reach only as far as the incumbent's cost.
 FIRST_SHARES = np.array([1 / 128, 1 / 64, 1 / 32, 1 / 16, 3 / 32, 1 / 8, 3 / 16, 1 / 4, 3 / 8, 1 / 2, 3 / 4, 1])
 FINE_SHARES = np.arange(1, 17) / 16
-BEAM_SHARES = np.array([0.2, 0.4, 0.6, 0.8, 1])
 TRADE_SHARES = np.array([0.5, 1])
-# The partial answers that the beam keeps for each person, and the moves that it adds to them.
-BEAM_WIDTH = 3
+# The moves that the beam adds to a partial answer.
 BEAM_DEPTH = 3
 # Single moves are combined if they gain at least these shares of the best move's gain for its cost.
 COMBINED_RATES = np.array([*0.7 ** np.arange(1, 12), 0])
-# A round of trades undoes these shares of each of the costliest changes.
-TRADE_ROUNDS = 3
-TRADED_COLUMNS = 4
-UNDONE_SHARES = np.array([1, 0.5, 0.15])
-# Between steps, shrinking need only set a fair budget. The last one runs until it has nothing left to gain.
-ROUGH_ROUNDS = 2
-FINAL_ROUNDS = 20
 # A point is worth scoring only under this share of the incumbent's cost. Shrinking finds smaller savings.
 WORTHWHILE = 0.995
 # The best moves come first, so the rest of the way is taken to cost this much more than the incumbent's rate.
@@ -55,6 +83,8 @@ SMALL_GRID = 256
 # Someone still without advice gets random points, and then their whole grid up to this size, to prove there is none.
 RANDOM_POINTS = 96
 LARGE_GRID = 6_000
+# A block on a wide table holds this many times the usual number of values.
+WIDE_BLOCKS = 3
 
 
 class BlackBoxSolver(BaseSolver):
@@ -63,8 +93,13 @@ class BlackBoxSolver(BaseSolver):
     name = "beam"
 
     def solve(self, task: SearchTask) -> Proposal:
-        points_each = len(FINE_SHARES) * best_rays(task, FIRST_RAYS).size
-        return task.in_blocks(lambda block: _Search(block).run(), points_each)
+        budget = WIDE if np.count_nonzero(task.action_set.rays[1]) > MANY_RAYS else THOROUGH
+        rays = best_rays(task, FIRST_RAYS).size
+        points_each = len(FINE_SHARES) * rays
+        if budget.screened_rays:
+            # Larger blocks, since each call of the model has a fixed cost that grows with the table's width.
+            points_each = max(len(COARSE_SHARES) * rays, len(FINE_SHARES) * budget.screened_rays) // WIDE_BLOCKS
+        return task.in_blocks(lambda block: _Search(block, budget).run(), points_each)
 
 
 class _Scored(NamedTuple):
@@ -79,40 +114,52 @@ class _Scored(NamedTuple):
 
 
 class _Search:
-    def __init__(self, task: SearchTask) -> None:
+    def __init__(self, task: SearchTask, budget: Budget) -> None:
         self.task = task
+        self.budget = budget
         self.row_bounds = task.row_bounds
         self.best = Incumbents(task)
         self.starts = self.best.offer_least_changes()
         is_forced = task.row_bounds.must_change.any()
         self.start_logits = steady(task.logits(task.everyone, self.starts)[0] if is_forced else task.factual_logits())
         self.ray_columns = task.action_set.rays[0]
-        self.kept_rays = np.full((len(task), min(KEPT_RAYS, len(self.ray_columns))), -1)
+        self.kept_rays = np.full((len(task), min(budget.kept_rays, len(self.ray_columns))), -1)
+        self.first_rays = np.repeat(best_rays(task, FIRST_RAYS), len(task), axis=0)
 
     def run(self) -> Proposal:
         best = self.best
         best.try_every_point(best.lacking, SMALL_GRID)
-        self._from_own_point(best.lacking, FIRST_SHARES)
+        if self.budget.screened_rays:
+            self._screen_rays(best.lacking)
+        self._from_own_point(np.flatnonzero(~best.proved), FIRST_SHARES)
         if self.task.effort >= 1:
             self._from_random_points(best.lacking)
 
         indices = best.improvable
-        shrink(best, indices, ROUGH_ROUNDS)
+        shrink(best, indices, is_final=False)
         self._from_own_point(indices, FINE_SHARES)
-        shrink(best, indices, ROUGH_ROUNDS)
+        shrink(best, indices, is_final=False)
         improving = indices
-        for _ in range(max(1, round(TRADE_ROUNDS * self.task.effort))):
+        for _ in range(max(1, round(self.budget.trade_rounds * self.task.effort))):
             improving = self._trade(improving)
-            shrink(best, improving, ROUGH_ROUNDS)
-        shrink(best, indices, FINAL_ROUNDS)
+            shrink(best, improving, is_final=False)
+        shrink(best, indices, is_final=True)
         return best.proposal()
+
+    def _screen_rays(self, indices: Ints) -> None:
+        if not len(indices):
+            return
+        swept, singles = self._sweep(indices, self.starts[indices], self.first_rays[indices], COARSE_SHARES)
+        gains = singles.logits - self.start_logits[swept.indices]
+        self.first_rays = np.full((len(self.task), self.budget.screened_rays), -1)
+        self.first_rays[indices] = self._best_rays(indices, swept, gains, self.budget.screened_rays)
 
     def _from_own_point(self, indices: Ints, shares: Floats) -> None:
         if not len(indices):
             return
-        swept, singles = self._sweep(indices, self.starts[indices], best_rays(self.task, FIRST_RAYS), shares)
+        swept, singles = self._sweep(indices, self.starts[indices], self.first_rays[indices], shares)
         gains = singles.logits - self.start_logits[swept.indices]
-        self._keep_best_rays(indices, swept, gains)
+        self.kept_rays[indices] = self._best_rays(indices, swept, gains, self.kept_rays.shape[1])
         owners, points = self._combinations(indices, swept, gains)
         combined = self._offer(owners, points, self.row_bounds.cost(owners, points))
         starts = zip(self._best_on_each_ray(swept, singles), combined, strict=True)
@@ -130,7 +177,9 @@ class _Search:
     def _trade(self, indices: Ints) -> Ints:
         """Gives those whose advice got cheaper."""
         before = self.best.costs[indices]
-        owners, origins = self.best.partly_undone(indices, UNDONE_SHARES, TRADED_COLUMNS)
+        owners, origins = self.best.partly_undone(
+            indices, np.array(self.budget.undone_shares, dtype=float), self.budget.traded_columns
+        )
         _, scored = self._sweep(owners, origins, self.kept_rays[owners], TRADE_SHARES)
         self._beam_search(scored, depth=1)
         return indices[self.best.costs[indices] < before]
@@ -140,7 +189,9 @@ class _Search:
             beam = self._most_promising(beam)
             if not len(beam.indices):
                 return
-            swept, scored = self._sweep(beam.indices, beam.points, self.kept_rays[beam.indices], BEAM_SHARES)
+            swept, scored = self._sweep(
+                beam.indices, beam.points, self.kept_rays[beam.indices], np.array(self.budget.beam_shares, dtype=float)
+            )
             beam = self._best_on_each_ray(swept, scored)
 
     def _offer(self, indices: Ints, points: Floats, costs: Floats) -> _Scored:
@@ -160,15 +211,15 @@ class _Search:
         return np.where(costs < budgets * WORTHWHILE, merits, -np.inf)
 
     def _most_promising(self, scored: _Scored) -> _Scored:
-        """Each person's `BEAM_WIDTH` best distinct points."""
+        """Each person's best few distinct points."""
         scored = scored.take(np.argsort(scored.indices, kind="stable"))
         merits = self._merits(scored, self.row_bounds.cost(scored.indices, scored.points))
         # Two ways to one point have one merit, and so stand next to each other among the best few.
-        ranked = best_of_each(scored.indices, merits, 3 * BEAM_WIDTH)
+        ranked = best_of_each(scored.indices, merits, 3 * self.budget.beam_width)
         is_same_person = np.diff(scored.indices[ranked]) == 0
         is_same_point = (np.diff(np.nan_to_num(scored.points[ranked]), axis=0) == 0).all(axis=1)
         merits[ranked[1:][is_same_person & is_same_point]] = -np.inf
-        return scored.take(best_of_each(scored.indices, merits, BEAM_WIDTH))
+        return scored.take(best_of_each(scored.indices, merits, self.budget.beam_width))
 
     def _best_on_each_ray(self, swept: Sweep, scored: _Scored) -> _Scored:
         return scored.take(best_of_each(self._ray_groups(swept), self._merits(scored, swept.costs), 1))
@@ -177,15 +228,16 @@ class _Search:
         """One number for each pair of an origin and a ray."""
         return swept.origin * len(self.ray_columns) + swept.ray
 
-    def _keep_best_rays(self, indices: Ints, swept: Sweep, gains: Floats) -> None:
+    def _best_rays(self, indices: Ints, swept: Sweep, gains: Floats, count: int) -> Ints:
+        """A row of rays for each of `indices`, whose own points were swept, filled up with -1."""
         # The root is a middle way between the steepest ray, which may end soon, and the one that gains most.
         merits = gains / np.sqrt(swept.costs)
         on_each_ray = best_of_each(self._ray_groups(swept), merits, 1)
-        kept = on_each_ray[best_of_each(swept.indices[on_each_ray], merits[on_each_ray], self.kept_rays.shape[1])]
-        owners = swept.indices[kept]
-        ranks = np.arange(len(kept)) - np.searchsorted(owners, owners)
-        self.kept_rays[indices] = -1
-        self.kept_rays[owners, ranks] = swept.ray[kept]
+        kept = on_each_ray[best_of_each(swept.origin[on_each_ray], merits[on_each_ray], count)]
+        origins = swept.origin[kept]
+        rays = np.full((len(indices), count), -1)
+        rays[origins, np.arange(len(kept)) - np.searchsorted(origins, origins)] = swept.ray[kept]
+        return rays
 
     def _combinations(self, indices: Ints, swept: Sweep, gains: Floats) -> tuple[Ints, Floats]:
         """Single moves applied together, as if their gains added up: whose each point is, and the points.

@@ -4,12 +4,16 @@ A *descent* linearises the model at a point, finds the cheapest point that this 
 repeats from there. That gives a local optimum. To find a better one, the solver spends the incumbent's cost on other
 columns, with or without some of its changes undone, and descends again from the points that do well.
 
+A small network is searched by the compiled search in small_networks/ first, and only those whom that leaves without
+advice descend, unless the pilot sample shows that the descent finds cheaper advice on this network.
+
 At the constants' values, tests/search/test_optimum.py holds the mean cost to within 2% of brute force.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from recourse_core.arrays import Floats, Ints
 from recourse_core.models.network import Network, NetworkSurface
@@ -17,9 +21,10 @@ from recourse_core.search.solver import BaseSolver
 from recourse_core.search.solvers.additive.branching import FOUND
 from recourse_core.search.solvers.additive.linear import linearised, solve_line
 from recourse_core.search.solvers.incumbents import Incumbents, best_of_each
-from recourse_core.search.solvers.pilot_sample import FEWEST_RAYS, best_rays
+from recourse_core.search.solvers.pilot_sample import FEWEST_RAYS, best_rays, pilot_sample
+from recourse_core.search.solvers.small_networks.solver import is_small_network, search_small_network
 from recourse_core.search.solvers.sweeps import sweep, sweep_from_own
-from recourse_core.search.task import Proposal, SearchTask
+from recourse_core.search.task import Problem, Proposal, SearchTask
 
 # After this many steps the trust region has shrunk to under 1% of the first stride.
 MAX_STEPS = 12
@@ -46,6 +51,10 @@ RESCUE_STARTS = 2
 RESCUE_AIMS = (1.5, 3.0)
 # A merit above any log-odds, which ranks valid points before refused ones.
 VALID_MERIT = 1e6
+# Where the compiled search costs the pilot sample this much more than the descent on average, everyone gets both.
+RUGGED_COST_RATIO = 1.015
+
+IS_RUGGED = "is_rugged"
 
 
 class Budget(NamedTuple):
@@ -79,9 +88,39 @@ class GradientSolver(BaseSolver):
         return task.scorer.is_smooth and not task.action_set.rules.followers
 
     def solve(self, task: SearchTask) -> Proposal:
-        # The trades of a person sweep from about three points.
-        points_each = 3 * best_rays(task, FEWEST_RAYS).size
-        return task.in_blocks(lambda block: _Search(block).run(), points_each)
+        if not is_small_network(task):
+            return _descend_from_several_starts(task)
+        proposal = search_small_network(task)
+        if IS_RUGGED in task.problem.learned:
+            descended = _descend_from_several_starts(task)
+            is_better = ~proposal.found | (proposal.costs(task) > descended.costs(task))
+            proposal.put(np.flatnonzero(is_better), Proposal(*(each[is_better] for each in vars(descended).values())))
+        elif not proposal.is_complete:
+            others = np.flatnonzero(~proposal.found)
+            proposal.put(others, _descend_from_several_starts(task.take(others)))
+        return proposal
+
+
+def learn_ruggedness(problem: Problem) -> dict[str, NDArray[Any]]:
+    """Whether a small network has so many local optima that the descent beats the compiled search."""
+    if not isinstance(problem.model.scorer, Network) or problem.model.scorer.is_linear:
+        return {}
+    pilot = pilot_sample(problem)
+    if not (
+        len(pilot) and len(problem.action_set.rays[0]) and GradientSolver().supports(pilot) and is_small_network(pilot)
+    ):
+        return {}
+    compiled = search_small_network(pilot).costs(pilot)
+    descended = _descend_from_several_starts(pilot).costs(pilot)
+    both = np.isfinite(compiled + descended) & (descended > 0)
+    is_rugged = both.any() and np.mean(compiled[both] / descended[both]) > RUGGED_COST_RATIO
+    return {IS_RUGGED: np.array([True])} if is_rugged else {}
+
+
+def _descend_from_several_starts(task: SearchTask) -> Proposal:
+    # The trades of a person sweep from about three points.
+    points_each = 3 * best_rays(task, FEWEST_RAYS).size
+    return task.in_blocks(lambda block: _Search(block).run(), points_each)
 
 
 class _Line(NamedTuple):

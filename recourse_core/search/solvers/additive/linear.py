@@ -7,14 +7,20 @@ import numpy as np
 from recourse_core.actions.row_bounds import RowBounds
 from recourse_core.arrays import Floats, Ints
 from recourse_core.models.forms import is_linear
+from recourse_core.models.network import NetworkSurface
 from recourse_core.models.scorer import SmoothSurface
 from recourse_core.search.solver import BaseSolver
-from recourse_core.search.solvers.additive.branching import FOUND, OUT_OF_REACH, PROVED, Budget
+from recourse_core.search.solvers.additive.branching import FOUND, GAVE_UP, OUT_OF_REACH, PROVED, Budget
 from recourse_core.search.solvers.additive.knapsack import Lines, Ranges, cheapest_gains
+from recourse_core.search.solvers.additive.sorted_knapsack import cheapest_in_price_order
 from recourse_core.search.task import Proposal, SearchTask
 
 # Most people take a handful of nodes. This only stops a rare knapsack of near ties.
 MAX_NODES = 20_000
+# Numbers of nearly one price make a subset-sum problem, whose proof is out of reach and would save next to nothing. So
+# an answer that is within this share of the least cost after this many nodes is given unproved.
+NEAR_TIE = 1e-4
+SORTED_NODES = 3_000
 # A quick search is one of many for a person and needs no proof: it repairs the root's rounding, and does not branch to
 # save a share of the cost that nobody would notice.
 QUICK_NODES = 8
@@ -61,7 +67,7 @@ def ranges_of(row_bounds: RowBounds) -> Ranges:
     factual = row_bounds.factual
     low = row_bounds.low
     high = row_bounds.high
-    if row_bounds.must_change.any():
+    if row_bounds.action_set.policy_rules and row_bounds.must_change.any():
         low = np.where(row_bounds.must_change & (row_bounds.high > factual), row_bounds.above, low)
         high = np.where(row_bounds.must_change & (row_bounds.low < factual), row_bounds.below, high)
     return Ranges(factual, low, high, row_bounds.below, row_bounds.above)
@@ -69,6 +75,32 @@ def ranges_of(row_bounds: RowBounds) -> Ranges:
 
 def search_linear(task: SearchTask) -> Proposal:
     """Exact unless it runs out of nodes. It knows of no rule across columns but the cap on changes."""
+    action_set = task.action_set
+    row_bounds = task.row_bounds
+    surface = cast(NetworkSurface, task.surface)
+    if action_set.cost_table.knots.size or not is_linear(task.scorer):
+        return _search_any_costs(task)
+    is_full = task.effort >= 1
+    # Plain tuples, since Numba takes several microseconds to recognise each named one.
+    points, outcomes = cheapest_in_price_order(
+        action_set.cost_table[:5],
+        (row_bounds.factual, row_bounds.low, row_bounds.high, row_bounds.below, row_bounds.above),
+        surface.linear_slopes(action_set.columns)[0],
+        task.targets - surface.inputs[task.people, 0],
+        action_set.max_changes,
+        SORTED_NODES if is_full else QUICK_NODES,
+        NEAR_TIE if is_full else QUICK_GAP,
+    )
+    if action_set.policy_rules:
+        outcomes[row_bounds.must_change.any(axis=1)] = GAVE_UP
+    proposal = Proposal(points, outcomes >= FOUND, outcomes == PROVED)
+    if not proposal.is_complete:
+        others = np.flatnonzero(~proposal.found)
+        proposal.put(others, _search_any_costs(task.take(others)))
+    return proposal
+
+
+def _search_any_costs(task: SearchTask) -> Proposal:
     factual = task.row_bounds.factual
     nodes = MAX_NODES if task.effort >= 1 else QUICK_NODES
     logits, slopes = linearised(task, task.everyone, factual)
