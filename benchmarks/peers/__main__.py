@@ -10,11 +10,10 @@ rows, and each cost ratio is taken over the rows for which both sides have valid
 
 import argparse
 import os
-import pickle
-import subprocess
 import sys
-import tempfile
+import time
 import warnings
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -22,34 +21,23 @@ import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
-from benchmarks.peers.cases import MODELS, TABLES, TREES, Case, case_for
-from benchmarks.peers.environments import python_for
+from benchmarks.peers.cases import TABLES, TREES, Case, case_for
 from benchmarks.peers.ours import Side, our_sides
+from benchmarks.peers.processes import PeerProcesses
 from benchmarks.peers.results import plot, summary
 
-CASES = [f"{table}:{model}" for table in TABLES for model in MODELS]
-CASES += [f"{table}:{model}:function" for table in ("adult", "sba") for model in ("network", "boosted")]
+CASES = [f"{table}:{model}" for table in TABLES for model in ("logistic", "network", "deep", "boosted")]
+CASES += [f"{table}:forest" for table in ("adult", "adult-fixed-gain", "communities", "sba")]
+CASES += ["sba:boosted-1000"]
+CASES += [f"{table}:{model}:function@200" for table in ("adult", "communities") for model in ("network", "boosted")]
 CASES += [f"adult:{model}@1" for model in ("logistic", "network", "deep", "boosted")]
-CASES += [f"adult:{model}@1000000" for model in ("logistic", "network")]
-CASES += [f"{table}:{model}:promise" for table in ("adult", "communities", "sba") for model in ("logistic", "network")]
-CASES += ["sba:deep:promise", "sba:boosted:promise"]
-PEER_SECONDS = 90
+CASES += [f"{table}:{model}:promise" for table in ("adult", "sba") for model in ("logistic", "network")]
 
 
-def rival_side(name: str, case: Case, rows: pd.DataFrame, options: argparse.Namespace) -> Side | None:
-    python = python_for(name, options.peers)
-    with tempfile.NamedTemporaryFile() as file:
-        Path(file.name).write_bytes(pickle.dumps(vars(case) | {"rows": rows}))
-        command = [python, Path(__file__).with_name("rivals.py"), name, file.name, str(options.repeats)]
-        environment = os.environ | {"OMP_NUM_THREADS": "1"}
-        try:
-            done = subprocess.run(command, capture_output=True, text=True, env=environment, timeout=PEER_SECONDS)
-        except subprocess.TimeoutExpired:
-            print(f"{name} gave no answer in {PEER_SECONDS} s", file=sys.stderr)
-            return None
-        if done.returncode:
-            raise RuntimeError(f"{name} failed:\n{done.stderr[-2000:]}")
-        after, seconds, peak = pickle.loads(Path(file.name).read_bytes())
+def rival_side(name: str, case: Case, rows: pd.DataFrame, peers: PeerProcesses, repeats: int) -> Side | None:
+    if (answer := peers.ask(name, vars(case) | {"rows": rows}, repeats)) is None:
+        return None
+    after, seconds, peak = answer
     after = pd.DataFrame(after)
     return Side(name, case.judge(rows[: len(after)], after), seconds, peak)
 
@@ -63,7 +51,7 @@ def rivals_for(table: str, model: str, mode: str) -> list[str]:
 
 
 def figures(side: Side, first: Side) -> dict[str, Any]:
-    ours = first.costs[: len(side.costs)]
+    ours = np.resize(first.costs, len(side.costs))
     rates = len(side.costs) / np.array(side.seconds)
     is_valid = np.isfinite(side.costs)
     both = is_valid & np.isfinite(ours)
@@ -71,7 +59,7 @@ def figures(side: Side, first: Side) -> dict[str, Any]:
         "side": side.name,
         "rows": len(side.costs),
         "rate": np.median(rates),
-        "spread": np.ptp(rates) / 2 / np.median(rates) if len(rates) > 1 else np.nan,
+        "spread": np.ptp(np.quantile(rates, [0.25, 0.75])) / 2 / np.median(rates) if len(rates) > 1 else np.nan,
         "valid": is_valid.mean(),
         "cost": side.costs[is_valid].mean() if is_valid.any() else np.nan,
         "megabytes": side.megabytes,
@@ -80,14 +68,20 @@ def figures(side: Side, first: Side) -> dict[str, Any]:
     }
 
 
-def measured(name: str, options: argparse.Namespace) -> pd.DataFrame:
+def parsed(name: str) -> tuple[str, str, str, int]:
+    """A case's table, model, mode and number of rows."""
     setting, _, count = name.partition("@")
     table, model, mode = [*setting.split(":"), ""][:3]
+    return table, model, mode, int(count or 1_000)
+
+
+def measured(name: str, peers: PeerProcesses, options: argparse.Namespace) -> pd.DataFrame:
+    table, model, mode, count = parsed(name)
     case = case_for(table, model, mode, options.peers / "models")
-    rows = case.refused(int(count or 1_000))
-    ours = our_sides(case, rows, mode, options.repeats)
+    rows = case.refused(count)
+    ours = our_sides(case, rows, model, mode, options.repeats)
     rivals = [rival for rival in rivals_for(table, model, mode) if rival not in options.skip]
-    theirs = [side for rival in rivals if (side := rival_side(rival, case, rows, options))]
+    theirs = [side for rival in rivals if (side := rival_side(rival, case, rows, peers, options.repeats))]
     found = [figures(side, ours[0]) | {"is_peer": side.name in rivals} for side in (*ours, *theirs)]
     return pd.DataFrame([{"case": name} | each for each in found])
 
@@ -100,13 +94,19 @@ def main() -> None:
     parser.add_argument("--skip", nargs="*", default=[], help="peers to leave out, such as 'treecf exact'")
     parser.add_argument("--log", type=Path, help="a CSV file of every side's figures; cases in it are not run again")
     parser.add_argument("--plot", type=Path, help="a picture to write")
+    parser.add_argument("--fit", action="store_true", help="only fit the cases' models, which are kept for later runs")
     options = parser.parse_args()
     warnings.simplefilter("ignore")
+    if options.fit:
+        for name in options.cases:
+            case_for(*parsed(name)[:3], options.peers / "models")
+        return
     os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
     log = pd.read_csv(options.log) if options.log and options.log.exists() else pd.DataFrame()
-    with threadpool_limits(1):
+    with threadpool_limits(1), closing(PeerProcesses(options.peers)) as peers:
         for name in (name for name in options.cases if name not in set(log.get("case", ()))):
-            found = measured(name, options)
+            start = time.perf_counter()
+            found = measured(name, peers, options).assign(case_seconds=round(time.perf_counter() - start))
             print(found.round(3).to_string(index=False, header=log.empty), file=sys.stderr, flush=True)
             log = pd.concat([log, found], ignore_index=True)
             if options.log:

@@ -1,5 +1,6 @@
 """The tables and models of the comparison. Every side gets the same fitted model and the same refused rows."""
 
+import os
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -29,7 +30,8 @@ TREES = ("boosted", "boosted-1000", "forest")
 SPARSE = ("logistic", "network")
 # With the promise, each of some 80 refits learns from the training rows.
 REFITTED_ROWS = 8_000
-TABLES = ("adult", "adult-fixed-gain", "adult-categories", "communities", "sba", "wide")
+TABLES = ("adult", "adult-fixed-gain", "adult-categories", "communities", "sba", "hmda", "wide")
+MOVABLE_CATEGORIES = {"adult-categories": ["workclass", "occupation"], "hmda": ["insurance", "selfemp", "condomin"]}
 
 
 @dataclass(frozen=True)
@@ -62,6 +64,9 @@ def _table(name: str) -> tuple[pd.DataFrame, np.ndarray]:
         values = random.normal(size=(8_000, 300)) + 0.5 * random.normal(size=(8_000, 1))
         odds = values @ (random.normal(size=300) / np.arange(1, 301) ** 0.7) + values[:, 0] * values[:, 1] - 1
         return pd.DataFrame(values).add_prefix("x"), random.logistic(size=8_000) < odds
+    if name == "hmda":
+        rows = pd.read_csv(Path(os.environ["RECOURSE_DATA"]) / "hmda_boston.csv").drop(columns=["id", "afam"]).dropna()
+        return rows.drop(columns="deny").reset_index(drop=True), (rows["deny"] == "no").to_numpy()
     data = load_dataset(name)
     rows = data.rows.dropna().reset_index(drop=True)
     return rows.drop(columns=data.target) if name == "adult" else rows[data.columns], (
@@ -82,6 +87,10 @@ def case_for(table: str, model: str, mode: str, fitted_models: Path) -> Case:
         train = train[:REFITTED_ROWS]
         labels = labels[:REFITTED_ROWS]
     movable = [name for name in train.select_dtypes("number") if (table, name) != ("adult-fixed-gain", "capital_gain")]
-    movable += ["workclass", "occupation"] * (table == "adult-categories")
+    movable += MOVABLE_CATEGORIES.get(table, [])
+    estimator = MODELS[model]()
+    if table == "hmda" and isinstance(estimator, MLPClassifier):
+        # After a dozen passes over so few rows, a network still refuses next to nobody.
+        estimator.set_params(max_iter=5 * estimator.max_iter)
     fit = Memory(fitted_models, verbose=0).cache(_fitted)
-    return Case(train, labels, movable, fit(train, labels, MODELS[model](), model in TREES, model in SPARSE))
+    return Case(train, labels, movable, fit(train, labels, estimator, model in TREES, model in SPARSE))

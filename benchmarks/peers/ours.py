@@ -3,18 +3,24 @@
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from benchmarks.peers.cases import Case
-from benchmarks.peers.rivals import peak_megabytes
+from benchmarks.peers.rivals import peak_megabytes, repeated
 from recourse_core import advise, prepare
 from recourse_core.advice.adviser import Adviser
+from recourse_core.advice.result import Result
 from recourse_core.data.rows import encode
 from recourse_core.search.last_step import settle
+
+WHOLE_CALL = "whole advise()"
+# A whole call has a fixed cost, for checking the job and converting the model, so it gets a larger batch: this
+# many times the search's rows, up to a table of `MOST_CELLS`.
+BATCH_MULTIPLES = {"logistic": 200, "network": 200, "deep": 5}
+MOST_CELLS = 12_000_000
 
 
 @dataclass(frozen=True)
@@ -26,7 +32,7 @@ class Side:
     megabytes: float
 
 
-def our_sides(case: Case, rows: pd.DataFrame, mode: str, repeats: int) -> list[Side]:
+def our_sides(case: Case, rows: pd.DataFrame, model: str, mode: str, repeats: int) -> list[Side]:
     """The first is the one that the peers are held against."""
     keys = {"train": case.train.assign(label=case.labels), "target": "label", "favourable": True}
     # The peers do not round to a column's precision, so we only keep whole numbers whole.
@@ -36,13 +42,7 @@ def our_sides(case: Case, rows: pd.DataFrame, mode: str, repeats: int) -> list[S
     keys["codes"] = []
 
     def timed(name: str, work: Callable[[], Any], finish: Callable[[Any], np.ndarray]) -> Side:
-        Path("/proc/self/clear_refs").write_text("5")
-        seconds = []
-        while len(seconds) < repeats and sum(seconds) < 20:
-            start = time.process_time()
-            found = work()
-            seconds.append(time.process_time() - start)
-        peak = peak_megabytes()
+        found, seconds, peak = repeated(work, repeats)
         return Side(name, finish(found), seconds, peak)
 
     def searching(name: str, adviser: Adviser, with_promise: bool = False) -> Side:
@@ -69,9 +69,21 @@ def our_sides(case: Case, rows: pd.DataFrame, mode: str, repeats: int) -> list[S
 
         return timed(name, search, costs)
 
-    def costs_of(result: Any) -> np.ndarray:
-        after = result.counterfactuals.set_index("row")
-        return pd.Series(case.judge(rows.loc[after.index], after), after.index).reindex(rows.index).to_numpy()
+    def whole_call() -> Side:
+        multiple = max(1, min(BATCH_MULTIPLES.get(model, 1), MOST_CELLS // rows.size))
+        batch = rows.iloc[np.tile(np.arange(len(rows)), multiple)].reset_index(drop=True)
+
+        def call() -> Result:
+            result = advise(case.pipeline, batch, **keys, invalidation=None)
+            result.advice  # noqa: B018 (the table is made when it is first asked for)
+            return result
+
+        def costs(result: Result) -> np.ndarray:
+            after = result.counterfactuals.set_index("row")
+            found = case.judge(batch.loc[after.index], after)
+            return pd.Series(found, after.index).reindex(batch.index).to_numpy()
+
+        return timed(WHOLE_CALL, call, costs)
 
     plain = searching("nearest", prepare(case.pipeline, **keys, invalidation=None))
     if mode == "function":
@@ -85,4 +97,4 @@ def our_sides(case: Case, rows: pd.DataFrame, mode: str, repeats: int) -> list[S
         )
         promised = searching("nearest, with the promise", adviser, with_promise=True)
         return [promised, plain, refitting]
-    return [plain, timed("whole advise()", lambda: advise(case.pipeline, rows, **keys, invalidation=None), costs_of)]
+    return [plain, whole_call()] if len(rows) > 1 else [plain]

@@ -7,6 +7,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from benchmarks.peers.cases import MODELS, TABLES
+from benchmarks.peers.ours import WHOLE_CALL
 
 
 def _number(value: float) -> str:
@@ -20,28 +21,32 @@ def _rate(side: pd.Series) -> str:
 def _against_peers(sides: pd.DataFrame) -> dict[str, str]:
     ours = sides.iloc[0]
     peers = sides[sides["is_peer"]]
-    line = {"Rows a second": _rate(ours), "Valid": f"{ours['valid']:.0%}", "MB": f"{ours['megabytes']:,.0f}"}
+    line = {"Our search, rows a second": _rate(ours), "Rows that we give valid advice": f"{ours['valid']:.0%}"}
     if not len(peers):
         return line
     fastest = peers.iloc[peers["rate"].argmax()]
     ratio = peers["our_cost_ratio"].max()
-    return line | {
+    line |= {
         "Fastest peer": fastest["side"],
         "Its rows a second": _rate(fastest),
-        "Its valid": f"{fastest['valid']:.0%}",
-        "Its MB": f"{fastest['megabytes']:,.0f}",
-        "Our speed ÷": _number(ours["rate"] / fastest["rate"]),
-        "Our cost ÷": "" if np.isnan(ratio) else f"{ratio:.3f}",
-        "We miss": str(peers["we_miss"].max()),
+        "Rows that it gives valid advice": f"{fastest['valid']:.0%}",
+        "Our search, times as fast": _number(ours["rate"] / fastest["rate"]),
+    }
+    for _, whole in sides[sides["side"] == WHOLE_CALL].iterrows():
+        line["Our whole `advise()` call, times as fast"] = _number(whole["rate"] / fastest["rate"])
+        line["Rows in that call"] = f"{whole['rows']:,}"
+    return line | {
+        "Our cost, as a share of the cheapest peer's": "" if np.isnan(ratio) else f"{ratio:.1%}",
+        "Rows that only a peer advises": str(peers["we_miss"].max()),
     }
 
 
 def _with_promise(sides: pd.DataFrame) -> dict[str, str]:
     seconds = dict(zip(sides["side"], sides["rows"] / sides["rate"], strict=True))
-    line = {key: value for key, value in _against_peers(sides).items() if "MB" not in key and key != "Fastest peer"}
-    return line | {
-        "Time ÷ bare search": _number(seconds["nearest, with the promise"] / seconds["nearest"]),
-        "Calibration, s": _number(seconds["calibration, once a job"]),
+    slowdown = seconds["nearest, with the promise"] / seconds["nearest"]
+    return _against_peers(sides) | {
+        "Our time, as a multiple of that without the promise": _number(slowdown),
+        "Seconds to calibrate, once a job": _number(seconds["calibration, once a job"]),
     }
 
 
@@ -59,18 +64,18 @@ def summary(log: pd.DataFrame) -> str:
 def plot(log: pd.DataFrame, path: Path) -> None:
     figure = Figure(figsize=(9, 3.8), layout="constrained")
     speed, cost = figure.subplots(1, 2, sharey=True)
-    for number, (table, marker) in enumerate(zip(TABLES, "osD^vP", strict=True)):
+    for number, (table, marker) in enumerate(zip(TABLES, "osD^vXP", strict=True)):
         models = [model for model in MODELS if f"{table}:{model}" in log.index]
         cases = [log.loc[f"{table}:{model}"] for model in models]
-        places = [list(MODELS).index(model) + 0.11 * (number - 2.5) for model in models]
+        places = [list(MODELS).index(model) + 0.1 * (number - 3) for model in models]
         speeds = [case["rate"].iloc[0] / case.loc[case["is_peer"], "rate"].max() for case in cases]
         speed.scatter(speeds, places, 26, marker=marker, label=table)
         cost.scatter([case.loc[case["is_peer"], "our_cost_ratio"].max() for case in cases], places, 26, marker=marker)
-    speed.set(xscale="log", xlabel="Our speed ÷ the fastest peer's (right is better)")
+    speed.set(xscale="log", xlabel="Times as fast as the fastest peer (right is better)")
     speed.xaxis.set_major_formatter("{x:,.0f}×")
     speed.set_yticks(range(len(MODELS)), list(MODELS))
     speed.invert_yaxis()
-    cost.set(xlabel="Our cost ÷ the cheapest peer's (left is better)", xlim=(0, None))
+    cost.set(xlabel="Our cost as a share of the cheapest peer's (left is better)", xlim=(0, None))
     for axes in (speed, cost):
         axes.axvline(1, color="0.3", linewidth=1)
         axes.grid(axis="x", color="0.9")

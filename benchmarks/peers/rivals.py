@@ -1,5 +1,6 @@
-"""The peers' side. Runs in each peer's own environment: reads a case, and writes its rows, seconds and peak memory."""
+"""The peers' side. Runs in each peer's own environment: for each case, it gives rows, seconds and peak memory."""
 
+import os
 import pickle
 import re
 import sys
@@ -16,7 +17,10 @@ Search = Callable[[], pd.DataFrame]
 # The size of vmap's batch at which jax-relax ran fastest.
 JAX_BATCH = 500
 JAX_ROWS = 100_000
-SECONDS = 6
+# A slow peer gets as many rows as take it about this long. No side is repeated once it has run for this long.
+SECONDS = 3
+# A quick search is repeated for at least this long, so that no side is timed only with cold caches.
+LEAST_SECONDS = 0.2
 
 
 def features(case: dict[str, Any], rows: pd.DataFrame) -> np.ndarray:
@@ -191,28 +195,50 @@ def peak_megabytes() -> float:
     return int(re.findall(r"VmHWM:\s+(\d+)", Path("/proc/self/status").read_text())[0]) / 1024
 
 
-def timed(name: str, case: dict[str, Any], repeats: int) -> tuple[pd.DataFrame, list[float]]:
-    search = RIVALS[name](case)
+def repeated(work: Callable[[], Any], repeats: int) -> tuple[Any, list[float], float]:
+    """What `work` gives, the CPU seconds of each call, and the peak memory. Both sides are timed by this."""
+    Path("/proc/self/clear_refs").write_text("5")
     seconds = []
-    while len(seconds) < repeats and sum(seconds) < SECONDS:
+    total = 0.0
+    while total < LEAST_SECONDS or (len(seconds) < repeats and total < SECONDS):
         start = time.process_time()
-        found = search()
+        found = work()
         seconds.append(time.process_time() - start)
-    return case.get("finish", lambda table: table)(found), seconds
+        total += seconds[-1]
+    return found, seconds, peak_megabytes()
 
 
-def main(name: str, path: str, repeats: str) -> None:
-    warnings.simplefilter("ignore")
-    case = pickle.loads(Path(path).read_bytes())
-    rows = case["rows"]
+def timed(name: str, case: dict[str, Any], count: int, repeats: int) -> tuple[dict[str, Any], list[float], float]:
+    case = case | {"rows": case["rows"][:count]}
+    found, seconds, peak = repeated(RIVALS[name](case), repeats)
+    return case.get("finish", lambda table: table)(found).to_dict("list"), seconds, peak
+
+
+def answer(name: str, case: dict[str, Any], repeats: int) -> tuple[dict[str, Any], list[float], float]:
+    rows = len(case["rows"])
+    if name.startswith("jax"):
+        return timed(name, case, min(rows, JAX_ROWS), repeats)
     # A slow peer shows its rate on the first rows: on enough of them that a call's fixed cost does not count.
-    count = min(len(rows), JAX_ROWS if name.startswith("jax") else 3)
-    found, seconds = timed(name, case | {"rows": rows[:count]}, int(repeats))
-    # ElliCE's first call is slow for its imports, so the last time counts.
-    while not name.startswith("jax") and (more := min(len(rows), int(count * SECONDS / 2 / seconds[-1]))) > 1.5 * count:
-        found, seconds = timed(name, case | {"rows": rows[: (count := more)]}, int(repeats))
-    Path(path).write_bytes(pickle.dumps((found.to_dict("list"), seconds, peak_megabytes())))
+    count = min(rows, 3)
+    # ElliCE's first call is slow for its imports, so it is repeated, and the last time counts.
+    found = timed(name, case, count, repeats if rows <= 3 or name == "ellice" else 1)
+    while (more := min(rows, int(count * SECONDS / found[1][-1]))) > 2 * count:
+        count = more
+        found = timed(name, case, count, 1)
+    return found
+
+
+def main() -> None:
+    """For each line of input, which names a file with a request, it writes the answer there and prints a line."""
+    warnings.simplefilter("ignore")
+    replies = os.fdopen(os.dup(sys.stdout.fileno()), "w")
+    # Whatever the peers print must not be taken for a reply.
+    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
+    for line in sys.stdin:
+        file = Path(line.strip())
+        file.write_bytes(pickle.dumps(answer(*pickle.loads(file.read_bytes()))))
+        print("done", file=replies, flush=True)
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main()
