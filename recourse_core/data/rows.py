@@ -98,7 +98,7 @@ class Rows:
     def _plain_numbers(self) -> dict[type, tuple[Ints, pd.Index]]:
         """The positions and names of the numbers that `source` holds in NumPy's two usual types."""
         numbers = [(at, column.name) for at, column in enumerate(self.schema.columns) if column.is_number]
-        groups = {}
+        groups: dict[type, tuple[Ints, pd.Index]] = {}
         for dtype in (np.float64, np.int64):
             if found := [(at, name) for at, name in numbers if self.dtypes[name] == np.dtype(dtype)]:
                 positions, names = zip(*found, strict=True)
