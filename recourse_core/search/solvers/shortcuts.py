@@ -19,6 +19,7 @@ from recourse_core.actions.row_bounds import RowBounds
 from recourse_core.arrays import Floats, Ints
 from recourse_core.search.solvers.joint_shifts import joint_shifts
 from recourse_core.search.solvers.pilot_sample import pilot_sample
+from recourse_core.search.solvers.single_moves import accepted_move_costs, moves_alone
 from recourse_core.search.task import Problem, Proposal, SearchTask
 
 # In standard deviations. Neighbours differ by less than a third, so one of them lands near any move in this range.
@@ -56,10 +57,16 @@ def learn_shortcuts(problem: Problem, search: Search) -> dict[str, NDArray[Any]]
     pilot = pilot_sample(problem)
     if not len(pilot) or not len(numbers):
         return {}
-    costs = _costs(pilot, search(pilot))
+    costs = search(pilot).costs(pilot)
     batches = [*(single_shifts(action_set, column) for column in numbers.tolist()), joint_shifts(pilot)]
     shifts = np.vstack(batches)
-    shift_costs = np.concatenate([_try_shifts(pilot, each, costs)[1] for each in batches]).reshape(-1, len(pilot))
+    batch_costs = [
+        accepted_move_costs(pilot, column, each[:, column], costs)
+        if column is not None and moves_alone(pilot, column)
+        else _try_shifts(pilot, each, costs)[1]
+        for column, each in zip([*numbers.tolist(), None], batches, strict=True)
+    ]
+    shift_costs = np.concatenate(batch_costs).reshape(-1, len(pilot))
     # A row without advice counts as costlier than anything on offer.
     costs = np.minimum(costs, 2 * max(each[np.isfinite(each)].max(initial=0) for each in (costs, shift_costs)))
 
@@ -87,7 +94,7 @@ def with_shortcuts(task: SearchTask, search: Search) -> Proposal:
     learned = task.problem.learned
     if SHORTCUTS not in learned or task.scorer is not task.problem.model.scorer or proposal.proved.all():
         return proposal
-    costs = _costs(task, proposal)
+    costs = proposal.costs(task)
 
     def keep_cheaper(indices: Ints, points: Floats, new_costs: Floats) -> None:
         is_cheaper = new_costs < costs[indices]
@@ -159,7 +166,7 @@ def _vary_each_column(task: SearchTask, shift: Floats) -> tuple[Floats, Floats]:
         return Proposal.unproved(points[best], np.isfinite(costs[best]))
 
     proposal = task.in_blocks(cheapest, len(shifts))
-    return proposal.points, _costs(task, proposal)
+    return proposal.points, proposal.costs(task)
 
 
 def _search_from(task: SearchTask, starts: Floats, search: Search) -> tuple[Floats, Floats]:
@@ -167,8 +174,4 @@ def _search_from(task: SearchTask, starts: Floats, search: Search) -> tuple[Floa
     row_bounds = task.row_bounds.standing_at(starts)
     found = search(replace(task.problem.task(row_bounds.rows), row_bounds=row_bounds, targets=task.targets))
     _, keeps_rules = task.row_bounds.complete(task.everyone, found.points)
-    return found.points, np.where(keeps_rules, _costs(task, found), np.inf)
-
-
-def _costs(task: SearchTask, proposal: Proposal) -> Floats:
-    return np.where(proposal.found, task.row_bounds.cost(task.everyone, proposal.points), np.inf)
+    return found.points, np.where(keeps_rules, found.costs(task), np.inf)
