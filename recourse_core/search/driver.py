@@ -26,7 +26,7 @@ from recourse_core.search.proofs import is_approximate, is_at_threshold, proof_h
 from recourse_core.search.solver import BaseSolver, Solver
 from recourse_core.search.solvers.gradient import learn_ruggedness
 from recourse_core.search.solvers.pilot_sample import learn_rays
-from recourse_core.search.solvers.shortcuts import learn_shortcuts, with_shortcuts
+from recourse_core.search.solvers.shortcuts import has_shortcuts, learn_shortcuts, with_shortcuts
 from recourse_core.search.task import Problem, Proposal, SearchProblem, SearchTask
 from recourse_core.search.verify import Secure, Verified, verify
 
@@ -127,7 +127,8 @@ class Driver:
         if (method := self._method_for(task)) is not None:
             proposal = method.solve(task)
             return replace(proposal, proved=proposal.proved & method.is_exact(task) & proof_holds(task))
-        proposal = _run_engines(task) if self.is_exact(task) else with_shortcuts(task, _run_engines)
+        tries_shortcuts = has_shortcuts(task) and not self.is_exact(task)
+        proposal = with_shortcuts(task, _run_engines) if tries_shortcuts else _run_engines(task)
         if np.count_nonzero(proposal.proved):
             proposal.proved[~proof_holds(task)] = False
         if task.effort >= 1 and not proposal.is_complete:

@@ -93,7 +93,9 @@ class BlackBoxSolver(BaseSolver):
     name = "beam"
 
     def solve(self, task: SearchTask) -> Proposal:
-        budget = WIDE if np.count_nonzero(task.action_set.rays[1]) > MANY_RAYS else THOROUGH
+        is_wide = np.count_nonzero(task.action_set.rays[1]) > MANY_RAYS
+        # A network comes here only for the few whom its own search left without advice.
+        budget = WIDE if is_wide and not task.scorer.is_smooth else THOROUGH
         rays = best_rays(task, FIRST_RAYS).size
         points_each = len(FINE_SHARES) * rays
         if budget.screened_rays:

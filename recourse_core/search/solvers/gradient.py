@@ -51,8 +51,8 @@ RESCUE_STARTS = 2
 RESCUE_AIMS = (1.5, 3.0)
 # A merit above any log-odds, which ranks valid points before refused ones.
 VALID_MERIT = 1e6
-# Where the compiled search costs the pilot sample this much more than the descent on average, everyone gets both.
-RUGGED_COST_RATIO = 1.015
+# Where the compiled search costs the pilot sample this much more than the descent, everyone gets both.
+RUGGED_COST_RATIO = 1.02
 
 IS_RUGGED = "is_rugged"
 
@@ -113,7 +113,10 @@ def learn_ruggedness(problem: Problem) -> dict[str, NDArray[Any]]:
     compiled = search_small_network(pilot).costs(pilot)
     descended = _descend_from_several_starts(pilot).costs(pilot)
     both = np.isfinite(compiled + descended) & (descended > 0)
-    is_rugged = both.any() and np.mean(compiled[both] / descended[both]) > RUGGED_COST_RATIO
+    if not both.any():
+        return {}
+    in_all = compiled[both].sum() / descended[both].sum()
+    is_rugged = max(in_all, np.mean(compiled[both] / descended[both])) > RUGGED_COST_RATIO
     return {IS_RUGGED: np.array([True])} if is_rugged else {}
 
 

@@ -88,11 +88,16 @@ def learn_shortcuts(problem: Problem, search: Search) -> dict[str, NDArray[Any]]
     return {SHORTCUTS: np.vstack(shortcuts), RESTARTS: np.vstack(restarts)}
 
 
+def has_shortcuts(task: SearchTask) -> bool:
+    """Whether any were learnt for the task's model."""
+    return len(task.problem.learned.get(SHORTCUTS, ())) > 0 and task.scorer is task.problem.model.scorer
+
+
 def with_shortcuts(task: SearchTask, search: Search) -> Proposal:
     """What `search` proposes, or a shortcut where that is cheaper."""
     proposal = search(task)
     learned = task.problem.learned
-    if SHORTCUTS not in learned or task.scorer is not task.problem.model.scorer or proposal.proved.all():
+    if not has_shortcuts(task) or proposal.proved.all():
         return proposal
     costs = proposal.costs(task)
 
