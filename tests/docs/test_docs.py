@@ -87,7 +87,9 @@ def test_the_contributors_solver_bound_and_converter_work_together():
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_every_command_is_one_that_the_program_takes(page):
+def test_every_command_is_one_that_the_program_takes(page, monkeypatch):
+    for name, value in re.findall(r"^export (RECOURSE_\w+)=(\S+)", page.read_text(), re.MULTILINE):
+        monkeypatch.setenv(name, value)
     for line in re.findall(
         r"^(?:\w+=\S+ )*recourse (.*)", "".join(blocks(page, "sh")).replace("\\\n", ""), re.MULTILINE
     ):
