@@ -3,24 +3,24 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numba import boolean
-from numba.extending import intrinsic
 
 from recourse_core.arrays import Bools, Floats, Ints
 from recourse_core.compiled import inlined, kernel
 from recourse_core.data.rows import Rows
+from recourse_core.data.schema import Schema
+from recourse_core.models.bits import bit_count, lowest_bit
+from recourse_core.models.leaf_tables import LeafTables, leaf_tables, table_totals
 from recourse_core.models.scorer import logit, sigmoid
 
 # Multiples of this add up exactly, so that a total does not depend on the order of the sum.
 LEAF_GRID = 2.0**-42
 # The points that go down a tree together: one for each bit of a whole number, but its sign.
 GROUP = 63
-
-# Callers leave out the first parameter, which its own type does not say.
-_intrinsic: Any = intrinsic
+# Fewer points than this do not repay the making of `LeafTables`.
+LEAST_FOR_TABLES = 500
 
 
 class Nodes(NamedTuple):
@@ -56,7 +56,7 @@ class Forest:
         return np.lexsort((self.nodes.threshold, self.nodes.column))
 
     def around(self, rows: Rows) -> "ForestSurface":
-        return ForestSurface(self, rows.values)
+        return ForestSurface(self, rows.schema, rows.values)
 
     def rescaled(self, scale: float, shift: float) -> "Forest":
         """The ensemble whose total, of leaves and bias, is `scale` times this one's, plus `shift`."""
@@ -106,10 +106,21 @@ def _renumbered(nodes: Ints, inner_before: int, leaves_before: int) -> Ints:
 @dataclass(frozen=True)
 class ForestSurface:
     forest: Forest
+    schema: Schema
     values: Floats
 
+    @cached_property
+    def tables(self) -> LeafTables | None:
+        """They are kept here and not with the forest, since a job holds about a hundred refits."""
+        return leaf_tables(self.forest.nodes, self.forest.sorted_splits, self.schema)
+
     def logits(self, indices: Ints, columns: Ints, points: Floats) -> Floats:
-        totals = _leaf_totals(self.forest.nodes, self.values, indices, columns, points) + self.forest.bias
+        """Both ways to score give the same bits."""
+        if (len(indices) >= LEAST_FOR_TABLES or "tables" in vars(self)) and self.tables is not None:
+            totals = table_totals(self.tables, self.values, indices, columns, points)
+        else:
+            totals = _leaf_totals(self.forest.nodes, self.values, indices, columns, points)
+        totals += self.forest.bias
         return logit(totals) if self.forest.sums_scores else totals
 
 
@@ -120,17 +131,6 @@ def goes_left(nodes: Nodes, split: int, value: float) -> bool:
     if nodes.first_level[split] < 0:
         return value <= nodes.threshold[split]
     return nodes.level_left[nodes.first_level[split] + int(value)]
-
-
-@_intrinsic
-def _lowest_bit(_context: Any, bits: Any) -> Any:
-    """The place of the lowest bit that is set, in one instruction."""
-    return bits(bits), lambda context, builder, _, given: builder.cttz(given[0], context.get_constant(boolean, True))
-
-
-@_intrinsic
-def _bit_count(_context: Any, bits: Any) -> Any:
-    return bits(bits), lambda _, builder, __, given: builder.ctpop(given[0])
 
 
 class _Runs(NamedTuple):
@@ -224,7 +224,7 @@ def _leaf_totals(nodes: Nodes, values: Floats, indices: Ints, columns: Ints, poi
                     goes_right = going_left == 0
                     if going_left and going_left != here:
                         # The side with more points goes first.
-                        goes_right = 2 * _bit_count(going_left) < _bit_count(here)
+                        goes_right = 2 * bit_count(going_left) < bit_count(here)
                         later = going_left if goes_right else here ^ going_left
                         pending_nodes[pending] = branches[node, 2 - goes_right]
                         pending_points[pending] = later
@@ -238,7 +238,7 @@ def _leaf_totals(nodes: Nodes, values: Floats, indices: Ints, columns: Ints, poi
                 else:
                     difference = leaves[~node] - usual_leaf
                     while here:
-                        totals[start + _lowest_bit(here)] += difference
+                        totals[start + lowest_bit(here)] += difference
                         here &= here - 1
                 if pending == 0:
                     break
