@@ -22,7 +22,7 @@ from recourse_core.search.task import SearchProblem
 
 # The boxes that one end of a range may examine for safety, by how many numbers the advice changes. Each box bounds five
 # models, and the more numbers vary in it, the less a further cut gains.
-BOXES_BY_NUMBERS = np.array([64, 64, 28, 16, 16, 10])
+BOXES_BY_NUMBERS = np.array([64, 64, 32, 24, 24, 20])
 
 
 def range_finder(problem: SearchProblem, pirr: Pirr | None) -> RangeFinder:

@@ -103,7 +103,7 @@ class FrontierSearch:
         action_set = task.action_set
         linear = [surface for surface in surfaces if isinstance(surface, LinearForecastSurface)]
         if len(linear) < len(surfaces) or action_set.rules.followers or action_set.cost_table.knots.size:
-            yield tabulated_candidates(task, surfaces, self.levels, starts)
+            yield tabulated_candidates(task, surfaces, self.levels, self.enough, starts)
             return
         indices, points = linear_candidates(task, linear, self.levels, self.enough, starts)
         yield ScoredPoints.at(surfaces, indices, points)
@@ -113,7 +113,7 @@ class FrontierSearch:
         if len(rest := np.flatnonzero(needs_table)):
             part = task.take(rest)
             found = tabulated_candidates(
-                part, [each.around(part) for each in self.forecasts], self.levels, starts[rest]
+                part, [each.around(part) for each in self.forecasts], self.levels, self.enough, starts[rest]
             )
             yield found._replace(indices=rest[found.indices])
 

@@ -174,6 +174,9 @@ class ScoredPoints(NamedTuple):
     def joined(cls, parts: Sequence["ScoredPoints"]) -> "ScoredPoints":
         return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
+    def take(self, picks: Ints) -> "ScoredPoints":
+        return ScoredPoints(*(each.take(picks, axis=0) for each in self))
+
     @property
     def safeties(self) -> Floats:
         return np.round(self.means / self.spreads, DECIMALS)

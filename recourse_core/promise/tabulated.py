@@ -3,6 +3,7 @@
 1. Try some values of each column, and note what each does to the forecast's mean and variance.
 2. For each level of safety, combine those moves as if their effects added up (knapsack.py), and score the result.
 3. Columns do interact, so do both again around the most promising candidate, which is called the anchor.
+4. Where scores rise in steps, trim what the candidates change beyond need (trimming.py).
 
 One table serves every level, so this takes a few calls of the models where a search for each level would take hundreds.
 The replays use this same search, so the promise allows for its errors.
@@ -18,6 +19,7 @@ from recourse_core.compiled import inlined, kernel
 from recourse_core.data.rows import differs
 from recourse_core.promise.knapsack import TOLL, Limits, Options, Start, cheapest_combinations
 from recourse_core.promise.safety import DECIMALS, ForecastSurface, Moves, Outlook, ScoredPoints
+from recourse_core.promise.trimming import trimmed
 from recourse_core.search.solvers.incumbents import best_of_each
 from recourse_core.search.solvers.pilot_sample import best_rays
 from recourse_core.search.solvers.sweeps import sweep
@@ -43,13 +45,40 @@ LEAST_VARIANCE = 0.5
 
 
 def tabulated_candidates(
-    task: SearchTask, surfaces: Sequence[ForecastSurface], levels: Floats, starts: Floats
+    task: SearchTask, surfaces: Sequence[ForecastSurface], levels: Floats, enough: float, starts: Floats
 ) -> ScoredPoints:
     """Candidates at about these levels of safety. `starts` are people's own points, moved to meet any policy."""
     search = _Search(task, surfaces, starts)
     first = search.candidates(FIRST_LEVELS, FIRST_SHARES)
     search.move_anchors(first)
-    return ScoredPoints.joined([first, search.candidates(levels + OVERSHOOT, SECOND_SHARES)])
+    found = ScoredPoints.joined([first, search.candidates(levels + OVERSHOOT, SECOND_SHARES)])
+    if task.scorer.is_smooth:
+        return found
+    order = by_person_and_cost(found.indices, task.row_bounds.cost(found.indices, found.points))
+    picks = order[_may_be_advice(found.indices[order], found.safeties.min(axis=1)[order], levels, enough)]
+    return ScoredPoints.joined([found, trimmed(task, surfaces, found.take(picks), starts)])
+
+
+@kernel
+def _may_be_advice(indices: Ints, safeties: Floats, levels: Floats, enough: float) -> Bools:
+    """Of candidates by person and cost: a person's cheapest at `enough`, or else their cheapest at each level and
+    their safest."""
+    is_picked = np.zeros(len(indices), dtype=np.bool_)
+    start = 0
+    while start < len(indices):
+        end = start
+        highest = -np.inf
+        while end < len(indices) and indices[end] == indices[start]:
+            highest = max(highest, safeties[end])
+            end += 1
+        for at in range(len(levels) if highest >= enough else 0, len(levels) + 1):
+            level = levels[at] if at < len(levels) else min(enough, highest)
+            for row in range(start, end):
+                if safeties[row] >= level:
+                    is_picked[row] = True
+                    break
+        start = end
+    return is_picked
 
 
 @kernel

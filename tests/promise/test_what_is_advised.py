@@ -7,6 +7,7 @@ from sklearn.compose import make_column_transformer
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import KBinsDiscretizer, OneHotEncoder, StandardScaler
+from sklearn.tree import DecisionTreeClassifier
 
 from recourse_core import advise, prepare
 from recourse_core.data.rows import encode
@@ -132,3 +133,15 @@ def test_nobody_fragile_is_asked_much_more_for_next_to_nothing(count, scale, is_
     fragile = advice[advice["status"] == "fragile"]
     assert len(fragile) > 10 and fragile["invalidation_bound"].notna().all() == is_made
     assert (fragile["cost"] <= 1.25 * fragile["cheapest_cost"]).all()
+
+
+def test_promised_advice_on_a_step_ends_just_past_the_step():
+    """Only `x0 > 1` matters, and its range goes on to 40, so a table's trial values are far apart."""
+    random = np.random.default_rng(0)
+    rows = pd.DataFrame({"x0": np.append(random.uniform(-3, 3, 799), 40).round(2), "x1": random.normal(size=800)})
+    train = rows.assign(paid=random.random(800) < np.where(rows["x0"] > 1, 0.95, 0.1))
+    model = DecisionTreeClassifier(max_depth=1).fit(rows, train["paid"])
+    job = {"train": train, "target": "paid", "favourable": True, "actions": upward(1)}
+    result = advise(model, rows[rows["x0"] < 0.5][:40], **job, **QUICK)
+    assert (result.advice["status"] == "advised").all()
+    assert result.counterfactuals["x0"].between(1, 1.4).all()

@@ -61,7 +61,7 @@ class RangeFinder:
         """The ranges around advice that the real model has accepted. `is_met` says whose advice keeps the promise.
 
         A range in which the promise holds is preferred. If it holds only at the advice itself, the range is that in
-        which today's model accepts, from the advice onward.
+        which today's model accepts. Either goes from promised advice onward, and never back toward the person.
         """
         row_bounds = task.row_bounds.take(indices)
         search = _Search(row_bounds, points)
@@ -71,11 +71,11 @@ class RangeFinder:
         if self.acceptance is None or not can_widen.any():
             return search.ranges(holds_promise)
 
+        search.forbid_going_back(np.flatnonzero(is_met))
         if self.promise is not None and len(promised := np.flatnonzero(can_widen & is_met)):
             search.widen(promised, [*self.promise, self.acceptance])
             can_widen[promised] = ~search.has_room(search.boxes[promised])
         if len(others := np.flatnonzero(can_widen)):
-            search.forbid_going_back(others[is_met[others]])
             search.widen(others, [self.acceptance])
             holds_promise[others] &= ~search.has_room(search.boxes[others])
         return search.ranges(holds_promise)
