@@ -56,8 +56,9 @@ REFUSED_PEOPLE = 80
 NEXT_MODELS = 10
 KEEP = {"keep": 1, "new": 0.25}
 HEADER = (
-    "| Model | Table | Rows | Columns | Limits | Lost | Advised | Added cost | Fragile: lost, told | Repeats "
-    "| Calibration, CPU s |\n" + "|---" * 11 + "|"
+    "| Model | Table | Training rows | Changeable columns | Limits | Promised advice lost "
+    "| Refused people who got the promise | Cost above their cheapest advice | Fragile advice: share lost, bound told "
+    "| Repeats | Calibration, CPU s |\n" + "|---" * 11 + "|"
 )
 
 

@@ -47,7 +47,8 @@ def one_repeat(name: str, has_recent: bool, seed: int) -> dict[str, float]:
 
 def main() -> None:
     warnings.simplefilter("ignore")
-    print("| Case | Lost | Advised | Added cost | Repeats |\n" + "|---" * 5 + "|")
+    headings = "Promised advice lost | Refused people who got the promise | Cost above their cheapest advice"
+    print(f"| Case | {headings} | Repeats |\n" + "|---" * 5 + "|")
     for name in ACTIONS:
         for has_recent in (False, True):
             runs = []
