@@ -102,6 +102,7 @@ SMALL_JOBS = {
     "booster": SmallJob(_pipeline(_booster())),
     "scorecard": SmallJob(_pipeline(LogisticRegression(), KBinsDiscretizer(4, strategy="uniform"))),
     "network": SmallJob(_pipeline(_network("relu", 32))),
+    "large network": SmallJob(_pipeline(_network("relu", 64, 64))),  # it has a solver of its own
     "deep network": SmallJob(_pipeline(_network("tanh", 32, 32)), _NO_PROMISE),
     "tiny network": SmallJob(_pipeline(_network("relu", 4, 4)), _NO_PROMISE),  # it is kept in double precision
     "logistic": SmallJob(_pipeline(LogisticRegression())),

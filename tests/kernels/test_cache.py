@@ -1,14 +1,17 @@
 """Machine code on disk is used again exactly when it is still right."""
 
 import os
+import re
 import subprocess
 import sys
 import types
 from collections import namedtuple
+from pathlib import Path
 
 import pytest
 from numba import config, typeof
 
+import recourse_core
 from recourse_core.kernels import cache
 from recourse_core.kernels.identity import describe_types
 
@@ -99,3 +102,11 @@ def test_of_two_processes_only_one_compiles(load, tmp_path):
     for process in both:
         print(file=process.stdin, flush=True)
     assert sorted(process.communicate()[0].strip() for process in both) == ["0", "1"]
+
+
+def test_no_kernel_goes_round_the_cache():
+    package = Path(recourse_core.__file__).parent
+    for file in package.rglob("*.py"):
+        if file != package / "compiled.py":
+            imports = [line for line in file.read_text().splitlines() if line.startswith("from numba")]
+            assert not [line for line in imports if re.search(r"\b(n?jit|overload)\b", line)], file
