@@ -38,7 +38,8 @@ def ranges_for(action_set: ActionSet, rows: Rows, factual: Floats) -> tuple[Floa
     """The `low`, `high`, `below` and `above` of `RowBounds`: `limits_for`, on the grid and within the table's types."""
     table = action_set.cost_table
     stated = _stated_limits(action_set, rows, factual)
-    storable = _storable_ranges(action_set.whole_numbers, tuple(rows.dtypes[name] for name in action_set.names))
+    # A one-hot group is no column of the table, and so has no type.
+    storable = _storable_ranges(action_set.whole_numbers, tuple(map(rows.dtypes.get, action_set.names)))
     return _ranges_on_grid(table.step, table.levels, action_set.is_round, factual, stated, storable)
 
 

@@ -77,8 +77,9 @@ def search_linear(task: SearchTask) -> Proposal:
     """Exact unless it runs out of nodes. It knows of no rule across columns but the cap on changes."""
     action_set = task.action_set
     row_bounds = task.row_bounds
-    surface = cast(NetworkSurface, task.surface)
-    if action_set.cost_table.knots.size or not is_linear(task.scorer):
+    surface = task.surface
+    # A published method may bring a line of its own for each person.
+    if action_set.cost_table.knots.size or not (is_linear(task.scorer) and isinstance(surface, NetworkSurface)):
         return _search_any_costs(task)
     is_full = task.effort >= 1
     # Plain tuples, since Numba takes several microseconds to recognise each named one.

@@ -73,9 +73,27 @@ def search_small_network(task: SearchTask) -> Proposal:
         action_set.typical_cost,
         max(1, round(TRADE_ROUNDS * task.effort)),
     )
+    if not task.scorer.margin:
+        _step_back_to_ties(task, points, found)
     if action_set.max_changes < len(action_set.columns):
         found &= task.row_bounds.changed(task.everyone, points).sum(axis=1) <= action_set.max_changes
     return Proposal.unproved(points, found)
+
+
+def _step_back_to_ties(task: SearchTask, points: Floats, found: Bools) -> None:
+    """The search keeps a margin for single precision, but a network in double precision accepts an exact tie."""
+    row_bounds = task.row_bounds
+    steps = task.action_set.cost_table.step
+    moves = points - row_bounds.factual
+    indices, columns = np.nonzero(found[:, None] & (steps > 0) & (np.abs(moves) > 0))
+    if not len(indices):
+        return
+    shorter = points[indices]
+    shorter[np.arange(len(indices)), columns] -= np.sign(moves[indices, columns]) * steps[columns]
+    shorter = row_bounds.snap(indices, shorter, outward=False)
+    logits, keeps_rules = task.logits(indices, shorter)
+    is_accepted = keeps_rules & task.reaches(indices, logits)
+    points[indices[is_accepted]] = shorter[is_accepted]
 
 
 @kernel
