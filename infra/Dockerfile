@@ -1,5 +1,5 @@
 # One image for the Prefect server, the Dask scheduler, the Dask workers and `recourse serve`. From the repository root:
-#   docker build -f infra/Dockerfile -t recourse-flows:0.3.0 .
+#   docker build -f infra/Dockerfile -t recourse-flows:0.4.0 .
 # Workers load your model, so build on this image to add the libraries that it needs.
 FROM python:3.11-slim-bookworm
 

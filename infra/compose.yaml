@@ -2,7 +2,7 @@
 name: recourse
 
 x-node: &node
-  image: recourse-flows:0.3.0
+  image: recourse-flows:0.4.0
   # `scheduler` builds it for all. Several builds of one tag would race, and a registry's image is not ours.
   pull_policy: never
   # Keys and output belong to one user, and no other can read them.

@@ -33,7 +33,9 @@ def compiler(**options: Any) -> Any:
     return decorate
 
 
-def _part_of_kernels(**options: Any) -> Any:
+def part_of_kernels(**options: Any) -> Any:
+    """Numba's `register_jitable` with these options, for a function that only compiled code calls."""
+
     def decorate(function: Any) -> Any:
         function.numba_options = options  # the cache must notice when they change
         return register_jitable(nogil=True, **options)(function)
@@ -48,11 +50,11 @@ helper = compiler(error_model="numpy", _nrt=False)
 """A function inside a hot loop. It may not allocate, and in return does not count references to its arrays, which
 would take longer than its arithmetic."""
 
-internal = _part_of_kernels(error_model="numpy", _nrt=False)
+internal = part_of_kernels(error_model="numpy", _nrt=False)
 """A helper that only compiled code calls. It compiles sooner: it needs no code to unpack arguments from Python, and is
 not compiled again for each constant that it is given."""
 
-inlined = _part_of_kernels(error_model="numpy", _nrt=False, forceinline=True)
+inlined = part_of_kernels(error_model="numpy", _nrt=False, forceinline=True)
 """An internal helper whose arguments are tuples of many arrays, which a call would copy."""
 
 

@@ -13,7 +13,7 @@ spec:
         - &tmp {name: tmp, emptyDir: {}}
       containers:
         - name: scheduler
-          image: recourse-flows:0.3.0
+          image: recourse-flows:0.4.0
           args: [recourse, cluster, scheduler, --host, $(POD_IP)]
           env:
             - {name: POD_IP, valueFrom: {fieldRef: {fieldPath: status.podIP}}}
@@ -44,7 +44,7 @@ spec:
         - {name: job, configMap: {name: recourse-job}}
       containers:
         - name: worker
-          image: recourse-flows:0.3.0
+          image: recourse-flows:0.4.0
           args: [recourse, cluster, worker, "tls://recourse-scheduler:8786", --workers, "1"]
           envFrom:
             - secretRef: {name: recourse-secrets}

@@ -28,7 +28,7 @@ spec:
         - {name: tmp, emptyDir: {}}
       containers:
         - name: server
-          image: recourse-flows:0.3.0
+          image: recourse-flows:0.4.0
           args: [recourse, cluster, server, --host, 0.0.0.0, --database, "prefect@postgres:5432/prefect"]
           ports:
             - containerPort: 4200
@@ -62,7 +62,7 @@ spec:
         - {name: tmp, emptyDir: {}}
       containers:
         - name: serve
-          image: recourse-flows:0.3.0
+          image: recourse-flows:0.4.0
           args: [recourse, serve, job.yaml]
           envFrom:
             - secretRef: {name: recourse-secrets}

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from recourse_core.advice.adviser import Adviser
 
 # Raise this with any change to the fields of a class that an adviser holds.
-FORMAT = 1
+FORMAT = 2
 INDEX = "adviser.json"
 STATE = "adviser.safetensors"
 IN_RUN = "adviser"

@@ -4,15 +4,14 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from numba.extending import register_jitable
 
 from recourse_core.arrays import Floats
-from recourse_core.compiled import compiler, inlined, kernel
+from recourse_core.compiled import compiler, inlined, kernel, part_of_kernels
 from recourse_core.products import TILE_COLUMNS, TILE_ROWS, packed, padded, product
 
 # Sums may be reordered, the same way for every row, but NaN must survive.
 ROW_WISE = {"reassoc", "contract", "nsz"}
-vectorised = register_jitable(nogil=True, error_model="numpy", _nrt=False, fastmath=ROW_WISE, forceinline=True)
+vectorised = part_of_kernels(error_model="numpy", _nrt=False, fastmath=ROW_WISE, forceinline=True)
 """Like `inlined`, for a function with sums over a layer's units."""
 # A layer's activations in one pass stay in the second-level cache.
 PASS_FLOATS = 50_000

@@ -8,10 +8,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from numba.extending import register_jitable
 
 from recourse_core.arrays import Floats, Ints
-from recourse_core.compiled import kernel
+from recourse_core.compiled import kernel, part_of_kernels
 from recourse_core.models.layers import ROW_WISE, fast_tanh, vectorised, widened
 from recourse_core.models.unit_sums import next_tile, relu_sum
 from recourse_core.products import TILE_COLUMNS, packed
@@ -20,7 +19,7 @@ from recourse_core.products import TILE_COLUMNS, packed
 MOST_HIDDEN_WEIGHTS = 3_500
 _ZERO = np.float32(0)
 
-_not_inlined = register_jitable(nogil=True, error_model="numpy", _nrt=False, fastmath=ROW_WISE)
+_not_inlined = part_of_kernels(error_model="numpy", _nrt=False, fastmath=ROW_WISE)
 
 
 class SmallNetwork(NamedTuple):
