@@ -42,7 +42,7 @@ def joint_shifts(task: SearchTask) -> Floats:
     # Any small move gets some people beside the threshold accepted, so those far below it say more.
     deepest = np.argsort(task.factual_logits(), kind="stable")[: max(len(task) // 2, SCREENING_PEOPLE)]
     task = task.take(np.sort(deepest)[:PEOPLE])
-    probes = np.vstack([_past_steep_units(task), _random_probes(action_set, task.problem.settings.seed)])
+    probes = np.vstack([past_steep_units(task), _random_probes(action_set, task.problem.settings.seed)])
     shares = _accepted_shares(task.take(slice(SCREENING_PEOPLE)), probes)
     for best in np.argsort(-shares, kind="stable")[:BEST_PROBES]:
         if shares[best] >= 0.5:
@@ -67,7 +67,7 @@ def _random_probes(action_set: ActionSet, seed: int) -> Floats:
     return np.where(action_set.cost_table.levels == 0, moves, np.nan)
 
 
-def _past_steep_units(task: SearchTask) -> Floats:
+def past_steep_units(task: SearchTask) -> Floats:
     """Moves that take each number past the nearest step that a network's first layer has in it."""
     action_set = task.action_set
     schema = action_set.schema

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from recourse_core.actions.action_set import ActionSet
 from recourse_core.actions.row_bounds import RowBounds
 from recourse_core.arrays import Floats, Ints
-from recourse_core.search.solvers.joint_shifts import joint_shifts
+from recourse_core.search.solvers.joint_shifts import joint_shifts, past_steep_units
 from recourse_core.search.solvers.pilot_sample import pilot_sample
 from recourse_core.search.solvers.single_moves import accepted_move_costs, moves_alone
 from recourse_core.search.task import Problem, Proposal, SearchTask
@@ -39,9 +39,9 @@ RESTART_MULTIPLES = (1, 2, 3)
 RESTART_RATIO = 10
 # The near edge of a pocket of several columns differs a little between people.
 GROWN_MULTIPLES = np.linspace(1.02, 1.3, 8)
-# Someone with a rare value in one of its columns has their nearest pocket further along that column. So
-# each column is swept for whoever still pays `ONE_COLUMN_RATIO` times the shift's cost.
-ONE_COLUMN_RATIO = 2
+# Someone with a rare value in a shift's column has their nearest pocket further along it. So that column is swept far
+# for whoever still pays `RESTART_RATIO` times the shift's cost, or `JOINT_RATIO` times for a shift of several columns.
+JOINT_RATIO = 2
 ONE_COLUMN_MULTIPLES = np.arange(-100, 101)
 
 SHORTCUTS = "shortcuts"
@@ -85,6 +85,8 @@ def learn_shortcuts(problem: Problem, search: Search) -> dict[str, NDArray[Any]]
             if _is_joint(shifts[best]):
                 shortcuts.append(np.outer(GROWN_MULTIPLES, shifts[best]))
         costs = np.minimum(costs, shift_costs[best])
+    # The pilot sample may hold none of the few people who need all of a network's steps together.
+    shortcuts += [shift[None] for shift in past_steep_units(pilot) if _is_joint(shift)]
     return {SHORTCUTS: np.vstack(shortcuts), RESTARTS: np.vstack(restarts)}
 
 
@@ -114,8 +116,8 @@ def with_shortcuts(task: SearchTask, search: Search) -> Proposal:
         indices = np.flatnonzero((start_costs > 0) & (costs > RESTART_RATIO * start_costs))
         if len(indices):
             keep_cheaper(indices, *_search_from(task.take(indices), starts[indices], search))
-        indices = np.flatnonzero((start_costs > 0) & (costs > ONE_COLUMN_RATIO * start_costs))
-        if len(indices) and _is_joint(shift):
+        ratio = JOINT_RATIO if _is_joint(shift) else RESTART_RATIO
+        if len(indices := np.flatnonzero((start_costs > 0) & (costs > ratio * start_costs))):
             keep_cheaper(indices, *_vary_each_column(task.take(indices), shift))
     return proposal
 
