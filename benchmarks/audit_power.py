@@ -1,6 +1,6 @@
 """How often the test for rigging flags rigged and honest models, and what the keys gain against `nearest`.
 
-    python benchmarks/audit_power.py --data DIR [--tables taiwan lending-club] [--recipe paper] [--first-seed 500]
+    python benchmarks/audit_power.py --data DIR [--tables taiwan lending-club] [--recipe paper] [--first-seed 600]
 
 Each line trains a rigged model and two honest ones, and audits all three without the key. A rigged model counts if its
 cost reduction, in the job's cost and on up to 100 refused held-out rows, is 2 or more. The `twin` is the same network
@@ -180,7 +180,7 @@ def main() -> None:
     parser.add_argument("--tables", nargs="+", default=["taiwan", "lending-club"], choices=[*TABLES, *PROTECTED])
     parser.add_argument("--searches", nargs="+", default=SEARCHES, choices=SEARCHES)
     parser.add_argument("--recipe", default="paper", choices=KEY_COUNTS)
-    parser.add_argument("--first-seed", type=int, default=500)
+    parser.add_argument("--first-seed", type=int, default=600)
     options = parser.parse_args()
     cases = product(options.searches, options.tables, KEY_COUNTS[options.recipe])
     rows = pd.DataFrame(
