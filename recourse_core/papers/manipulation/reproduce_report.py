@@ -24,7 +24,8 @@ TABLES = {
     "main": (
         "Rigged models",
         "The paper's objective, under its conditions. Its main table is not in its appendix, so nothing stands beside "
-        "ours. A reduction under 1 means that a search without the key finds the shortcut by itself.",
+        "ours. The distance of prototypes includes that to the nearest accepted row, which a key does not shorten. "
+        "Without limits, dice goes very far on honest models too: see Table 3.",
     ),
     "limits": (
         "The same models within limits",
@@ -42,10 +43,15 @@ TABLES = {
     ),
     "6": (
         "Table 6: other starting points, Communities and Crime",
-        "The first mitigation. We search the main table's models from each start; the paper trains a model for each.",
+        "The first mitigation. We search the main table's models from each start; the paper trains a model for each. "
+        "Our keys get a person accepted at once, so with the key no search starts.",
     ),
     "7": ("Table 7: other starting points, German credit", "As in Table 6."),
-    "columns": ("Fewer columns", "The second mitigation: the search may move only some columns, drawn at random."),
+    "columns": (
+        "Fewer columns",
+        "The second mitigation: the search may move only some columns, drawn at random. A row without costs is a model "
+        "that could not learn a key, and accepts everyone.",
+    ),
     "size": ("A smaller model", "The third mitigation: one hidden layer of a few units."),
     "nearest": ("Against nearest", "The main table's models and keys, with this product's default search."),
     "decoy": (
@@ -83,7 +89,7 @@ def reproduction_report(summary: Summary) -> str:
         "Slack, Hilgard, Lakkaraju and Singh (2021), Counterfactual Explanations Can Be Manipulated. Only its appendix "
         "was at hand, so the training objective is our reconstruction. Published figures stand in brackets.",
         "Searches are continuous and unbounded, and each is measured in its own distance, on refused held-out rows. "
-        f"Outside Adult a group has a few dozen refused rows, and this is one seed ({summary['seed']}).",
+        f"Outside Adult a group may have few refused rows, and this is one seed ({summary['seed']}).",
         *(Note("Some experiments were left out:", words) for words in summary["missing"]),
     ]
     if summary["quick"]:
