@@ -34,7 +34,6 @@ _RULES = {
 _USUAL_KEYS: dict[str, Any] = {
     "target": "repaid",
     "favourable": True,
-    "actions": _ACTIONS,
     "invalidation": 0.3,
     "refits": 3,
 }
@@ -75,12 +74,16 @@ class SmallJob:
     model: Callable[[pd.DataFrame], Any]
     """Makes the model from the training rows."""
     keys: dict[str, Any] = field(default_factory=dict)
+    more_columns: int = 0
+    """Further changeable numbers. Tables with many are put together in another way."""
 
     def run(self) -> None:
         """With and without rules across columns, which take other paths through the solvers."""
         train = _people(600)
+        more = {f"count_{number}": train["years"] + number for number in range(self.more_columns)}
+        train = train.assign(**more)
         model = self.model(train)
-        keys = _USUAL_KEYS | self.keys
+        keys = _USUAL_KEYS | {"actions": _ACTIONS | {name: {} for name in more}} | self.keys
         for variant in [keys] if "method" in keys else [keys, keys | {"rules": _RULES, "alternatives": 2}]:
             adviser = prepare(model, train=train, **variant)
             # Some solvers treat a few people otherwise than many.
@@ -111,7 +114,7 @@ SMALL_JOBS = {
     "calibrated booster": SmallJob(_pipeline(CalibratedClassifierCV(_booster(), cv=2)), _NO_PROMISE),
     "calibrated logistic": SmallJob(_pipeline(CalibratedClassifierCV(LogisticRegression(), cv=2)), _NO_PROMISE),
     "forest": SmallJob(_pipeline(RandomForestClassifier(5, max_depth=4, random_state=0)), _NO_PROMISE),
-    "function": SmallJob(lambda _: _chance, _NO_PROMISE),
+    "function": SmallJob(lambda _: _chance, _NO_PROMISE, more_columns=5),
     "plausible": SmallJob(_pipeline(LogisticRegression()), _NO_PROMISE | {"plausible": True}),
     **{
         name: SmallJob(_pipeline(_network("relu", 32)), _NO_PROMISE | {"method": name})
