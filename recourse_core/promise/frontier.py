@@ -106,10 +106,15 @@ class FrontierSearch:
             yield tabulated_candidates(task, surfaces, self.levels, self.enough, starts)
             return
         indices, points = linear_candidates(task, linear, self.levels, self.enough, starts)
-        yield ScoredPoints.at(surfaces, indices, points)
+        scored = ScoredPoints.at(surfaces, indices, points)
+        yield scored
         # That search knows nothing of rules, nor of what to do for someone whom a refit cannot score.
         needs_table = np.any([np.isnan(each.own.means + each.own.deviations[:, 0]) for each in linear], axis=0)
         needs_table[indices[~task.row_bounds.complete(indices, points)[1]]] = True
+        if action_set.cost_table.levels.any():
+            # It never takes back a switch of level, so a cheap one can keep a person from the level that is safe.
+            is_safe = scored.safeties.min(axis=1) >= min(self.enough, self.levels.max())
+            needs_table |= np.bincount(indices[is_safe], minlength=len(task)) == 0
         if len(rest := np.flatnonzero(needs_table)):
             part = task.take(rest)
             found = tabulated_candidates(

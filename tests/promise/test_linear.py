@@ -8,6 +8,10 @@ import pytest
 
 from recourse_core import prepare
 from recourse_core.advice.batch import Batch
+from recourse_core.advice.plan import plan_job
+from recourse_core.api import adviser_for
+from recourse_core.data.tables import BUILT_IN
+from recourse_core.job import load_job
 from recourse_core.promise.safety import ForecastSurface, Outlook
 from tests.support import zoo
 
@@ -41,8 +45,7 @@ def safeties(adviser, task, person, points):
     return np.divide(*Outlook.at(surfaces, np.full(len(points), person), points)).min(axis=1) / search.enough
 
 
-def test_promised_advice_is_nearly_the_cheapest_allowed_point_that_is_safe(advised):
-    adviser, task, verified = advised
+def least_safe_costs(adviser, task):
     bounds = task.row_bounds
     least = np.full(len(task), np.inf)
     for person, counts in enumerate(bounds.value_counts(task.everyone).astype(int)):
@@ -51,6 +54,12 @@ def test_promised_advice_is_nearly_the_cheapest_allowed_point_that_is_safe(advis
         points = bounds.numbered_values(owners, numbers)
         is_good = bounds.allows(owners, points) & (safeties(adviser, task, person, points) >= 1)
         least[person] = bounds.cost(owners, points).min(where=is_good, initial=np.inf)
+    return least
+
+
+def test_promised_advice_is_nearly_the_cheapest_allowed_point_that_is_safe(advised):
+    adviser, task, verified = advised
+    least = least_safe_costs(adviser, task)
     can_be_safe = np.isfinite(least)
     assert can_be_safe.sum() > 10 and verified.is_met[can_be_safe].mean() > 0.9
     both = can_be_safe & verified.is_met
@@ -79,3 +88,14 @@ def test_every_corner_of_a_range_is_as_safe_as_promised(advised):
         corners = np.array([points[at], *product(*zip(ranges.low[at], ranges.high[at], strict=True))])
         found = safeties(adviser, task, met[at], corners)
         assert found.min() >= min(found[0], 1) - 1e-9
+
+
+def test_a_cheap_switch_of_level_does_not_keep_anyone_from_the_one_that_is_safe():
+    job = load_job(BUILT_IN / "adult.yaml")
+    actions = {name: job.actions[name] for name in ("education", "occupation")}
+    plan = plan_job(job.model_copy(update={"actions": actions, "invalidation": 0.2, "refits": 4}))
+    adviser = adviser_for(plan)
+    task = next(adviser._tasks(Batch.of_applicants(adviser.problem, plan.held_out[:400])))[0]
+    is_met = adviser.driver.advise(task, adviser.promise.pirr.secure).is_met
+    can_be_safe = np.isfinite(least_safe_costs(adviser, task))
+    assert can_be_safe.sum() > 20 and is_met[can_be_safe].all()
