@@ -92,7 +92,8 @@ def test_every_corner_of_a_range_is_as_safe_as_promised(advised):
 
 def test_a_cheap_switch_of_level_does_not_keep_anyone_from_the_one_that_is_safe():
     job = load_job(BUILT_IN / "adult.yaml")
-    actions = {name: job.actions[name] for name in ("education", "occupation")}
+    coarse = {"capital_gain": 6000, "hours_per_week": 5}
+    actions = job.actions | {name: job.actions[name].model_copy(update={"step": step}) for name, step in coarse.items()}
     plan = plan_job(job.model_copy(update={"actions": actions, "invalidation": 0.2, "refits": 4}))
     adviser = adviser_for(plan)
     task = next(adviser._tasks(Batch.of_applicants(adviser.problem, plan.held_out[:400])))[0]
