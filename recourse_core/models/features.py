@@ -157,9 +157,13 @@ class FeatureMap:
             raise CannotConvert("its preprocessing makes a feature of several columns")
         return by_column.argmax(axis=0)
 
-    def at_numbers(self, position: int, values: Floats) -> tuple[Floats, Bools]:
-        """The features at each of these values of one number, and which values the preprocessing takes."""
-        return features_where_possible(self.transform, self.probes.with_numbers({position: values}), self.base)
+    def at_numbers(self, values: Mapping[int, Floats]) -> dict[int, tuple[Floats, Bools]]:
+        """For each number on its own, the features at each of its values, and which values the preprocessing takes."""
+        owners = np.repeat(list(values), [len(each) for each in values.values()])
+        tried = np.concatenate(list(values.values()))
+        cells = {at: np.where(owners == at, tried, self.schema.columns[at].low) for at in values}
+        table, is_known = features_where_possible(self.transform, self.probes.with_numbers(cells), self.base)
+        return {at: (table[owners == at], is_known[owners == at]) for at in values}
 
     def with_columns(self) -> "FeatureMap":
         """With one more feature for each of the schema's columns: a number itself, or 0 for a category."""

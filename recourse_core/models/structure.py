@@ -186,11 +186,13 @@ class Stage:
 
     def bin_features(self, column: int, features: FeatureMap) -> tuple[Floats, Floats, Bools]:
         """The ends of a number's bins, a row of features for each bin, and which bins the steps take."""
-        if column not in self._bin_features:
-            pieces = self.reader.pieces(column, self.bins[column])
-            filled = np.flatnonzero(~pieces.is_empty)
-            table, is_known = features.at_numbers(column, pieces.middles[filled])
-            # A bin that no value of the column's type falls into goes with the next.
-            rows = np.searchsorted(filled, np.arange(len(pieces.ends)))
-            self._bin_features[column] = pieces.ends, table[rows], is_known[rows]
+        if not self._bin_features:
+            # Every column in one call of the steps, since each refit is converted too, and a call takes milliseconds.
+            every = {position: self.reader.pieces(position, cuts) for position, cuts in self.bins.items()}
+            found = features.at_numbers({position: each.middles[~each.is_empty] for position, each in every.items()})
+            for position, pieces in every.items():
+                table, is_known = found[position]
+                # A bin that no value of the column's type falls into goes with the next.
+                rows = np.searchsorted(np.flatnonzero(~pieces.is_empty), np.arange(len(pieces.ends)))
+                self._bin_features[position] = pieces.ends, table[rows], is_known[rows]
         return self._bin_features[column]
